@@ -1,0 +1,113 @@
+package consumer
+
+import (
+	"context"
+	"errors"
+	"time"
+)
+
+// Handler is what Run feeds. Most programs use HandlerFunc or a store's
+// handler. To add logging or the like, wrap the function that you give those.
+type Handler interface {
+	// Handle works through a run of messages, which may mix keys, partitions
+	// and topics. Those of one key are in log order, and no other call has that
+	// key meanwhile. It returns nil if all succeeded, and else one result for
+	// each message. Once a message fails, the later ones of its key must have
+	// no effect and get ErrNotReached.
+	Handle(ctx context.Context, run []*Message) []error
+
+	// Pace is asked before each run is made up, and must not block.
+	Pace() Pace
+
+	// Park takes over a message that keeps failing, so that the offset can move
+	// on. From then on Handle must queue the later messages of its key behind
+	// it. If cause is permanent the message waits for a person; otherwise the
+	// handler goes on retrying it. ErrCannotPark declines; after any other
+	// error Park is called again.
+	Park(ctx context.Context, m *Message, cause error) error
+
+	// Maintain does the handler's own work, such as retrying parked messages.
+	// Run calls it once and ends ctx when it stops. An error stops Run.
+	Maintain(ctx context.Context) error
+}
+
+// Pace is how a Handler wants to be fed at present.
+type Pace struct {
+	// Run is the most messages for one call of Handle. Run never waits to fill it.
+	Run int
+	// Workers is the most calls of Handle at once. Config.Workers caps it, and
+	// 0 leaves the choice to that.
+	Workers int
+}
+
+var (
+	// ErrNotReached is a Handler's result for a message that it did not get to.
+	// The message comes again, without a wait or an attempt of its own.
+	ErrNotReached = errors.New("message was not reached")
+	// ErrCannotPark is returned by the Park method of a Handler that keeps no messages.
+	ErrCannotPark = errors.New("handler cannot park messages")
+)
+
+// HandlerFunc handles one message at a time. Returning nil commits it.
+type HandlerFunc func(ctx context.Context, m *Message) error
+
+// Handle calls f for each message up to the first that fails.
+func (f HandlerFunc) Handle(ctx context.Context, run []*Message) []error {
+	for i, m := range run {
+		if err := f(ctx, m); err != nil {
+			results := make([]error, len(run))
+			results[i] = err
+			for j := i + 1; j < len(run); j++ {
+				results[j] = ErrNotReached
+			}
+			return results
+		}
+	}
+	return nil
+}
+
+// Pace asks for single messages.
+func (HandlerFunc) Pace() Pace { return Pace{Run: 1} }
+
+// Park returns ErrCannotPark.
+func (HandlerFunc) Park(context.Context, *Message, error) error { return ErrCannotPark }
+
+// Maintain has nothing to do.
+func (HandlerFunc) Maintain(context.Context) error { return nil }
+
+type permanentError struct{ error }
+
+func (e permanentError) Unwrap() error { return e.error }
+
+// Permanent marks err as one that no retry can cure. Permanent(nil) is nil.
+func Permanent(err error) error {
+	if err == nil {
+		return nil
+	}
+	return permanentError{err}
+}
+
+// IsPermanent reports whether err wraps a result of Permanent.
+func IsPermanent(err error) bool { return errors.As(err, new(permanentError)) }
+
+type retryAfterError struct {
+	error
+	delay time.Duration
+}
+
+func (e retryAfterError) Unwrap() error { return e.error }
+
+// RetryAfter asks for the message again after delay, without counting an
+// attempt. A delay of 0 means the usual back-off. err may be nil.
+func RetryAfter(delay time.Duration, err error) error {
+	if err == nil {
+		err = errors.New("the handler asked for a retry")
+	}
+	return retryAfterError{err, delay}
+}
+
+// RetryDelay returns the delay given to RetryAfter, and whether err wraps such a result.
+func RetryDelay(err error) (delay time.Duration, ok bool) {
+	e, ok := errors.AsType[retryAfterError](err)
+	return e.delay, ok
+}

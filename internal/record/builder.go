@@ -1,0 +1,109 @@
+package record
+
+import (
+	"encoding/binary"
+	"math/bits"
+	"slices"
+
+	"github.com/segmentio/kafka-go"
+)
+
+// Record is one message in a batch. A nil Key or Value is Kafka's null, which
+// differs from an empty one.
+type Record struct {
+	Offset    int64 // set by Reader, ignored by Builder
+	Timestamp int64 // Unix milliseconds
+	Key       []byte
+	Value     []byte
+	Headers   []kafka.Header
+}
+
+// Builder writes one uncompressed batch. The zero value is an empty batch.
+type Builder struct {
+	buf       []byte
+	count     int32
+	firstTime int64
+	maxTime   int64
+}
+
+// Reset empties the builder and lets it write into buf, which may be nil.
+func (b *Builder) Reset(buf []byte) { *b = Builder{buf: buf[:0]} }
+
+// Count is the number of records added.
+func (b *Builder) Count() int { return int(b.count) }
+
+// Size is the length of the batch so far.
+func (b *Builder) Size() int { return max(len(b.buf), HeaderSize) }
+
+// SizeWith is the length that the batch would have after Add(r).
+func (b *Builder) SizeWith(r *Record) int {
+	body := b.bodySize(r)
+	return b.Size() + varintSize(int64(body)) + body
+}
+
+// Add copies r into the batch.
+func (b *Builder) Add(r *Record) {
+	body := b.bodySize(r)
+	buf := b.buf
+	if b.count == 0 {
+		buf = append(slices.Grow(buf, HeaderSize+binary.MaxVarintLen32+body), make([]byte, HeaderSize)...)
+		b.firstTime, b.maxTime = r.Timestamp, r.Timestamp
+	}
+	buf = binary.AppendVarint(buf, int64(body))
+	buf = append(buf, 0) // attributes, unused by Kafka
+	buf = binary.AppendVarint(buf, r.Timestamp-b.firstTime)
+	buf = binary.AppendVarint(buf, int64(b.count))
+	buf = appendBytes(buf, r.Key)
+	buf = appendBytes(buf, r.Value)
+	buf = binary.AppendVarint(buf, int64(len(r.Headers)))
+	for _, h := range r.Headers {
+		buf = binary.AppendVarint(buf, int64(len(h.Key)))
+		buf = append(buf, h.Key...)
+		buf = appendBytes(buf, h.Value)
+	}
+	b.buf = buf
+	b.count++
+	b.maxTime = max(b.maxTime, r.Timestamp)
+}
+
+// Finish returns the sealed batch, which shares the builder's memory. At least
+// one record must have been added.
+func (b *Builder) Finish(s Stamp) Batch {
+	batch := Batch(b.buf)
+	batch.Place(0, -1)
+	binary.BigEndian.PutUint32(batch[atLength:], uint32(len(batch)-atLeaderEpoch))
+	batch[atMagic] = magic
+	binary.BigEndian.PutUint32(batch[atLastDelta:], uint32(b.count-1))
+	binary.BigEndian.PutUint64(batch[atFirstTime:], uint64(b.firstTime))
+	binary.BigEndian.PutUint64(batch[atMaxTime:], uint64(b.maxTime))
+	binary.BigEndian.PutUint32(batch[atCount:], uint32(b.count))
+	batch.Seal(s)
+	return batch
+}
+
+func (b *Builder) bodySize(r *Record) int {
+	var timeDelta int64
+	if b.count > 0 {
+		timeDelta = r.Timestamp - b.firstTime
+	}
+	size := 1 + varintSize(timeDelta) + varintSize(int64(b.count)) +
+		fieldSize(len(r.Key)) + fieldSize(len(r.Value)) + varintSize(int64(len(r.Headers)))
+	for _, h := range r.Headers {
+		size += fieldSize(len(h.Key)) + fieldSize(len(h.Value))
+	}
+	return size
+}
+
+// fieldSize serves null as well: the lengths -1 and 0 both take one byte.
+func fieldSize(length int) int { return varintSize(int64(length)) + length }
+
+func varintSize(v int64) int {
+	return (bits.Len64(uint64(v<<1^v>>63)|1) + 6) / 7
+}
+
+func appendBytes(buf, field []byte) []byte {
+	if field == nil {
+		return binary.AppendVarint(buf, -1)
+	}
+	return append(binary.AppendVarint(buf, int64(len(field))), field...)
+}

@@ -1,0 +1,99 @@
+package record
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"sync"
+
+	"github.com/klauspost/compress/snappy"
+	"github.com/klauspost/compress/zstd"
+	"github.com/segmentio/kafka-go/compress"
+)
+
+// MaxDecompressed is the most bytes that the records of one batch may unpack to.
+const MaxDecompressed = 64 << 20
+
+// ErrTooLarge means that a batch unpacks to more than MaxDecompressed bytes.
+var ErrTooLarge = errors.New("record batch unpacks to more than 64 MiB")
+
+// Snappy and zstd frames state how much memory they want, and kafka-go's
+// readers grant it unchecked, so those two are decoded here.
+func decompress(codec byte, packed []byte) (plain []byte, err error) {
+	switch c := compress.Compression(codec); c {
+	case compress.None:
+		return packed, nil
+	case compress.Gzip, compress.Lz4:
+		plain, err = readLimited(c.Codec().NewReader(bytes.NewReader(packed)))
+	case compress.Snappy:
+		plain, err = decodeSnappy(packed)
+	case compress.Zstd:
+		plain, err = decodeZstd(packed)
+	default:
+		err = fmt.Errorf("unknown codec %d", codec)
+	}
+	if err != nil && !errors.Is(err, ErrTooLarge) {
+		err = fmt.Errorf("%w: %w", ErrCorrupt, err)
+	}
+	return plain, err
+}
+
+func readLimited(r io.ReadCloser) ([]byte, error) {
+	plain, err := io.ReadAll(io.LimitReader(r, MaxDecompressed+1))
+	if len(plain) > MaxDecompressed {
+		err = ErrTooLarge
+	}
+	return plain, errors.Join(err, r.Close())
+}
+
+// zstdDecoder holds only scratch space and starts no goroutine.
+var zstdDecoder = sync.OnceValues(func() (*zstd.Decoder, error) {
+	return zstd.NewReader(nil, zstd.WithDecoderMaxMemory(MaxDecompressed))
+})
+
+func decodeZstd(packed []byte) ([]byte, error) {
+	decoder, err := zstdDecoder()
+	if err != nil {
+		return nil, err
+	}
+	plain, err := decoder.DecodeAll(packed, nil)
+	if errors.Is(err, zstd.ErrDecoderSizeExceeded) {
+		err = ErrTooLarge
+	}
+	return plain, err
+}
+
+// decodeSnappy reads one bare block, or the framing of Java's library: a
+// 16-byte header, then blocks that each follow their length.
+func decodeSnappy(packed []byte) (plain []byte, err error) {
+	const framedHeader = 16
+	if len(packed) < framedHeader || !bytes.HasPrefix(packed, []byte("\x82SNAPPY\x00")) {
+		return appendSnappyBlock(nil, packed)
+	}
+	for rest := packed[framedHeader:]; len(rest) > 0 && err == nil; {
+		if len(rest) < 4 || int64(binary.BigEndian.Uint32(rest)) > int64(len(rest)-4) {
+			return nil, io.ErrUnexpectedEOF
+		}
+		end := 4 + int(binary.BigEndian.Uint32(rest))
+		plain, err = appendSnappyBlock(plain, rest[4:end])
+		rest = rest[end:]
+	}
+	return plain, err
+}
+
+func appendSnappyBlock(plain, block []byte) ([]byte, error) {
+	size, err := snappy.DecodedLen(block)
+	if err != nil {
+		return nil, err
+	}
+	if size > MaxDecompressed-len(plain) {
+		return nil, ErrTooLarge
+	}
+	start := len(plain)
+	plain = slices.Grow(plain, size)[:start+size]
+	_, err = snappy.DecodeStrict(plain[start:], block)
+	return plain, err
+}

@@ -1,0 +1,222 @@
+// Package wire is a pipelined connection to one Kafka broker.
+package wire
+
+import (
+	"bufio"
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+const (
+	maxResponse = 256 << 20
+	// keptBuffer is the largest write buffer that a connection holds on to.
+	keptBuffer = 4 << 20
+	// DefaultTimeout bounds a Request whose context has no deadline.
+	DefaultTimeout = 30 * time.Second
+)
+
+// ErrNotSent marks a failure after which the broker surely did not get the
+// request. After any other, it may have acted on it.
+var ErrNotSent = errors.New("request was not sent")
+
+// Conn sends requests in the order of the calls to Send, without waiting for
+// answers. The first failure or time-out ends it and fails all that is in
+// flight. It is safe for concurrent use.
+type Conn struct {
+	addr     string
+	socket   net.Conn
+	format   *kmsg.RequestFormatter
+	versions map[int16]kmsg.ApiVersionsResponseApiKey
+	stopped  chan struct{}
+
+	writing sync.Mutex
+	buf     []byte
+	lastID  int32
+
+	mu       sync.Mutex
+	inFlight []*Call
+	err      error
+}
+
+// Call is a request in flight.
+type Call struct {
+	id       int32
+	deadline time.Time
+	done     chan struct{}
+	resp     kmsg.Response
+	err      error
+}
+
+// Done is closed once Result no longer blocks.
+func (c *Call) Done() <-chan struct{} { return c.done }
+
+// Result waits for the answer, whose byte slices belong to the caller.
+func (c *Call) Result() (kmsg.Response, error) {
+	<-c.done
+	return c.resp, c.err
+}
+
+func (c *Call) finish(err error) {
+	if c.err = err; err != nil {
+		c.resp = nil
+	}
+	close(c.done)
+}
+
+func newConn(addr string, socket net.Conn, clientID string) *Conn {
+	c := &Conn{
+		addr:    addr,
+		socket:  socket,
+		format:  kmsg.NewRequestFormatter(kmsg.FormatterClientID(clientID)),
+		stopped: make(chan struct{}),
+	}
+	go c.read()
+	return c
+}
+
+// Send sets req's version and writes it; req's memory is free again when Send
+// returns. If no answer has come by deadline, the connection ends.
+func (c *Conn) Send(req kmsg.Request, deadline time.Time) *Call {
+	call := &Call{deadline: deadline, done: make(chan struct{})}
+	c.writing.Lock()
+	defer c.writing.Unlock()
+
+	err := c.chooseVersion(req)
+	if err == nil {
+		c.lastID++
+		call.id, call.resp = c.lastID, req.ResponseKind()
+		err = c.enqueue(call)
+	}
+	if err != nil {
+		call.finish(fmt.Errorf("%w: %w", ErrNotSent, err))
+		return call
+	}
+	frame := c.format.AppendRequest(c.buf[:0], req, call.id)
+	if cap(frame) <= keptBuffer {
+		c.buf = frame
+	}
+	// The read deadline ends a blocked write too, by closing the socket.
+	if _, err := c.socket.Write(frame); err != nil {
+		c.fail(err)
+	}
+	return call
+}
+
+// Request sends req and waits for its answer, so that kmsg's RequestWith
+// methods work on a Conn. If ctx ends first the connection ends too, since
+// later answers would queue behind the abandoned one.
+func (c *Conn) Request(ctx context.Context, req kmsg.Request) (kmsg.Response, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrNotSent, err)
+	}
+	deadline, ok := ctx.Deadline()
+	if !ok {
+		deadline = time.Now().Add(DefaultTimeout)
+	}
+	defer context.AfterFunc(ctx, func() { c.fail(errors.New("a request was abandoned")) })()
+	resp, err := c.Send(req, deadline).Result()
+	if err != nil && ctx.Err() != nil {
+		err = fmt.Errorf("%w: %w", ctx.Err(), err)
+	}
+	return resp, err
+}
+
+// Err returns why the connection ended, or nil while it works.
+func (c *Conn) Err() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.err
+}
+
+// Close ends the connection and returns once every Call is done. It may be repeated.
+func (c *Conn) Close() {
+	c.fail(net.ErrClosed)
+	<-c.stopped
+}
+
+func (c *Conn) enqueue(call *Call) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.err != nil {
+		return c.err
+	}
+	c.inFlight = append(c.inFlight, call)
+	c.watchDeadlines()
+	return nil
+}
+
+func (c *Conn) watchDeadlines() {
+	var earliest time.Time
+	for _, call := range c.inFlight {
+		if earliest.IsZero() || call.deadline.Before(earliest) {
+			earliest = call.deadline
+		}
+	}
+	_ = c.socket.SetReadDeadline(earliest) // fails only on a closed socket, which the reader sees
+}
+
+func (c *Conn) fail(cause error) {
+	c.mu.Lock()
+	if c.err == nil {
+		c.err = fmt.Errorf("connection to %s: %w", c.addr, cause)
+	}
+	c.mu.Unlock()
+	_ = c.socket.Close()
+}
+
+func (c *Conn) read() {
+	defer close(c.stopped)
+	r := bufio.NewReaderSize(c.socket, 16<<10)
+	var err error
+	for err == nil {
+		err = c.readAnswer(r)
+	}
+	c.fail(err)
+	// With err set, nobody else touches inFlight.
+	for _, call := range c.inFlight {
+		call.finish(c.err)
+	}
+}
+
+func (c *Conn) readAnswer(r *bufio.Reader) error {
+	frame, err := ReadFrame(r, nil, maxResponse)
+	if err != nil {
+		return err
+	}
+	c.mu.Lock()
+	if len(c.inFlight) == 0 || len(frame) < 4 || int32(binary.BigEndian.Uint32(frame)) != c.inFlight[0].id {
+		c.mu.Unlock()
+		return fmt.Errorf("%w: an answer matches no request", ErrMalformed)
+	}
+	call := c.inFlight[0]
+	c.inFlight[0] = nil
+	c.inFlight = c.inFlight[1:]
+	c.watchDeadlines()
+	c.mu.Unlock()
+
+	body := frame[4:]
+	if HasFlexibleHeader(call.resp) {
+		body, err = SkipTags(body)
+	}
+	if err == nil {
+		err = call.resp.ReadFrom(body)
+	}
+	if err != nil {
+		err = fmt.Errorf("%s answer from %s: %w", kmsg.NameForKey(call.resp.Key()), c.addr, err)
+	}
+	call.finish(err)
+	return err
+}
+
+// HasFlexibleHeader reports whether resp's header ends in tagged fields.
+// ApiVersions never has them, so that any client can read its answer.
+func HasFlexibleHeader(resp kmsg.Response) bool {
+	return resp.IsFlexible() && resp.Key() != kmsg.ApiVersions.Int16()
+}
