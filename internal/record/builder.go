@@ -2,6 +2,7 @@ package record
 
 import (
 	"encoding/binary"
+	"math"
 	"math/bits"
 	"slices"
 
@@ -28,6 +29,9 @@ type Builder struct {
 
 // Reset empties the builder and lets it write into buf, which may be nil.
 func (b *Builder) Reset(buf []byte) { *b = Builder{buf: buf[:0]} }
+
+// Clear empties the builder and keeps its memory.
+func (b *Builder) Clear() { b.Reset(b.buf) }
 
 // Count is the number of records added.
 func (b *Builder) Count() int { return int(b.count) }
@@ -64,6 +68,35 @@ func (b *Builder) Add(r *Record) {
 	b.buf = buf
 	b.count++
 	b.maxTime = max(b.maxTime, r.Timestamp)
+}
+
+// Filter removes the records for which keep, given each one's position and key
+// in turn, returns false. The batch never grows by it: times stay relative to
+// that of the first record ever added.
+func (b *Builder) Filter(keep func(i int, key []byte) bool) {
+	if b.count == 0 {
+		return
+	}
+	rest, kept, total := cursor{buf: b.buf[HeaderSize:]}, b.buf[:HeaderSize], b.Count()
+	b.count, b.maxTime = 0, math.MinInt64
+	for i := range total {
+		body := cursor{buf: rest.bytes()[1:]}
+		timeDelta := body.varint()
+		body.varint()
+		fields := body.buf
+		if !keep(i, body.bytes()) {
+			continue
+		}
+		// What is written never passes what is still to be read.
+		kept = binary.AppendVarint(kept, int64(1+varintSize(timeDelta)+varintSize(int64(b.count))+len(fields)))
+		kept = binary.AppendVarint(append(kept, 0), timeDelta)
+		kept = append(binary.AppendVarint(kept, int64(b.count)), fields...)
+		b.count++
+		b.maxTime = max(b.maxTime, b.firstTime+timeDelta)
+	}
+	if b.buf = kept; b.count == 0 {
+		b.Clear()
+	}
 }
 
 // Finish returns the sealed batch, which shares the builder's memory. At least

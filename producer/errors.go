@@ -1,0 +1,51 @@
+package producer
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/segmentio/kafka-go"
+
+	"github.com/onceward/onceward/internal/wire"
+)
+
+var (
+	// ErrOutcomeUnknown means that the message may be stored, now or later.
+	// Any error that does not wrap it means that the message is not stored.
+	ErrOutcomeUnknown = errors.New("the message may be stored: send it again with the same id")
+
+	// ErrEarlierFailed means that the message was queued behind one that
+	// failed, and was not sent on, as that would have broken their order.
+	ErrEarlierFailed = errors.New("an earlier message failed")
+
+	// ErrClosed means that Close was called before the message had a result.
+	ErrClosed = errors.New("the producer is closed")
+)
+
+func outcomeUnknown(cause error) error { return fmt.Errorf("%w; %w", cause, ErrOutcomeUnknown) }
+
+// behind names the earlier failure without wrapping it: whether that message's
+// outcome is known says nothing of this one's.
+func behind(earlier error) error { return fmt.Errorf("%w (%s)", ErrEarlierFailed, earlier.Error()) }
+
+// surelyRefused reports whether an attempt that ended in err left nothing in
+// the log. NotLeaderForPartition and UnknownTopicOrPartition are not among
+// these: a leader that is deposed after the append answers with them too.
+func surelyRefused(err error) bool {
+	code, _ := errors.AsType[kafka.Error](err)
+	switch code {
+	case kafka.NotEnoughReplicas, kafka.MessageSizeTooLarge, kafka.RecordListTooLarge,
+		kafka.InvalidMessage, kafka.InvalidRecord, kafka.InvalidTimestamp, kafka.InvalidTopic,
+		kafka.InvalidRequiredAcks, kafka.UnsupportedForMessageFormat,
+		kafka.TopicAuthorizationFailed, kafka.ClusterAuthorizationFailed:
+		return true
+	default:
+		return outOfSequence(err) || errors.Is(err, wire.ErrNotSent)
+	}
+}
+
+// outOfSequence reports whether the broker expected another stamp.
+func outOfSequence(err error) bool {
+	code, _ := errors.AsType[kafka.Error](err)
+	return code == kafka.OutOfOrderSequenceNumber || code == kafka.UnknownProducerId || code == kafka.InvalidProducerEpoch
+}

@@ -1,0 +1,188 @@
+package producer
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/onceward/onceward/internal/wire"
+)
+
+const (
+	// maxRequests is how many requests one connection has in flight. While it
+	// is reached, messages gather into larger batches.
+	maxRequests = window
+	// requestBytes is the size at which a request takes no further batch.
+	requestBytes = 2 << 20
+)
+
+// link carries batches to one broker, over one connection at a time.
+type link struct {
+	node int32
+	wake signal
+
+	ready    []*partition // those with a batch to send, longest waiting first
+	requests int          // in flight
+	hangUp   context.CancelFunc
+}
+
+// link returns the link to node, starting it if need be. It needs p.mu.
+func (p *Producer) link(node int32) *link {
+	l := p.links[node]
+	if l == nil {
+		l = &link{node: node, wake: newSignal()}
+		p.links[node] = l
+		p.network.Go(func() {
+			for l.wake.wait(p.running) {
+				p.connect(l)
+			}
+		})
+	}
+	return l
+}
+
+// connect serves l over one connection. When it returns, every batch that it
+// launched has landed, so none can be overtaken on the next.
+func (p *Producer) connect(l *link) {
+	ctx, cancel := context.WithCancel(p.running)
+	defer cancel()
+	p.mu.Lock()
+	l.hangUp = cancel
+	idle := len(l.ready) == 0
+	p.mu.Unlock()
+	if idle {
+		return
+	}
+	conn, err := p.cluster.Dial(ctx, l.node)
+	if err != nil {
+		p.unreachable(l, err)
+		return
+	}
+
+	requests := make(chan *request, maxRequests)
+	var helpers sync.WaitGroup
+	helpers.Go(func() {
+		<-ctx.Done()
+		conn.Close()
+	})
+	helpers.Go(func() {
+		for r := range requests {
+			r.readAnswer()
+			p.landAll(l, r)
+		}
+	})
+	p.write(ctx, l, conn, requests)
+	cancel()
+	close(requests)
+	helpers.Wait()
+	l.wake.raise()
+}
+
+func (p *Producer) write(ctx context.Context, l *link, conn *wire.Conn, sent chan<- *request) {
+	var encoder encoder
+	for used := false; ctx.Err() == nil; {
+		if err := conn.Err(); err != nil {
+			if !used {
+				// Without a pause we would dial such a broker in a tight loop.
+				p.unreachable(l, err)
+			}
+			return
+		}
+		r := p.launchAll(l)
+		if r == nil {
+			l.wake.wait(ctx)
+			continue
+		}
+		used = true
+		// The broker's own time-out should come first, as it keeps the connection.
+		deadline := time.Now().Add(p.config.RequestTimeout + p.config.RequestTimeout/2)
+		r.call = conn.Send(encoder.encode(r, p.config.RequestTimeout), deadline)
+		sent <- r
+	}
+}
+
+func (p *Producer) unreachable(l *link, cause error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.running.Err() != nil {
+		return
+	}
+	p.config.Logger.Debug("producer cannot reach a broker", "broker", l.node, "error", cause)
+	ready := l.ready
+	l.ready = nil
+	for _, part := range ready {
+		part.listedOn = nil
+		part.obstruct(cause)
+		p.settle(part)
+	}
+}
+
+// launchAll makes a request of one batch from each ready partition. It returns
+// nil if there is nothing to send or no room in flight.
+func (p *Producer) launchAll(l *link) *request {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if len(l.ready) == 0 || l.requests == maxRequests {
+		return nil
+	}
+	r := &request{attempts: make([]attempt, 0, len(l.ready))}
+	now := time.Now()
+	size, taken := 0, 0
+	for ; taken < len(l.ready) && size < requestBytes; taken++ {
+		part := l.ready[taken]
+		part.listedOn = nil
+		if b := p.launch(part, now); b != nil {
+			part.via = l
+			size += b.records.Size()
+			r.attempts = append(r.attempts, attempt{batch: b})
+		}
+	}
+	l.ready = slices.Delete(l.ready, 0, taken)
+	if len(r.attempts) == 0 {
+		return nil
+	}
+	for _, a := range r.attempts {
+		p.schedule(a.batch.partition)
+	}
+	l.requests++
+	return r
+}
+
+func (p *Producer) launch(part *partition, now time.Time) *batch {
+	for part.holds == 0 {
+		b := part.due(now)
+		if b == nil {
+			break
+		}
+		if !b.hasCancelled() {
+			part.launch()
+			return b
+		}
+		p.withdraw(part)
+	}
+	p.schedule(part)
+	return nil
+}
+
+func (p *Producer) landAll(l *link, r *request) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	now := time.Now()
+	for _, a := range r.attempts {
+		part := a.batch.partition
+		if a.err == nil {
+			part.waitingSince = now
+		} else {
+			p.config.Logger.Debug("producer attempt failed", "topic", part.topic.name, "partition", part.index, "broker", l.node, "error", a.err)
+		}
+		if lostSequence := part.land(a.batch, a.offset, a.err, now); lostSequence {
+			p.config.Logger.Warn("broker lost the producer's sequence: the topic was emptied or re-created, or acknowledged messages are gone",
+				"topic", part.topic.name, "partition", part.index, "broker", l.node)
+		}
+		p.settle(part)
+	}
+	if l.requests--; len(l.ready) > 0 {
+		l.wake.raise()
+	}
+}

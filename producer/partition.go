@@ -1,0 +1,107 @@
+package producer
+
+import (
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/onceward/onceward/internal/cluster"
+)
+
+// partition joins a lane to the broker that leads it.
+type partition struct {
+	lane
+	topic *topic
+	index int32
+	spare sync.Pool // of *batch
+
+	leader   int32
+	listedOn *link // whose ready list has it
+	via      *link // which carries the batches in flight
+	holds    int   // failures whose callbacks are yet to return
+
+	waitingSince time.Time // when it last got a result, or work after having none
+	warnedAt     time.Time
+}
+
+// failure names the partition in an error for a sender.
+func (part *partition) failure(cause error) error {
+	return fmt.Errorf("send to topic %q, partition %d: %w", part.topic.name, part.index, cause)
+}
+
+// explain adds to cause what has been keeping the partition from moving.
+func (part *partition) explain(cause error) error {
+	switch {
+	case part.setback != nil:
+		return fmt.Errorf("%w (last attempt: %s)", cause, part.setback.Error())
+	case part.leader == cluster.NoLeader:
+		return fmt.Errorf("%w (the partition has no leader)", cause)
+	default:
+		return cause
+	}
+}
+
+// The methods below need p.mu.
+
+func (p *Producer) openBatch(part *partition) *batch {
+	b, ok := part.spare.Get().(*batch)
+	if !ok {
+		b = &batch{partition: part}
+	}
+	p.batches++
+	b.serial = p.batches
+	if len(part.queue) == 0 {
+		part.waitingSince = time.Now()
+	}
+	part.push(b)
+	if !p.watching {
+		p.watching = true
+		p.wakeWatch.raise()
+	}
+	return b
+}
+
+// schedule lists the partition with its leader's link if it has a batch to send.
+func (p *Producer) schedule(part *partition) {
+	if part.listedOn != nil || len(part.queue) == 0 || part.holds > 0 || p.running.Err() != nil {
+		return
+	}
+	if part.phase == paused || part.leader == cluster.NoLeader || part.identity == noIdentity {
+		p.wakeRefresh.raise()
+		return
+	}
+	if part.due(time.Now()) == nil {
+		return
+	}
+	if to := p.link(part.leader); part.flying == 0 || part.via == to {
+		part.listedOn = to
+		to.ready = append(to.ready, part)
+		to.wake.raise()
+	}
+}
+
+// follow points the partition at its leader.
+func (part *partition) follow(leader int32) {
+	if part.leader == leader {
+		return
+	}
+	part.leader = leader
+	if old := part.listedOn; old != nil {
+		old.ready = slices.DeleteFunc(old.ready, func(other *partition) bool { return other == part })
+		part.listedOn = nil
+	}
+}
+
+// settle follows every event in a lane: it passes on the results and lets the
+// partition send again.
+func (p *Producer) settle(part *partition) {
+	part.collect(func(b *batch) {
+		if b.failure != nil {
+			b.failure = part.failure(b.failure)
+		}
+		p.finish(b)
+	})
+	p.schedule(part)
+	p.announce()
+}

@@ -1,0 +1,142 @@
+// Package producer writes messages to Kafka topics, each once and in order.
+//
+// A Producer is always idempotent and always waits for every in-sync replica.
+// It retries what it has queued until that is stored, through lost replies and
+// changes of leader. An error either wraps ErrOutcomeUnknown or means that the
+// message is not stored and never will be.
+//
+// Sequence numbers stop only the copies that the Producer's own retries make.
+// Give each message an id with WithID, so that a store at the consuming end
+// can stop the copies that your program makes when it sends again.
+package producer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/onceward/onceward/internal/cluster"
+)
+
+// Producer sends messages. It is safe for concurrent use, and one is enough
+// for a program.
+type Producer struct {
+	config  Config
+	cluster *cluster.Client
+	room    *semaphore.Weighted               // what is left of BufferBytes
+	topics  atomic.Pointer[map[string]*topic] // replaced under mu, never changed
+
+	accepting     context.Context // ends when Close begins
+	stopAccepting context.CancelFunc
+	running       context.Context // ends when Close stops waiting for the brokers
+	stopRunning   context.CancelFunc
+	network       sync.WaitGroup // every goroutine but the one that runs callbacks
+	reporter      sync.WaitGroup
+	close         func() error
+
+	wakeWatch   signal
+	wakeRefresh signal
+	wakeReport  signal
+
+	// mu guards the rest, and all topics, partitions, links and batches.
+	mu         sync.Mutex
+	closed     bool
+	identity   identity // for partitions that are yet to be seen
+	partitions []*partition
+	lookups    map[string]*lookup
+	links      map[int32]*link
+	batches    uint64 // how many were ever opened
+	watching   bool
+	reports    reports
+	owed       int           // messages whose sender still waits for a result
+	progress   chan struct{} // closed by announce; nil if nobody waits
+}
+
+// New checks config and returns a Producer, which connects when it first
+// sends. Call Close to release it.
+func New(config Config) (*Producer, error) {
+	config, invalid := config.filled()
+	client, err := cluster.New(config.Brokers, config.Dialer)
+	if err := errors.Join(err, invalid); err != nil {
+		return nil, fmt.Errorf("producer: %w", err)
+	}
+	p := &Producer{
+		config:      config,
+		cluster:     client,
+		room:        semaphore.NewWeighted(int64(config.BufferBytes)),
+		wakeWatch:   newSignal(),
+		wakeRefresh: newSignal(),
+		wakeReport:  newSignal(),
+		identity:    noIdentity,
+		lookups:     map[string]*lookup{},
+		links:       map[int32]*link{},
+	}
+	p.topics.Store(&map[string]*topic{})
+	p.accepting, p.stopAccepting = context.WithCancel(context.Background())
+	p.running, p.stopRunning = context.WithCancel(context.Background())
+	p.close = sync.OnceValue(p.shutDown)
+	p.network.Go(p.watch)
+	p.network.Go(p.keepFresh)
+	p.reporter.Go(p.report)
+	return p, nil
+}
+
+// Close refuses new messages and waits up to Config.CloseTimeout for the
+// queued ones. Those that remain then fail with ErrClosed. It returns once
+// every callback has run, with the failures that no Flush has reported. It may
+// be repeated.
+func (p *Producer) Close() error { return p.close() }
+
+func (p *Producer) shutDown() error {
+	patience, cancel := context.WithTimeout(context.Background(), p.config.CloseTimeout)
+	defer cancel()
+	p.mu.Lock()
+	p.closed = true
+	p.stopAccepting()
+	p.await(patience, func() bool { return p.owed == 0 })
+	p.stopRunning()
+	p.mu.Unlock()
+
+	p.network.Wait()
+	p.cluster.Close()
+
+	p.mu.Lock()
+	for _, part := range p.partitions {
+		part.abort(part.explain(ErrClosed))
+		p.settle(part)
+	}
+	p.reports.last = true
+	p.mu.Unlock()
+	p.wakeReport.raise()
+	p.reporter.Wait()
+
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.reports.failuresSince(p.reports.told)
+}
+
+// signal wakes one goroutine. Raises that it has not yet seen merge into one.
+type signal chan struct{}
+
+func newSignal() signal { return make(signal, 1) }
+
+func (s signal) raise() {
+	select {
+	case s <- struct{}{}:
+	default:
+	}
+}
+
+// wait reports whether s was raised before ctx ended.
+func (s signal) wait(ctx context.Context) bool {
+	select {
+	case <-s:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}

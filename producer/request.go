@@ -1,0 +1,97 @@
+package producer
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/segmentio/kafka-go"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/onceward/onceward/internal/wire"
+)
+
+const acksAll = -1
+
+var errNoAnswer = fmt.Errorf("%w: the answer leaves out the partition", wire.ErrMalformed)
+
+// request is one Produce request. Its batches are in flight, so nothing else
+// touches their records and it needs no lock.
+type request struct {
+	attempts []attempt // at most one for a partition; sorted by encode
+	call     *wire.Call
+}
+
+type attempt struct {
+	batch  *batch
+	offset int64
+	err    error
+}
+
+func (a attempt) compare(topic string, index int32) int {
+	part := a.batch.partition
+	return cmp.Or(cmp.Compare(part.topic.name, topic), cmp.Compare(part.index, index))
+}
+
+// encoder reuses its memory from one request to the next.
+type encoder struct {
+	req        kmsg.ProduceRequest
+	partitions []kmsg.ProduceRequestTopicPartition
+}
+
+func (e *encoder) encode(r *request, timeout time.Duration) *kmsg.ProduceRequest {
+	slices.SortFunc(r.attempts, func(a, b attempt) int {
+		return a.compare(b.batch.partition.topic.name, b.batch.partition.index)
+	})
+	clear(e.partitions)
+	e.partitions = slices.Grow(e.partitions[:0], len(r.attempts))
+	topics, first := e.req.Topics[:0], 0
+	for i, a := range r.attempts {
+		part := a.batch.partition
+		if i == 0 || part.topic != r.attempts[i-1].batch.partition.topic {
+			topics, first = append(topics, kmsg.ProduceRequestTopic{Topic: part.topic.name}), i
+		}
+		records := a.batch.records.Finish(a.batch.stamp)
+		e.partitions = append(e.partitions, kmsg.ProduceRequestTopicPartition{Partition: part.index, Records: records})
+		topics[len(topics)-1].Partitions = e.partitions[first:]
+	}
+	e.req = kmsg.ProduceRequest{Acks: acksAll, TimeoutMillis: int32(timeout.Milliseconds()), Topics: topics}
+	return &e.req
+}
+
+// readAnswer waits for the broker and gives each attempt its outcome.
+func (r *request) readAnswer() {
+	resp, err := r.call.Result()
+	for i := range r.attempts {
+		r.attempts[i].err = cmp.Or(err, errNoAnswer)
+	}
+	if err != nil {
+		return
+	}
+	for _, t := range resp.(*kmsg.ProduceResponse).Topics {
+		for j := range t.Partitions {
+			answer := &t.Partitions[j]
+			i, found := slices.BinarySearchFunc(r.attempts, answer.Partition, func(a attempt, index int32) int {
+				return a.compare(t.Topic, index)
+			})
+			if found {
+				r.attempts[i].offset, r.attempts[i].err = max(answer.BaseOffset, noOffset), refusal(answer)
+			}
+		}
+	}
+}
+
+func refusal(answer *kmsg.ProduceResponseTopicPartition) error {
+	err := wire.Error(answer.ErrorCode)
+	switch {
+	case err == nil:
+		return nil
+	case kafka.Error(answer.ErrorCode) == kafka.MessageSizeTooLarge:
+		return fmt.Errorf("lower Config.MaxBatchBytes to the topic's max.message.bytes: %w", err)
+	case answer.ErrorMessage != nil:
+		return fmt.Errorf("the broker says %.500q: %w", *answer.ErrorMessage, err)
+	default:
+		return err
+	}
+}
