@@ -1,0 +1,34 @@
+package dedup
+
+import (
+	"errors"
+	"fmt"
+)
+
+var (
+	// ErrConflict means that the id was used before with other content. The
+	// first use stands. Sending the request again cannot help.
+	ErrConflict = errors.New("id was already used with other content")
+	// ErrParked means that a consumer has parked a message with this id. It
+	// has not taken effect yet, and will only from where it is parked.
+	ErrParked = errors.New("a message with this id is parked")
+	// ErrNoID means that a Request's ID is empty.
+	ErrNoID = errors.New("request has no id: set Request.ID to a value that every resend repeats")
+	// ErrTooLarge means that something is over a stated limit, which the error names.
+	ErrTooLarge = errors.New("too large")
+	// ErrUnavailable means that the store could not do its part. Send the
+	// request again, with the same id.
+	ErrUnavailable = errors.New("store is unavailable")
+	// ErrOutcomeUnknown comes with ErrUnavailable when the request may have
+	// taken effect. Sending it again, with the same id, tells.
+	ErrOutcomeUnknown = errors.New("the commit may or may not have happened")
+)
+
+// CheckSize returns an error that wraps ErrTooLarge and names what, if size is
+// over limit. Both are in bytes.
+func CheckSize(what string, size, limit int) error {
+	if size > limit {
+		return fmt.Errorf("%s is %w: %d bytes, and the limit is %d", what, ErrTooLarge, size, limit)
+	}
+	return nil
+}

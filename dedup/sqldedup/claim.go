@@ -1,0 +1,145 @@
+package sqldedup
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/onceward/onceward/dedup"
+)
+
+const claimColumns = "store, scope, id, fingerprint, token, state, partition_id, log_offset, message_time, claimed_at"
+
+// claimState is what became of a claimed message. The numbers are stored.
+type claimState int64
+
+const (
+	stateApplied claimState = 1
+	stateParked  claimState = 2
+)
+
+// claimKey is the identity of a message within a store.
+type claimKey struct{ scope, id string }
+
+func (k claimKey) compare(other claimKey) int {
+	return cmp.Or(strings.Compare(k.scope, other.scope), strings.Compare(k.id, other.id))
+}
+
+// claim is a row of onceward_claims.
+type claim struct {
+	fingerprint dedup.Fingerprint
+	token       int64
+	state       claimState
+	result      []byte
+}
+
+// claim locks the id of every entry, waiting for other transactions that hold
+// one. It returns the claims that others committed. The remaining ids are now
+// ours, marked as applied, each for the first entry that bears it.
+func (t *transaction) claim(ctx context.Context, entries []*entry) (map[claimKey]claim, error) {
+	// One order of locking keeps two runs that overlap from deadlocking.
+	sorted := slices.Clone(entries)
+	slices.SortStableFunc(sorted, func(a, b *entry) int { return a.key.compare(b.key) })
+	sorted = slices.CompactFunc(sorted, func(a, b *entry) bool { return a.key == b.key })
+
+	inserted, err := t.exec(ctx, t.insertClaims(sorted))
+	if err != nil || inserted == len(sorted) {
+		return nil, err
+	}
+
+	earlier := make(map[claimKey]claim)
+	for scope, where := range t.store.whereClaims(sorted) {
+		query := fmt.Sprintf("SELECT id, fingerprint, token, state, result FROM %s%s AND token <> %d%s",
+			t.dialect.claims, where, t.token, t.dialect.forUpdate)
+		err := eachRow(ctx, t.tx, query, func(rows *sql.Rows) error {
+			var (
+				id          string
+				fingerprint sql.RawBytes
+				c           claim
+			)
+			if err := rows.Scan(&id, &fingerprint, &c.token, &c.state, &c.result); err != nil {
+				return err
+			}
+			copy(c.fingerprint[:], fingerprint)
+			earlier[claimKey{scope, id}] = c
+			return nil
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	if len(earlier) == 0 {
+		return nil, fmt.Errorf("%w: onceward_claims refused an id that it does not hold", ErrSchema)
+	}
+	return earlier, nil
+}
+
+func (t *transaction) insertClaims(entries []*entry) string {
+	const usualRowSize = 256
+	now := time.Now().UnixMilli()
+	query := make([]byte, 0, usualRowSize*(len(entries)+1))
+	query = append(query, "INSERT INTO onceward_claims ("+claimColumns+") VALUES "...)
+	for i, e := range entries {
+		if i > 0 {
+			query = append(query, ',')
+		}
+		query = append(append(query, '('), t.store.name...)
+		query = appendBytes(append(query, ','), e.key.scope)
+		query = appendBytes(append(query, ','), e.key.id)
+		query = appendBytes(append(query, ','), e.fingerprint[:])
+		query = appendInt(query, t.token)
+		query = appendInt(query, int64(stateApplied))
+		query = appendInt(query, int64(e.message.Partition))
+		query = appendInt(query, e.message.Offset)
+		if sent := millis(e.message.Time); sent.Valid {
+			query = appendInt(query, sent.Int64)
+		} else {
+			query = append(query, ",NULL"...)
+		}
+		query = append(appendInt(query, now), ')')
+	}
+	return string(append(query, t.dialect.orTouchClaim...))
+}
+
+// whereClaims returns, for each scope among entries, a WHERE clause that picks their claims.
+func (s *Store) whereClaims(entries []*entry) map[string]string {
+	ids := make(map[string][]byte)
+	for _, e := range entries {
+		ids[e.key.scope] = appendBytes(append(ids[e.key.scope], ','), e.key.id)
+	}
+	clauses := make(map[string]string, len(ids))
+	for scope, list := range ids {
+		clauses[scope] = fmt.Sprintf(" WHERE store = %s AND scope = %s AND id IN (%s)",
+			s.name, appendBytes(nil, scope), list[1:])
+	}
+	return clauses
+}
+
+// moveClaims changes the state of those claims of entries that are in state from,
+// makes them ours, and returns how many they were.
+func (t *transaction) moveClaims(ctx context.Context, entries []*entry, from, to claimState) (int, error) {
+	total := 0
+	for _, where := range t.store.whereClaims(entries) {
+		n, err := t.exec(ctx, fmt.Sprintf("UPDATE %s SET state = %d, token = %d%s AND state = %d",
+			t.dialect.claims, to, t.token, where, from))
+		if err != nil {
+			return 0, err
+		}
+		total += n
+	}
+	return total, nil
+}
+
+// dropClaims gives up claims that this transaction made.
+func (t *transaction) dropClaims(ctx context.Context, entries []*entry) error {
+	for _, where := range t.store.whereClaims(entries) {
+		if _, err := t.exec(ctx, t.dialect.deleteClaims+where); err != nil {
+			return err
+		}
+	}
+	return nil
+}

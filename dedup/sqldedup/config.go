@@ -1,0 +1,114 @@
+package sqldedup
+
+import (
+	"cmp"
+	"database/sql"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/onceward/onceward/dedup"
+)
+
+const (
+	// MaxNameSize is the most bytes in Config.Name.
+	MaxNameSize = 64
+	// MaxKeptSize is the most bytes of key, value and headers together in a
+	// message that is parked, or whose content is kept as a conflict.
+	MaxKeptSize = 16 << 20
+
+	batchLimit = 4096
+)
+
+// Config sets up a Store. Only Name is required.
+type Config struct {
+	// Name keeps this store's ids apart from those of other stores in the
+	// database. Give each handler function a name of its own, because any
+	// handler of that name retries its parked messages. Changing the name
+	// forgets every id.
+	Name string
+
+	// Fingerprint picks the content that copies of one message must agree on.
+	// Set it if a resend may differ, as in a time stamp. It must depend on the
+	// Request alone. The default is dedup.Request.Fingerprint.
+	Fingerprint func(dedup.Request) dedup.Fingerprint
+
+	// ExistingTables makes the store only check its tables, never create them.
+	// MySQLSchema and SQLiteSchema give the statements for a migration.
+	ExistingTables bool
+
+	// Isolation is the level of the store's transactions on MySQL, whatever the
+	// server's default. The default is sql.LevelReadCommitted. Under
+	// sql.LevelRepeatableRead, Handler gives each message its own transaction,
+	// because a shared snapshot would be stale. sql.LevelSerializable is also
+	// accepted. SQLite is always serializable.
+	Isolation sql.IsolationLevel
+
+	// AllowProcedures lets handlers CALL stored procedures on MySQL. By setting
+	// it you vouch that none starts, commits or rolls back a transaction: that
+	// would commit claims without their writes, and lose those messages.
+	AllowProcedures bool
+
+	// MaxBatch is the most messages in one transaction: at most 4096, and 500
+	// by default.
+	MaxBatch int
+	// MaxTxTime is how long handlers should keep a shared transaction open.
+	// Handler starts no further message in it after that; BatchHandler gets
+	// smaller batches. It interrupts nothing. The default is 250 ms.
+	MaxTxTime time.Duration
+
+	// RetryInterval is how often parked messages are looked for, and the wait
+	// before the first retry of one. The wait doubles with each failure, up to
+	// 64 times this. The default is 1 s.
+	RetryInterval time.Duration
+	// RetryTimeout cancels a retry of parked messages. The default is 1 min.
+	RetryTimeout time.Duration
+
+	// Logger is told of conflicts, parking and failed retries. The default is slog.Default().
+	Logger *slog.Logger
+}
+
+// complete returns c with its defaults filled in, or every problem with it.
+func (c Config) complete(db *sql.DB) (Config, error) {
+	var problems []error
+	if db == nil {
+		problems = append(problems, errors.New("db is nil"))
+	}
+	if c.Name == "" {
+		problems = append(problems, errors.New("Config.Name is empty"))
+	}
+	problems = append(problems, dedup.CheckSize("Config.Name", len(c.Name), MaxNameSize))
+	switch c.Isolation {
+	case sql.LevelDefault:
+		c.Isolation = sql.LevelReadCommitted
+	case sql.LevelReadCommitted, sql.LevelRepeatableRead, sql.LevelSerializable:
+	default:
+		problems = append(problems, fmt.Errorf(
+			"Config.Isolation is %v; want read committed, repeatable read or serializable", c.Isolation))
+	}
+	if c.MaxBatch < 0 || c.MaxBatch > batchLimit {
+		problems = append(problems, fmt.Errorf("Config.MaxBatch is %d; want 0 to %d", c.MaxBatch, batchLimit))
+	}
+	c.MaxBatch = cmp.Or(c.MaxBatch, 500)
+
+	fill := func(field string, value *time.Duration, fallback time.Duration) {
+		if *value < 0 {
+			problems = append(problems, fmt.Errorf("Config.%s is %v; want 0 or more", field, *value))
+		}
+		*value = cmp.Or(*value, fallback)
+	}
+	fill("MaxTxTime", &c.MaxTxTime, 250*time.Millisecond)
+	fill("RetryInterval", &c.RetryInterval, time.Second)
+	fill("RetryTimeout", &c.RetryTimeout, time.Minute)
+
+	if c.Fingerprint == nil {
+		c.Fingerprint = dedup.Request.Fingerprint
+	}
+	c.Logger = cmp.Or(c.Logger, slog.Default()).With("store", c.Name)
+
+	if err := errors.Join(problems...); err != nil {
+		return Config{}, fmt.Errorf("sqldedup: %w", err)
+	}
+	return c, nil
+}

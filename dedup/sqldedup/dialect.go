@@ -1,0 +1,51 @@
+package sqldedup
+
+import (
+	"context"
+	"database/sql"
+)
+
+// dialect is all that differs between databases.
+type dialect struct {
+	schema []string
+
+	// enter readies conn for one transaction, such that nothing written after
+	// the database has silently rolled back can commit by itself. If it fails,
+	// conn is closed for good.
+	enter func(ctx context.Context, conn *sql.Conn) (session, error)
+	// vet returns an error for a handler's statement that could commit.
+	vet func(query string) error
+	// contended reports whether err came from meeting another transaction, so
+	// that running ours again may well succeed.
+	contended func(err error) bool
+	// refusedCommit reports whether err, from COMMIT, blames the handler's writes.
+	refusedCommit func(err error) bool
+
+	// orTouchClaim ends the INSERT of claims. It must lock those that exist,
+	// and make the number of affected rows differ from the number given if any does.
+	orTouchClaim string
+	// orLock ends an INSERT that locks the row, unchanged, if it exists.
+	orLock string
+	// forUpdate ends a SELECT that locks its rows and sees their latest state.
+	forUpdate string
+	// claims names that table where rows are picked by primary key, and
+	// deleteClaims begins a DELETE of such rows.
+	claims, deleteClaims string
+
+	// singleWriter is true if one transaction at a time can write.
+	singleWriter bool
+	// snapshot is true if the first plain read fixes what later ones see.
+	snapshot bool
+	// reuseExec and reuseQuery are true if preparing a statement once for a
+	// transaction is both safe and a saving.
+	reuseExec, reuseQuery bool
+}
+
+// session is a connection's state between dialect.enter and its return to the pool.
+type session interface {
+	// allowCommit is called just before COMMIT.
+	allowCommit()
+	// leave restores the connection. ended is false if COMMIT or ROLLBACK
+	// failed. After an error the connection is closed for good.
+	leave(ctx context.Context, ended bool) error
+}

@@ -1,0 +1,67 @@
+package sqldedup
+
+import (
+	"encoding/binary"
+	"encoding/hex"
+	"strings"
+
+	"github.com/onceward/onceward/consumer"
+	"github.com/onceward/onceward/dedup"
+)
+
+// standInPrefix begins the id under which a message with no usable id is parked.
+const standInPrefix = "onceward:stand-in:"
+
+// entry is a message on its way through the store.
+type entry struct {
+	message     *consumer.Message
+	key         claimKey
+	fingerprint dedup.Fingerprint
+	// cause, if not nil, is why the message is to be parked instead of applied.
+	cause error
+	// seq is its row in onceward_parked, if it came from there.
+	seq int64
+}
+
+func (s *Store) newEntry(m *consumer.Message) *entry {
+	request := dedup.Request{Scope: m.Topic, ID: m.ID(), Key: m.Key, Payload: m.Value}
+	e := &entry{message: m, key: claimKey{m.Topic, m.ID()}}
+	problem := m.IDError()
+	if problem == nil {
+		problem = dedup.CheckSize("id", len(m.ID()), dedup.MaxIDSize)
+	}
+	if problem == nil {
+		e.fingerprint = s.config.Fingerprint(request)
+		return e
+	}
+	// The stand-in makes a redelivery a duplicate, so that the message is parked
+	// once. Time and content tell it from one at that place in a re-created topic.
+	var place []byte
+	for _, n := range []int64{int64(m.Partition), m.Offset, m.Time.UnixMilli()} {
+		place = binary.BigEndian.AppendUint64(place, uint64(n))
+	}
+	e.fingerprint = dedup.FingerprintOf(place, []byte(m.ID()), m.Key, m.Value)
+	e.key.id = standInPrefix + hex.EncodeToString(e.fingerprint[:])
+	e.cause = consumer.Permanent(problem)
+	return e
+}
+
+// shownID hides a stand-in from users.
+func shownID(id string) string {
+	if len(id) == len(standInPrefix)+hex.EncodedLen(len(dedup.Fingerprint{})) && strings.HasPrefix(id, standInPrefix) {
+		return ""
+	}
+	return id
+}
+
+// keyHash names the messages that must stay in order with one another: those of
+// one key of a topic, or those of one partition that have no key. Being a hash,
+// it puts no limit on the size of keys.
+type keyHash dedup.Fingerprint
+
+func hashKey(m *consumer.Message) keyHash {
+	if len(m.Key) == 0 {
+		return keyHash(dedup.FingerprintOf([]byte(m.Topic), nil, binary.BigEndian.AppendUint32(nil, uint32(m.Partition))))
+	}
+	return keyHash(dedup.FingerprintOf([]byte(m.Topic), m.Key))
+}

@@ -1,0 +1,156 @@
+package sqldedup
+
+import (
+	"context"
+	"database/sql"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"iter"
+	"time"
+
+	"github.com/segmentio/kafka-go"
+)
+
+const (
+	// keptColumns hold a message, in the tables of conflicts and of parked messages.
+	keptColumns = "scope, id, partition_id, log_offset, message_time, message_key, payload, headers"
+
+	// One read takes at most pageRows, and stops early after pageBytes.
+	pageRows  = 256
+	pageBytes = 4 << 20
+)
+
+// keptSize is what counts against MaxKeptSize.
+func keptSize(m *kafka.Message) int {
+	size := len(m.Key) + len(m.Value)
+	for _, h := range m.Headers {
+		size += len(h.Key) + len(h.Value)
+	}
+	return size
+}
+
+// keptArgs returns the values of the store column and of keptColumns.
+func (s *Store) keptArgs(id string, m *kafka.Message) []any {
+	return []any{
+		[]byte(s.config.Name), []byte(m.Topic), []byte(id), m.Partition, m.Offset, millis(m.Time),
+		m.Key, m.Value, encodeHeaders(m.Headers),
+	}
+}
+
+// keptRow is the part that the two tables have in common.
+type keptRow struct {
+	seq     int64
+	id      string
+	message kafka.Message
+}
+
+// scan reads seq and keptColumns into r, and the columns after them into more.
+func (r *keptRow) scan(rows *sql.Rows, more ...any) error {
+	var (
+		m       = &r.message
+		sent    sql.NullInt64
+		headers []byte
+	)
+	err := rows.Scan(append([]any{
+		&r.seq, &m.Topic, &r.id, &m.Partition, &m.Offset, &sent, &m.Key, &m.Value, &headers,
+	}, more...)...)
+	if err != nil {
+		return err
+	}
+	if sent.Valid {
+		m.Time = time.UnixMilli(sent.Int64)
+	}
+	if m.Headers, err = decodeHeaders(headers); err != nil {
+		return fmt.Errorf("row %d: %w", r.seq, err)
+	}
+	return nil
+}
+
+// keptTable says how to read the rows of one table as values of type T.
+type keptTable[T any] struct {
+	name string
+	// columns begin with keptColumns.
+	columns string
+	scan    func(*sql.Rows, *keptRow) (T, error)
+}
+
+// page returns the first of the store's rows that meet condition, oldest first,
+// and the seq of the last of them.
+func (k keptTable[T]) page(ctx context.Context, s *Store, condition string, limit int) (page []T, last int64, err error) {
+	query := fmt.Sprintf("SELECT seq, %s FROM %s WHERE store = %s AND %s ORDER BY seq LIMIT %d",
+		k.columns, k.name, s.name, condition, limit)
+	err = s.alone(ctx, func(db *sql.DB) error {
+		page = nil
+		size := 0
+		return eachRow(ctx, db, query, func(rows *sql.Rows) error {
+			var row keptRow
+			value, err := k.scan(rows, &row)
+			if err != nil {
+				return err
+			}
+			page, last = append(page, value), row.seq
+			if size += keptSize(&row.message); size >= pageBytes {
+				return errEnough
+			}
+			return nil
+		})
+	})
+	return page, last, err
+}
+
+// all holds no connection while the caller has a row, so the loop may use the database.
+func (k keptTable[T]) all(ctx context.Context, s *Store) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) {
+		for after := int64(0); ; {
+			page, last, err := k.page(ctx, s, fmt.Sprintf("seq > %d", after), pageRows)
+			if err != nil {
+				yield(*new(T), fmt.Errorf("sqldedup: read %s: %w", k.name, err))
+				return
+			}
+			if len(page) == 0 {
+				return
+			}
+			for _, value := range page {
+				if !yield(value, nil) {
+					return
+				}
+			}
+			after = last
+		}
+	}
+}
+
+// encodeHeaders writes each key and value as a signed varint length, -1 for nil,
+// and then its bytes.
+func encodeHeaders(headers []kafka.Header) []byte {
+	var encoded []byte
+	for _, h := range headers {
+		encoded = append(binary.AppendVarint(encoded, int64(len(h.Key))), h.Key...)
+		size := int64(len(h.Value))
+		if h.Value == nil {
+			size = -1
+		}
+		encoded = append(binary.AppendVarint(encoded, size), h.Value...)
+	}
+	return encoded
+}
+
+func decodeHeaders(encoded []byte) ([]kafka.Header, error) {
+	var headers []kafka.Header
+	for len(encoded) > 0 {
+		var parts [2][]byte
+		for i := range parts {
+			size, n := binary.Varint(encoded)
+			if n <= 0 || size < -1 || size > int64(len(encoded)-n) {
+				return nil, errors.New("the headers column is corrupt")
+			}
+			encoded = encoded[n:]
+			if size >= 0 {
+				parts[i], encoded = encoded[:size:size], encoded[size:]
+			}
+		}
+		headers = append(headers, kafka.Header{Key: string(parts[0]), Value: parts[1]})
+	}
+	return headers, nil
+}

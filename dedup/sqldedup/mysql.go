@@ -1,0 +1,102 @@
+package sqldedup
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/go-sql-driver/mysql"
+)
+
+const (
+	mysqlLockWaitTimeout = 1205
+	mysqlDeadlock        = 1213
+)
+
+// MySQL opens a Store on db, which must come from go-sql-driver/mysql, name a
+// database and reach the primary server. The caller keeps db and closes it.
+func MySQL(ctx context.Context, db *sql.DB, config Config) (*Store, error) {
+	config, err := config.complete(db)
+	if err != nil {
+		return nil, err
+	}
+	interpolates, err := probeMySQL(ctx, db)
+	if err != nil {
+		return nil, fmt.Errorf("sqldedup: open store %q: %w", config.Name, err)
+	}
+	// With no scope given, the level holds for the next transaction only.
+	level := strings.ReplaceAll(strings.ToUpper(config.Isolation.String()), " ", "-")
+	setup := "SET autocommit = 0, @@transaction_isolation = '" + level + "'"
+
+	return open(ctx, db, config, dialect{
+		schema: MySQLSchema(),
+		// A deadlock ends the transaction. With autocommit off, what a handler
+		// writes after ignoring that goes into another, which we roll back.
+		enter: func(ctx context.Context, conn *sql.Conn) (session, error) {
+			_, err := conn.ExecContext(ctx, setup)
+			return mysqlSession{conn}, err
+		},
+		vet: func(query string) error { return vetMySQL(query, config.AllowProcedures) },
+		contended: func(err error) bool {
+			e, ok := errors.AsType[*mysql.MySQLError](err)
+			return ok && (e.Number == mysqlDeadlock || e.Number == mysqlLockWaitTimeout)
+		},
+		refusedCommit: func(error) bool { return false },
+
+		// A changed row counts as two, with or without clientFoundRows.
+		orTouchClaim: " ON DUPLICATE KEY UPDATE repeats = repeats + 1",
+		orLock:       " ON DUPLICATE KEY UPDATE store = store",
+		forUpdate:    " FOR UPDATE",
+		// While the table is small the optimizer prefers a scan, which would
+		// wait for the claims of every other transaction.
+		claims:       "onceward_claims FORCE INDEX (PRIMARY)",
+		deleteClaims: "DELETE onceward_claims FROM onceward_claims FORCE INDEX (PRIMARY)",
+
+		snapshot:   config.Isolation == sql.LevelRepeatableRead,
+		reuseExec:  !interpolates,
+		reuseQuery: !interpolates,
+	})
+}
+
+// probeMySQL checks db's settings, and reports whether its driver sends
+// arguments inside the statement (interpolateParams) instead of preparing it.
+func probeMySQL(ctx context.Context, db *sql.DB) (interpolates bool, err error) {
+	conn, err := db.Conn(ctx)
+	if err != nil {
+		return false, err
+	}
+	defer func() { _ = conn.Close() }()
+
+	var autocommit bool
+	if err := conn.QueryRowContext(ctx, "SELECT @@autocommit").Scan(&autocommit); err != nil {
+		return false, err
+	}
+	if !autocommit {
+		return false, errors.New("autocommit is off, so pooled connections would read from old snapshots: " +
+			"put autocommit=1 in the DSN")
+	}
+	err = conn.Raw(func(raw any) error {
+		if execer, ok := raw.(driver.ExecerContext); ok {
+			_, err := execer.ExecContext(ctx, "DO ?", []driver.NamedValue{{Ordinal: 1, Value: int64(0)}})
+			interpolates = err == nil
+		}
+		return nil
+	})
+	return interpolates, err
+}
+
+type mysqlSession struct{ conn *sql.Conn }
+
+func (mysqlSession) allowCommit() {}
+
+func (s mysqlSession) leave(ctx context.Context, ended bool) error {
+	if !ended {
+		// Turning autocommit on would commit whatever is still open.
+		return driver.ErrBadConn
+	}
+	_, err := s.conn.ExecContext(ctx, "SET autocommit = 1")
+	return err
+}

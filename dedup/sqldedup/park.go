@@ -1,0 +1,168 @@
+package sqldedup
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"iter"
+	"strings"
+	"time"
+
+	"github.com/segmentio/kafka-go"
+
+	"github.com/onceward/onceward/consumer"
+	"github.com/onceward/onceward/dedup"
+)
+
+// The parked messages of a key form a queue in onceward_parked, ordered by seq.
+// The key has a row in onceward_parked_keys for exactly as long as that queue is
+// not empty. Whoever adds to the queue or takes from it locks that row, as the
+// last lock of the transaction, so that it is never held while a handler runs.
+//
+// Applying a fresh message needs no such lock. Each earlier message of its key
+// either was committed before the run was handed over, or is in the run, where
+// its claim makes us wait for whoever is parking it. So we always learn of a
+// queue that the message belongs behind. The only race left is joining a queue
+// that has just emptied, which starts a new one that is due at once.
+const (
+	parkedColumns    = keptColumns + ", key_hash, reason, permanent, attempts, parked_at"
+	parkedKeyColumns = "store, key_hash, retry_at, failures"
+
+	// maxReasonSize is how many bytes of an error's text are kept.
+	maxReasonSize = 4096
+	// Up to fewParkedKeys, reading them all costs less than asking for those of a run.
+	fewParkedKeys = 64
+)
+
+// Parked is a message that waits in the database.
+type Parked struct {
+	// ID is empty if the message has none that the store could use.
+	ID      string
+	Message kafka.Message
+	// Reason is the text of its last error. It is empty if the message only
+	// waits behind an earlier one of its key.
+	Reason string
+	// Permanent is true if it is not retried, and waits for a person.
+	Permanent bool
+	// Attempts is how many times it has failed.
+	Attempts int
+	ParkedAt time.Time
+
+	key claimKey
+	seq int64
+}
+
+// Parked lists the parked messages, oldest first, which within a key is the
+// order in which they will be applied. An error is the last thing that it yields.
+func (s *Store) Parked(ctx context.Context) iter.Seq2[Parked, error] {
+	return parkedTable().all(ctx, s)
+}
+
+func parkedTable() keptTable[Parked] {
+	return keptTable[Parked]{"onceward_parked", parkedColumns, func(rows *sql.Rows, row *keptRow) (Parked, error) {
+		var (
+			p        Parked
+			parkedAt int64
+		)
+		err := row.scan(rows, new(sql.RawBytes), &p.Reason, &p.Permanent, &p.Attempts, &parkedAt)
+		p.ID, p.Message, p.ParkedAt = shownID(row.id), row.message, time.UnixMilli(parkedAt)
+		p.key, p.seq = claimKey{row.message.Topic, row.id}, row.seq
+		return p, err
+	}}
+}
+
+// parkedKeys returns a set that holds at least those keys of entries that have parked messages.
+func (s *Store) parkedKeys(ctx context.Context, db querier, entries []*entry) (map[keyHash]bool, error) {
+	keys := make(map[keyHash]bool)
+	add := func(rows *sql.Rows) error {
+		var key keyHash
+		err := rows.Scan(&key)
+		keys[key] = true
+		return err
+	}
+	query := "SELECT key_hash FROM onceward_parked_keys WHERE store = " + s.name
+	err := eachRow(ctx, db, fmt.Sprintf("%s LIMIT %d", query, fewParkedKeys), add)
+	if err != nil || len(keys) < fewParkedKeys {
+		return keys, err
+	}
+	var list []byte
+	for _, e := range entries {
+		key := hashKey(e.message)
+		list = appendBytes(append(list, ','), key[:])
+	}
+	return keys, eachRow(ctx, db, fmt.Sprintf("%s AND key_hash IN (%s)", query, list[1:]), add)
+}
+
+// Scan implements sql.Scanner.
+func (k *keyHash) Scan(column any) error {
+	b, _ := column.([]byte)
+	if len(b) != len(k) {
+		return errors.New("the key_hash column is corrupt")
+	}
+	copy(k[:], b)
+	return nil
+}
+
+// whereKey picks the rows of key, in either table.
+func (s *Store) whereKey(key keyHash) string {
+	return fmt.Sprintf(" WHERE store = %s AND key_hash = %s", s.name, appendBytes(nil, key[:]))
+}
+
+// lockKey locks key's row. If there is none it makes one that is due at retryAt,
+// or never if that is the zero time.
+func (t *transaction) lockKey(ctx context.Context, key keyHash, retryAt time.Time) error {
+	_, err := t.ExecContext(ctx,
+		"INSERT INTO onceward_parked_keys ("+parkedKeyColumns+") VALUES (?,?,?,0)"+t.dialect.orLock,
+		[]byte(t.store.config.Name), key[:], millis(retryAt))
+	return err
+}
+
+// park adds entries, whose claims are ours, to the queues of their keys.
+func (t *transaction) park(ctx context.Context, entries []*entry) error {
+	if _, err := t.moveClaims(ctx, entries, stateApplied, stateParked); err != nil {
+		return err
+	}
+	now := time.Now()
+	locked := make(map[keyHash]bool)
+	for _, e := range entries {
+		key, retryAt, attempts := hashKey(e.message), now, 0
+		if e.cause != nil {
+			retryAt, attempts = t.store.nextRetry(now, e.cause, 0), e.message.Attempt()
+		}
+		if !locked[key] {
+			if err := t.lockKey(ctx, key, retryAt); err != nil {
+				return err
+			}
+			locked[key] = true
+		}
+		_, err := t.ExecContext(ctx,
+			"INSERT INTO onceward_parked (store, "+parkedColumns+") VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
+			append(t.store.keptArgs(e.key.id, &e.message.Message),
+				key[:], reasonFor(e.cause), consumer.IsPermanent(e.cause), attempts, now.UnixMilli())...)
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// checkParkable returns an error that wraps consumer.ErrCannotPark if m is too large.
+func checkParkable(m *consumer.Message) error {
+	if err := dedup.CheckSize("message", keptSize(&m.Message), MaxKeptSize); err != nil {
+		return consumer.Permanent(fmt.Errorf("sqldedup: %w: %w", consumer.ErrCannotPark, err))
+	}
+	return nil
+}
+
+func reasonFor(cause error) []byte {
+	if cause == nil {
+		return []byte{}
+	}
+	text := cmp.Or(cause.Error(), "an error with no text")
+	if len(text) > maxReasonSize {
+		text = strings.ToValidUTF8(text[:maxReasonSize], "")
+	}
+	return []byte(text)
+}

@@ -1,0 +1,90 @@
+package sqldedup
+
+import (
+	"context"
+	"database/sql"
+	"encoding/hex"
+	"errors"
+	"strconv"
+	"time"
+
+	"github.com/onceward/onceward/internal/retry"
+)
+
+// aloneTries makes a statement outside a transaction wait about ten seconds for a busy database.
+const aloneTries = 100
+
+// appendBytes appends b as a hexadecimal literal. Those mean the same in every
+// database, character set and SQL mode, and save the round trip of preparing
+// a statement whose text changes with the number of messages.
+func appendBytes[B string | []byte](query []byte, b B) []byte {
+	query = append(query, "x'"...)
+	query = hex.AppendEncode(query, []byte(b))
+	return append(query, '\'')
+}
+
+// appendInt appends a comma and n.
+func appendInt(query []byte, n int64) []byte {
+	return strconv.AppendInt(append(query, ','), n, 10)
+}
+
+// millis is how the tables hold a time. The zero time is NULL.
+func millis(t time.Time) sql.NullInt64 {
+	return sql.NullInt64{Int64: t.UnixMilli(), Valid: !t.IsZero()}
+}
+
+// querier is a *sql.DB or a *sql.Tx.
+type querier interface {
+	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
+}
+
+// errEnough, from the function given to eachRow, ends the reading without an error.
+var errEnough = errors.New("enough rows")
+
+func eachRow(ctx context.Context, db querier, query string, scan func(*sql.Rows) error) error {
+	rows, err := db.QueryContext(ctx, query)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = rows.Close() }()
+	for rows.Next() {
+		if err := scan(rows); errors.Is(err, errEnough) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+	}
+	return rows.Err()
+}
+
+func affected(result sql.Result, err error) (int, error) {
+	if err != nil {
+		return 0, err
+	}
+	n, err := result.RowsAffected()
+	return int(n), err
+}
+
+// alone calls use, which runs one statement outside any transaction, again for
+// as long as the database is merely busy.
+func (s *Store) alone(ctx context.Context, use func(*sql.DB) error) error {
+	backoff := retry.New(firstPause, longestPause)
+	for try := 1; ; try++ {
+		if err := s.takeTurn(ctx); err != nil {
+			return err
+		}
+		err := use(s.db)
+		s.endTurn()
+		if !s.dialect.contended(err) || try == aloneTries || backoff.Wait(ctx) != nil {
+			return err
+		}
+	}
+}
+
+func (s *Store) execAlone(ctx context.Context, query string) (rows int, err error) {
+	err = s.alone(ctx, func(db *sql.DB) error {
+		rows, err = affected(db.ExecContext(ctx, query))
+		return err
+	})
+	return rows, err
+}

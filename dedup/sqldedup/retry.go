@@ -1,0 +1,174 @@
+package sqldedup
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/onceward/onceward/consumer"
+	"github.com/onceward/onceward/dedup"
+)
+
+const (
+	// retryWorkers is the most keys that one Maintain retries at once.
+	retryWorkers = 4
+	// dueKeys is the most keys that one look finds.
+	dueKeys = 256
+	// leaseIntervals is for how many times Config.RetryInterval other processes
+	// leave a key alone after one has taken it up. That only saves work: the
+	// claims see to it that each message is applied once, and in order.
+	leaseIntervals = 5
+)
+
+var errOvertaken = errors.New("their claims are no longer parked: another process has applied them, or the tables were edited")
+
+// dueKey is a row of onceward_parked_keys.
+type dueKey struct {
+	hash     keyHash
+	retryAt  int64
+	failures int
+}
+
+// Maintain implements consumer.Handler. It retries the parked messages of the
+// whole store, whichever process parked them. It outlasts outages, so it
+// returns only when ctx ends, and then nil.
+func (h *handler) Maintain(ctx context.Context) error {
+	ticker := time.NewTicker(h.store.config.RetryInterval)
+	defer ticker.Stop()
+	var workers sync.WaitGroup
+	defer workers.Wait()
+	slots := make(chan struct{}, retryWorkers)
+	var busy sync.Map // of keyHash: a retry may outlast its lease
+
+	for failing := false; ; {
+		due, err := h.store.dueKeys(ctx)
+		if err != nil && !failing && ctx.Err() == nil {
+			h.store.config.Logger.WarnContext(ctx, "cannot look for parked messages", "error", err)
+		}
+		failing = err != nil
+		for _, key := range due {
+			if _, taken := busy.LoadOrStore(key.hash, nil); taken {
+				continue
+			}
+			select {
+			case slots <- struct{}{}:
+			case <-ctx.Done():
+				return nil
+			}
+			workers.Go(func() {
+				err := h.retryKey(ctx, key)
+				busy.Delete(key.hash)
+				<-slots
+				if err == nil {
+					h.nudge()
+				} else if ctx.Err() == nil {
+					h.store.config.Logger.WarnContext(ctx, "cannot retry parked messages", "error", err)
+				}
+			})
+		}
+		select {
+		case <-ticker.C:
+		case <-h.wake:
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}
+
+func (h *handler) nudge() {
+	select {
+	case h.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (s *Store) dueKeys(ctx context.Context) (due []dueKey, err error) {
+	query := fmt.Sprintf("SELECT key_hash, retry_at, failures FROM onceward_parked_keys "+
+		"WHERE store = %s AND retry_at <= %d ORDER BY retry_at LIMIT %d", s.name, time.Now().UnixMilli(), dueKeys)
+	err = s.alone(ctx, func(db *sql.DB) error {
+		due = nil
+		return eachRow(ctx, db, query, func(rows *sql.Rows) error {
+			var key dueKey
+			if err := rows.Scan(&key.hash, &key.retryAt, &key.failures); err != nil {
+				return err
+			}
+			due = append(due, key)
+			return nil
+		})
+	})
+	return due, err
+}
+
+// retryKey applies some messages from the front of key's queue, or records why it could not.
+func (h *handler) retryKey(ctx context.Context, key dueKey) error {
+	s := h.store
+	lease := time.Now().Add(leaseIntervals*s.config.RetryInterval).UnixMilli() + 1
+	taken, err := s.execAlone(ctx, fmt.Sprintf("UPDATE onceward_parked_keys SET retry_at = %d%s AND retry_at = %d",
+		lease, s.whereKey(key.hash), key.retryAt))
+	if err != nil || taken == 0 {
+		return err
+	}
+	entries, err := s.frontOfQueue(ctx, key.hash, h.retries.pacer.pace(time.Now()).Run)
+	if err != nil {
+		return err
+	}
+	if len(entries) == 0 {
+		return s.transact(ctx, func(t *transaction) error { return t.dequeue(ctx, key.hash, nil) })
+	}
+
+	limited, cancel := context.WithTimeout(ctx, s.config.RetryTimeout)
+	defer cancel()
+	done, err := h.retries.deliver(limited, entries, h.commitParked)
+	f, blamed := errors.AsType[*fault](err)
+	switch {
+	case !blamed || ctx.Err() != nil:
+		return err
+	case done > 0:
+		key.failures = 0
+	}
+	s.logAbout(ctx, entries[done], "parked message failed again", f.cause)
+	return s.transact(ctx, func(t *transaction) error { return t.recordFailure(ctx, key, entries[done], f.cause) })
+}
+
+// frontOfQueue returns the first messages of key, up to one that waits for a person.
+func (s *Store) frontOfQueue(ctx context.Context, key keyHash, limit int) ([]*entry, error) {
+	page, _, err := parkedTable().page(ctx, s, fmt.Sprintf("key_hash = %s", appendBytes(nil, key[:])), limit)
+	if i := slices.IndexFunc(page, func(p Parked) bool { return p.Permanent }); i >= 0 {
+		page = page[:i]
+	}
+	entries := make([]*entry, len(page))
+	for i, p := range page {
+		entries[i] = &entry{message: consumer.NewMessage(p.Message, p.ID, p.Attempts+1), key: p.key, seq: p.seq}
+	}
+	return entries, err
+}
+
+// commitParked is the commitFunc for messages from the front of one queue.
+func (h *handler) commitParked(ctx context.Context, entries []*entry) (span, error) {
+	got, err := h.retries.transactPrefix(ctx, entries, func(t *transaction, entries []*entry) (span, error) {
+		// Of two processes that retry the key, the second waits here for the first.
+		moved, err := t.moveClaims(ctx, entries, stateParked, stateApplied)
+		if err != nil {
+			return span{}, err
+		}
+		if moved != len(entries) {
+			return span{}, errOvertaken
+		}
+		got, err := h.retries.applyGuarded(ctx, t, entries)
+		if err != nil {
+			return got, err
+		}
+		if _, err := t.moveClaims(ctx, entries[got.end:], stateApplied, stateParked); err != nil {
+			return span{}, err
+		}
+		return got, t.dequeue(ctx, hashKey(entries[0].message), entries[:got.end])
+	})
+	if err == nil {
+		h.store.count(dedup.Stats{Applied: int64(got.end)})
+	}
+	return got, err
+}

@@ -1,0 +1,89 @@
+package sqldedup
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/onceward/onceward/dedup"
+)
+
+// commitRun is the commitFunc for messages that come from a consumer.
+func (h *handler) commitRun(ctx context.Context, entries []*entry) (span, error) {
+	s := h.store
+	var (
+		parked   map[keyHash]bool
+		verdicts []verdict
+	)
+	// Inside the transaction this read would fix the handler's snapshot too early.
+	if s.dialect.snapshot {
+		var err error
+		if parked, err = s.parkedKeys(ctx, s.db, entries); err != nil {
+			return span{}, err
+		}
+	}
+	got, err := h.live.transactPrefix(ctx, entries, func(t *transaction, entries []*entry) (span, error) {
+		earlier, err := t.claim(ctx, entries)
+		if err == nil && !s.dialect.snapshot {
+			parked, err = s.parkedKeys(ctx, t.tx, entries)
+		}
+		if err != nil {
+			return span{}, err
+		}
+		verdicts = plan(entries, earlier, maps.Clone(parked))
+		return h.carryOut(ctx, t, entries, verdicts)
+	})
+	if err != nil {
+		return got, err
+	}
+	verdicts = verdicts[:got.end]
+	s.count(tally(verdicts))
+	for i, v := range verdicts {
+		switch e := entries[i]; {
+		case v == isConflict:
+			s.logAbout(ctx, e, "message conflicts with an earlier one and is not applied", dedup.ErrConflict)
+		case v == toPark && e.cause != nil:
+			s.logAbout(ctx, e, "message is parked, and the later ones of its key will wait behind it", e.cause)
+		}
+	}
+	if slices.Contains(verdicts, toPark) {
+		h.nudge()
+	}
+	return got, nil
+}
+
+// carryOut acts on the verdicts for a prefix of entries, and gives back the claims of the rest.
+func (h *handler) carryOut(ctx context.Context, t *transaction, entries []*entry, verdicts []verdict) (span, error) {
+	for i, e := range entries {
+		if verdicts[i] != toPark {
+			continue
+		}
+		if err := checkParkable(e.message); err != nil {
+			return span{i, i + 1}, &fault{cause: err}
+		}
+	}
+
+	done := len(entries)
+	if fresh := pick(entries, verdicts, toApply); len(fresh) > 0 {
+		got, err := h.live.applyGuarded(ctx, t, fresh)
+		if err != nil {
+			return span{slices.Index(entries, fresh[got.start]), slices.Index(entries, fresh[got.end-1]) + 1}, err
+		}
+		if got.end < len(fresh) {
+			done = slices.Index(entries, fresh[got.end])
+			unused := slices.Concat(fresh[got.end:], pick(entries[done:], verdicts[done:], toPark))
+			if err := t.dropClaims(ctx, unused); err != nil {
+				return span{}, err
+			}
+		}
+	}
+
+	if err := t.keepConflicts(ctx, pick(entries[:done], verdicts, isConflict)); err != nil {
+		return span{}, err
+	}
+	parking := pick(entries[:done], verdicts, toPark)
+	if len(parking) > 0 {
+		t.witness = &parking[0].key
+	}
+	return span{0, done}, t.park(ctx, parking)
+}

@@ -1,0 +1,124 @@
+package sqldedup
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"reflect"
+	"strconv"
+	"sync/atomic"
+)
+
+const (
+	sqliteBusy       = 5
+	sqliteLocked     = 6
+	sqliteConstraint = 19
+
+	// sqliteBusyMillis is how long we wait for another connection's lock, if
+	// the DSN says nothing. Without a wait, any reader would fail our COMMIT.
+	sqliteBusyMillis = 5000
+)
+
+// SQLite opens a Store on db, which must come from modernc.org/sqlite. Any DSN
+// will do, and other processes may use the file. The caller keeps db and closes it.
+//
+// Each transaction of the store takes over its connection's commit hook, and
+// leaves none behind.
+func SQLite(ctx context.Context, db *sql.DB, config Config) (*Store, error) {
+	config, err := config.complete(db)
+	if err != nil {
+		return nil, err
+	}
+	// Transactions begin without a lock, and SQLite will not wait to turn a read
+	// lock into a write lock. So every transaction of the store opens with a write.
+	return open(ctx, db, config, dialect{
+		schema: SQLiteSchema(),
+		enter:  enterSQLite,
+		vet:    func(string) error { return nil },
+		contended: func(err error) bool {
+			code := sqliteCode(err)
+			return code == sqliteBusy || code == sqliteLocked
+		},
+		// Deferred foreign keys are checked at COMMIT.
+		refusedCommit: func(err error) bool { return sqliteCode(err) == sqliteConstraint },
+
+		orTouchClaim: " ON CONFLICT DO NOTHING",
+		orLock:       " ON CONFLICT DO NOTHING",
+		claims:       "onceward_claims",
+		deleteClaims: "DELETE FROM onceward_claims",
+
+		singleWriter: true,
+		// A prepared query has one cursor, which a handler's nested loop would disturb.
+		reuseExec: true,
+	})
+}
+
+// sqliteCode returns the primary result code in err, or 0.
+func sqliteCode(err error) int {
+	var coded interface{ Code() int }
+	if errors.As(err, &coded) {
+		return coded.Code() & 0xff
+	}
+	return 0
+}
+
+type sqliteSession struct {
+	conn       *sql.Conn
+	setTimeout bool
+	committing atomic.Bool
+}
+
+// enterSQLite vetoes every commit but ours. Some errors (a full disk, an
+// interrupt, OR ROLLBACK) end the transaction, after which each statement of a
+// handler that ignored the error would commit by itself.
+func enterSQLite(ctx context.Context, conn *sql.Conn) (session, error) {
+	s := &sqliteSession{conn: conn}
+	// Ending ctx must not interrupt these, which take no lock: a connection that
+	// fails here is closed, and a database in memory would go with it.
+	ctx = context.WithoutCancel(ctx)
+	var timeout int
+	if err := conn.QueryRowContext(ctx, "PRAGMA busy_timeout").Scan(&timeout); err != nil {
+		return nil, err
+	}
+	if timeout == 0 {
+		s.setTimeout = true
+		if _, err := conn.ExecContext(ctx, "PRAGMA busy_timeout = "+strconv.Itoa(sqliteBusyMillis)); err != nil {
+			return nil, err
+		}
+	}
+	return s, setCommitHook(conn, func() int32 {
+		if s.committing.Load() {
+			return 0
+		}
+		return 1
+	})
+}
+
+func (s *sqliteSession) allowCommit() { s.committing.Store(true) }
+
+// leave keeps the connection even if ROLLBACK failed, which in SQLite means
+// that the transaction had ended already.
+func (s *sqliteSession) leave(ctx context.Context, _ bool) error {
+	if err := setCommitHook(s.conn, nil); err != nil || !s.setTimeout {
+		return err
+	}
+	_, err := s.conn.ExecContext(ctx, "PRAGMA busy_timeout = 0")
+	return err
+}
+
+// setCommitHook has SQLite roll back instead of committing whenever hook returns
+// other than 0. The driver's method takes a type of its own package, which only
+// reflection can name without linking SQLite into every user of this one.
+func setCommitHook(conn *sql.Conn, hook func() int32) error {
+	return conn.Raw(func(raw any) error {
+		register := reflect.ValueOf(raw).MethodByName("RegisterCommitHook")
+		if !register.IsValid() || register.Type().NumIn() != 1 ||
+			!reflect.TypeOf(hook).AssignableTo(register.Type().In(0)) {
+			return fmt.Errorf("connections of type %T have no commit hook: "+
+				"open the database with modernc.org/sqlite, unwrapped", raw)
+		}
+		register.Call([]reflect.Value{reflect.ValueOf(hook)})
+		return nil
+	})
+}

@@ -1,0 +1,82 @@
+// Package sqldedup applies each message to a MySQL or SQLite database once.
+//
+// A Store claims the message's id in the same transaction as the handler's
+// writes, so both commit or neither does. A handler may run more than once;
+// only what it writes through its Tx happens once.
+package sqldedup
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"sync"
+
+	"github.com/onceward/onceward/dedup"
+)
+
+// Store remembers which messages were applied, under one Config.Name. It is
+// safe for concurrent use, also by several processes. It holds no connection
+// or goroutine between calls, so it needs no closing.
+//
+// Do not call a Store from inside one of its own handlers: the call would wait
+// for a connection or a lock that the handler holds.
+type Store struct {
+	db      *sql.DB
+	config  Config
+	dialect dialect
+	// name is Config.Name as an SQL literal.
+	name string
+	// turn, if not nil, is held during each use of db.
+	turn chan struct{}
+
+	mu    sync.Mutex
+	stats dedup.Stats
+}
+
+func open(ctx context.Context, db *sql.DB, config Config, d dialect) (*Store, error) {
+	s := &Store{db: db, config: config, dialect: d, name: string(appendBytes(nil, config.Name))}
+	if d.singleWriter {
+		s.turn = make(chan struct{}, 1)
+	}
+	if err := s.prepareTables(ctx); err != nil {
+		return nil, fmt.Errorf("sqldedup: open store %q: %w", config.Name, err)
+	}
+	return s, nil
+}
+
+// Stats returns the counts since s was opened. A commit whose outcome s could
+// not learn is missing from them; its messages count as duplicates when they return.
+func (s *Store) Stats() dedup.Stats {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.stats
+}
+
+func (s *Store) count(more dedup.Stats) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.stats.Applied += more.Applied
+	s.stats.Duplicates += more.Duplicates
+	s.stats.Conflicts += more.Conflicts
+	s.stats.Parked += more.Parked
+}
+
+// takeTurn queues this process's goroutines for a database with one writer,
+// which is faster and fairer than letting them poll for its lock.
+func (s *Store) takeTurn(ctx context.Context) error {
+	if s.turn == nil {
+		return nil
+	}
+	select {
+	case s.turn <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (s *Store) endTurn() {
+	if s.turn != nil {
+		<-s.turn
+	}
+}

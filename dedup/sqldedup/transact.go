@@ -1,0 +1,154 @@
+package sqldedup
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/onceward/onceward/consumer"
+	"github.com/onceward/onceward/dedup"
+	"github.com/onceward/onceward/internal/retry"
+)
+
+const (
+	// maxTries is the most transactions that one call of transact begins.
+	maxTries = 16
+	// maxLosses is how often a transaction may end under a handler, for no
+	// reason that we know, before the handler is blamed.
+	maxLosses = 3
+	// settleTries is how often we ask what became of an unanswered COMMIT.
+	settleTries = 10
+
+	firstPause   = 2 * time.Millisecond
+	longestPause = 100 * time.Millisecond
+)
+
+var (
+	errTxLost = errors.New("the transaction ended while the handler ran: " +
+		"it ignored an error, left Rows open, or lost its connection")
+	errCommitLost = errors.New("COMMIT did not reach the database")
+)
+
+// fault is a failure for which the handler is to blame. Any other error from a
+// transaction is an outage, and says nothing about the messages.
+type fault struct {
+	cause error
+	// lost is true if the transaction was gone when the handler returned, in
+	// which case cause may be a mere consequence.
+	lost bool
+}
+
+func (f *fault) Error() string { return f.cause.Error() }
+func (f *fault) Unwrap() error { return f.cause }
+
+// outage is what callers get when the store could not do its part.
+func outage(err error) error {
+	return consumer.RetryAfter(0, fmt.Errorf("sqldedup: %w: %w", dedup.ErrUnavailable, err))
+}
+
+// transact commits what work does, running it again in a new transaction after
+// a deadlock or the like. On SQLite, work's first statement must be a write.
+func (s *Store) transact(ctx context.Context, work func(*transaction) error) error {
+	backoff := retry.New(firstPause, longestPause)
+	losses := 0
+	for try := 1; ; try++ {
+		err := s.try(ctx, work)
+		f, blamed := errors.AsType[*fault](err)
+		switch {
+		case err == nil:
+			return nil
+		case s.dialect.contended(err):
+			// The handler may have called it permanent, so only its text is kept.
+			err = errors.New("other transactions keep getting in the way: " + err.Error())
+		case errors.Is(err, errCommitLost):
+		case blamed && f.lost:
+			if losses++; losses == maxLosses {
+				return err
+			}
+		default:
+			return err
+		}
+		if try == maxTries || backoff.Wait(ctx) != nil {
+			return err
+		}
+	}
+}
+
+func (s *Store) try(ctx context.Context, work func(*transaction) error) error {
+	t, err := s.begin(ctx)
+	if err != nil {
+		return err
+	}
+	defer t.rollback(ctx)
+	if err := work(t); err != nil {
+		return err
+	}
+	switch err := t.commit(ctx); {
+	case err == nil, s.dialect.contended(err):
+		return err
+	case errors.Is(err, errRolledBack):
+		return ctx.Err()
+	case s.dialect.refusedCommit(err):
+		return &fault{cause: err}
+	case t.witness == nil:
+		// It applied and parked nothing, so doing it twice is harmless.
+		return fmt.Errorf("%w: %w", errCommitLost, err)
+	default:
+		return s.settle(ctx, *t.witness, t.token, err)
+	}
+}
+
+// settle learns the outcome of a COMMIT that failed with commitErr, by claiming
+// witness again. That waits for the first transaction if it is still open.
+func (s *Store) settle(ctx context.Context, witness claimKey, token int64, commitErr error) error {
+	backoff := retry.New(firstPause, longestPause)
+	for try := 1; ctx.Err() == nil; try++ {
+		holder, err := s.holderOf(ctx, witness)
+		switch {
+		case err == nil && holder == token:
+			return nil
+		case err == nil:
+			return fmt.Errorf("%w: %w", errCommitLost, commitErr)
+		}
+		if try == settleTries || backoff.Wait(ctx) != nil {
+			break
+		}
+	}
+	return fmt.Errorf("%w: %w", dedup.ErrOutcomeUnknown, commitErr)
+}
+
+// holderOf returns the token under which key was last committed, or an unused one.
+func (s *Store) holderOf(ctx context.Context, key claimKey) (int64, error) {
+	t, err := s.begin(ctx)
+	if err != nil {
+		return 0, err
+	}
+	defer t.rollback(ctx)
+	earlier, err := t.claim(ctx, []*entry{{key: key, message: new(consumer.Message)}})
+	if c, found := earlier[key]; found {
+		return c.token, err
+	}
+	return t.token, err
+}
+
+// guard calls handle, which runs a user's function, and makes sure that the
+// transaction is still the one that holds the claims. A rollback takes the
+// savepoint with it, whether or not anyone saw the error.
+func (t *transaction) guard(ctx context.Context, handle func() error) error {
+	if _, err := t.exec(ctx, "SAVEPOINT onceward_guard"); err != nil {
+		return err
+	}
+	cause := handle()
+	_, err := t.exec(ctx, "RELEASE SAVEPOINT onceward_guard")
+	switch {
+	case cause != nil:
+		return &fault{cause: cause, lost: err != nil}
+	case err == nil:
+		return nil
+	case ctx.Err() != nil:
+		return &fault{cause: ctx.Err()}
+	default:
+		return &fault{cause: fmt.Errorf("%w (%w)", errTxLost, err), lost: true}
+	}
+}
