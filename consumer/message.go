@@ -4,6 +4,8 @@ import (
 	"errors"
 
 	"github.com/segmentio/kafka-go"
+
+	"github.com/onceward/onceward/consumer/internal/progress"
 )
 
 // ErrNoID means that a message has nothing by which a store could recognise it again.
@@ -18,6 +20,12 @@ type Message struct {
 	id      string
 	idErr   error
 	attempt int
+
+	// These are set for a message that comes from a Consumer.
+	claim   *claim
+	ticket  progress.Ticket
+	epoch   int32
+	trouble *trouble
 }
 
 // NewMessage makes a Message that comes from no consumer, for a store that
@@ -41,3 +49,12 @@ func (m *Message) IDError() error {
 // Attempt is 1 on the first delivery and rises with each failure that counts.
 // It starts again when the partition moves or the process restarts.
 func (m *Message) Attempt() int { return m.attempt }
+
+// size is what the message counts for in Config.WindowBytes.
+func (m *Message) size() int {
+	size := len(m.Key) + len(m.Value)
+	for _, h := range m.Headers {
+		size += len(h.Key) + len(h.Value)
+	}
+	return size
+}

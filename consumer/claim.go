@@ -1,0 +1,194 @@
+package consumer
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/onceward/onceward/consumer/internal/group"
+	"github.com/onceward/onceward/consumer/internal/progress"
+	"github.com/onceward/onceward/consumer/internal/schedule"
+)
+
+// claim is one stretch of owning a partition. If the partition goes and comes
+// back it has a new claim, so stale messages can never be committed.
+type claim struct {
+	consumer  *Consumer
+	partition group.Partition
+	stopFeed  context.CancelFunc
+
+	// Guarded by Consumer.mu.
+	progress      *progress.Tracker
+	storedOffset  int64
+	storedVersion int64
+	revoked       bool
+	roomMade      signal
+	lanes         *schedule.Partition[*Message] // set by a runner
+}
+
+// finish marks m, and reports whether it was unfinished and still ours.
+func (cl *claim) finish(m *Message) bool {
+	if cl.revoked || !cl.progress.Finish(m.ticket) {
+		return false
+	}
+	// Waking the feeder for each message would cost more than the message.
+	config := &cl.consumer.config
+	if messages, bytes := cl.progress.Window(); messages < config.Window-min(config.Window/8, slabSize) && bytes < config.WindowBytes {
+		cl.roomMade.broadcast()
+	}
+	return true
+}
+
+func (cl *claim) hasRoom() bool {
+	messages, bytes := cl.progress.Window()
+	return messages < cl.consumer.config.Window && bytes < cl.consumer.config.WindowBytes
+}
+
+// continues reports whether the group's offset is one that this claim could
+// have written. Then whoever had the partition meanwhile changed nothing that
+// matters, and what is fetched and finished here stays good.
+func (cl *claim) continues(stored progress.Checkpoint) bool {
+	return cl.storedOffset <= stored.Offset && stored.Offset <= cl.progress.Offset()
+}
+
+func (c *Consumer) claim(p group.Partition, from progress.Checkpoint) {
+	ctx, cancel := context.WithCancel(c.life)
+	cl := &claim{consumer: c, partition: p, stopFeed: cancel, progress: progress.New(from), storedOffset: from.Offset}
+	c.claims[p] = cl
+	stream := c.fetcher.Open(p.Topic, p.Number, from.Offset)
+	c.tasks.Go(func() {
+		defer c.fetcher.Close(stream)
+		if err := (&feeder{claim: cl}).run(ctx, stream); ctx.Err() == nil {
+			c.halt(err)
+		}
+	})
+}
+
+func (c *Consumer) revoke(cl *claim) {
+	cl.revoked = true
+	cl.stopFeed()
+	delete(c.claims, cl.partition)
+	c.delivery.drop(cl)
+	c.settled.broadcast()
+}
+
+// flush waits until all that is finished by now is stored. It gives up after
+// flushTimeout, or as soon as no broker answers. c.mu must be held.
+func (c *Consumer) flush(ctx context.Context) error {
+	wanted := make(map[*claim]int64, len(c.claims))
+	for _, cl := range c.claims {
+		wanted[cl] = cl.progress.Version()
+	}
+	ctx, cancel := context.WithTimeout(ctx, flushTimeout)
+	defer cancel()
+	silences := c.silences
+	err := c.awaitStored(ctx, wanted, func() error {
+		if c.silences > silences {
+			return c.silence
+		}
+		return nil
+	})
+	if err != nil {
+		return fmt.Errorf("commit the last offsets: %w", err)
+	}
+	return nil
+}
+
+// awaitStored has the claims committed, and waits until each is stored up to its
+// version or revoked, or giveUp returns an error. c.mu must be held.
+func (c *Consumer) awaitStored(ctx context.Context, versions map[*claim]int64, giveUp func() error) error {
+	c.member.CommitNow()
+	var result error
+	err := c.settled.await(ctx, &c.mu, func() bool {
+		result = nil
+		for cl, version := range versions {
+			switch {
+			case cl.storedVersion >= version:
+			case cl.revoked:
+				result = fmt.Errorf("topic %q partition %d: %w", cl.partition.Topic, cl.partition.Number, ErrRevoked)
+			default:
+				result = giveUp()
+				return result != nil
+			}
+		}
+		return true
+	})
+	if err != nil {
+		return err
+	}
+	return result
+}
+
+// owner is the face that a Consumer shows to its group.Member.
+type owner struct{ *Consumer }
+
+func (o owner) Assigned(stored group.Checkpoints) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for p, cl := range o.claims {
+		if from, ours := stored[p]; !ours || !cl.continues(from) {
+			o.revoke(cl)
+		}
+	}
+	for p, from := range stored {
+		if o.claims[p] == nil {
+			o.claim(p, from)
+		}
+	}
+	o.draining = false
+	o.delivery.wake()
+}
+
+func (o owner) Confirmed(until time.Time) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.lease = until.Sub(o.born)
+	o.delivery.wake()
+}
+
+func (o owner) Drain(ctx context.Context) {
+	o.mu.Lock()
+	o.draining = true
+	o.delivery.drain(ctx)
+	err := o.flush(ctx)
+	o.mu.Unlock()
+	if err != nil && ctx.Err() == nil {
+		o.config.Logger.Warn("finished messages may come again after this rebalance", "error", err)
+	}
+}
+
+func (o owner) Lost() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for _, cl := range o.claims {
+		o.revoke(cl)
+	}
+	o.delivery.abort()
+}
+
+func (o owner) Unreachable(err error) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.silences++
+	o.silence = err
+	o.settled.broadcast()
+}
+
+func (o owner) Uncommitted() (group.Checkpoints, func()) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	checkpoints, versions := group.Checkpoints{}, map[*claim]int64{}
+	for p, cl := range o.claims {
+		if version := cl.progress.Version(); version > cl.storedVersion {
+			checkpoints[p], versions[cl] = cl.progress.Checkpoint(), version
+		}
+	}
+	return checkpoints, func() {
+		o.mu.Lock()
+		defer o.mu.Unlock()
+		for cl, version := range versions {
+			cl.storedVersion, cl.storedOffset = version, checkpoints[cl.partition].Offset
+		}
+		o.settled.broadcast()
+	}
+}

@@ -1,0 +1,161 @@
+package consumer
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/onceward/onceward/consumer/internal/fetch"
+	"github.com/onceward/onceward/consumer/internal/group"
+	"github.com/onceward/onceward/internal/cluster"
+)
+
+const (
+	// flushTimeout bounds the wait for a last commit before partitions are given up.
+	flushTimeout = 5 * time.Second
+	// rebalanceMargin is what a rebalance takes besides DrainTimeout: hearing of
+	// it, cancelling handlers and the last commit.
+	rebalanceMargin = flushTimeout + 5*time.Second
+	longestRefresh  = 5 * time.Second
+)
+
+// Consumer is one member of a consumer group. It serves either Run, or Fetch and
+// Commit, whichever is called first. It is safe for concurrent use.
+type Consumer struct {
+	config  Config
+	cluster *cluster.Client
+	fetcher *fetch.Fetcher
+	member  *group.Member
+	born    time.Time
+
+	stop    context.CancelFunc
+	life    context.Context // ends with stop
+	tasks   sync.WaitGroup
+	closing func() error
+
+	// halted ends when no more messages are to be handed out, with the reason.
+	halted context.Context
+	halt   context.CancelCauseFunc
+
+	mu       sync.Mutex // guards what follows, the claims and the delivery
+	delivery delivery   // nil until the first use
+	claims   map[group.Partition]*claim
+	draining bool
+	lease    time.Duration // until when, by clock, the claims are surely ours
+	closed   bool
+
+	settled  signal // a commit was stored, a claim revoked, or the brokers fell silent
+	silences int
+	silence  error
+}
+
+// delivery hands messages to the user: a runner does for Run, and an inbox for
+// Fetch. Its methods are called with Consumer.mu held.
+type delivery interface {
+	// add takes the next message of a claim.
+	add(m *Message)
+	// drop forgets the messages of a revoked claim.
+	drop(cl *claim)
+	// wake says that there may be something to hand out.
+	wake()
+	// drain waits, for about DrainTimeout at most, for what has been handed out.
+	drain(ctx context.Context)
+	// abort tells those at work that all partitions are lost.
+	abort()
+	// close waits until the user's code is no longer called.
+	close()
+}
+
+// New checks config and reports all its problems. The consumer connects and
+// joins its group at the first call of Run or Fetch.
+func New(config Config) (*Consumer, error) {
+	config = config.withDefaults()
+	brokers, err := cluster.New(config.Brokers, config.Dialer)
+	if err := errors.Join(err, config.check()); err != nil {
+		return nil, err
+	}
+	refresh := min(config.SessionTimeout/3, longestRefresh)
+	c := &Consumer{
+		config:  config,
+		cluster: brokers,
+		fetcher: fetch.New(brokers, refresh, config.Logger),
+		born:    time.Now(),
+		claims:  map[group.Partition]*claim{},
+	}
+	c.member = group.New(group.Config{
+		GroupID:          config.GroupID,
+		Topics:           config.Topics,
+		SessionTimeout:   config.SessionTimeout,
+		RebalanceTimeout: config.DrainTimeout + rebalanceMargin,
+		RefreshInterval:  refresh,
+		Cluster:          brokers,
+		Logger:           config.Logger,
+	}, owner{c})
+	c.life, c.stop = context.WithCancel(context.Background())
+	c.halted, c.halt = context.WithCancelCause(context.Background())
+	c.closing = sync.OnceValue(c.close)
+	return c, nil
+}
+
+// Close ends Run as its context would, commits what is finished, leaves the group
+// and waits for all goroutines, so a handler must not call it. It gives up on
+// brokers that do not answer: an error means that finished messages may come
+// again. It may be repeated.
+func (c *Consumer) Close() error { return c.closing() }
+
+func (c *Consumer) close() error {
+	c.halt(ErrClosed)
+	c.mu.Lock()
+	c.closed = true
+	if c.delivery != nil {
+		c.delivery.close()
+	}
+	err := c.flush(c.life)
+	c.mu.Unlock()
+
+	c.stop()
+	c.tasks.Wait()
+	c.cluster.Close()
+	return err
+}
+
+// use returns c's delivery, if that is a D. The first call makes it and joins
+// the group. c.mu must be held.
+func use[D delivery](c *Consumer, create func(*Consumer) D) (d D, err error) {
+	if err := c.haltedBy(); err != nil {
+		return d, err
+	}
+	if c.delivery == nil {
+		c.delivery = create(c)
+		c.tasks.Go(func() { c.fetcher.Run(c.life) })
+		c.tasks.Go(func() {
+			if err := c.member.Run(c.life); err != nil {
+				c.halt(err)
+			}
+		})
+	}
+	d, ok := c.delivery.(D)
+	if !ok {
+		return d, errMixedUse
+	}
+	return d, nil
+}
+
+// haltedBy returns why no more messages are handed out, or nil. c.mu must be held.
+func (c *Consumer) haltedBy() error {
+	if c.closed {
+		return ErrClosed
+	}
+	if c.halted.Err() == nil {
+		return nil
+	}
+	return context.Cause(c.halted)
+}
+
+// clock is a monotonic time that is cheap to read and to store.
+func (c *Consumer) clock() time.Duration { return time.Since(c.born) }
+
+// mayStart reports whether work on a message may begin. The lease stops a
+// member that was frozen or cut off, before any broker can tell it to.
+func (c *Consumer) mayStart() bool { return !c.draining && c.clock() < c.lease }

@@ -1,0 +1,153 @@
+// Package fetch reads partitions from their leaders, a bounded amount ahead of
+// their readers. It keeps one connection to each leader and follows failovers.
+package fetch
+
+import (
+	"context"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/onceward/onceward/internal/cluster"
+	"github.com/onceward/onceward/internal/retry"
+)
+
+// Fetcher gives each open Stream to the source for its leader.
+type Fetcher struct {
+	cluster      *cluster.Client
+	logger       *slog.Logger
+	refreshEvery time.Duration
+
+	changed chan struct{} // a stream was opened or closed
+	stale   chan struct{} // a source doubts the metadata
+	sources map[int32]*source
+
+	mu      sync.Mutex
+	streams []*Stream
+}
+
+// New returns a Fetcher that checks the leaders every refreshEvery, and at once
+// after a failure.
+func New(c *cluster.Client, refreshEvery time.Duration, logger *slog.Logger) *Fetcher {
+	return &Fetcher{
+		cluster:      c,
+		logger:       logger,
+		refreshEvery: refreshEvery,
+		changed:      make(chan struct{}, 1),
+		stale:        make(chan struct{}, 1),
+		sources:      map[int32]*source{},
+	}
+}
+
+// Open starts to read a partition at offset, or at its earliest if offset is negative.
+func (f *Fetcher) Open(topic string, partition int32, offset int64) *Stream {
+	s := &Stream{
+		topic:     topic,
+		partition: partition,
+		arrived:   make(chan struct{}, 1),
+		offset:    offset,
+		anchored:  offset >= 0,
+		pause:     newPause(),
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.streams = append(f.streams, s)
+	notify(f.changed)
+	return s
+}
+
+// Close stops fetching for s.
+func (f *Fetcher) Close(s *Stream) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.streams = slices.DeleteFunc(f.streams, func(other *Stream) bool { return other == s })
+	notify(f.changed)
+}
+
+// Run fetches until ctx ends.
+func (f *Fetcher) Run(ctx context.Context) {
+	defer f.reroute(ctx, nil)
+	// A leader that is cut off from its peers may go on answering that there is
+	// nothing new. Only another broker can tell us of its successor.
+	ticker := time.NewTicker(f.refreshEvery)
+	defer ticker.Stop()
+	var refresh <-chan time.Time
+	for pause := newPause(); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-f.changed:
+		case <-f.stale:
+			if refresh == nil {
+				refresh = time.After(pause.NextBackOff())
+			}
+			continue
+		case <-refresh:
+			refresh = nil
+			f.refresh(ctx)
+		case <-ticker.C:
+			pause.Reset()
+			f.refresh(ctx)
+		}
+		routes, complete := f.routes()
+		if !complete {
+			notify(f.stale)
+		}
+		f.reroute(ctx, routes)
+	}
+}
+
+func (f *Fetcher) open() []*Stream {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return slices.Clone(f.streams)
+}
+
+func (f *Fetcher) refresh(ctx context.Context) {
+	var topics []string
+	for _, s := range f.open() {
+		topics = append(topics, s.topic)
+	}
+	if len(topics) == 0 {
+		return
+	}
+	slices.Sort(topics)
+	f.cluster.Rotate()
+	if err := f.cluster.Refresh(ctx, slices.Compact(topics)...); err != nil {
+		f.logger.Debug("cannot learn the partitions' leaders", "error", err)
+	}
+}
+
+// routes sorts the streams by leader, and reports whether all have one.
+func (f *Fetcher) routes() (byLeader map[int32][]route, complete bool) {
+	byLeader, complete = map[int32][]route{}, true
+	for _, s := range f.open() {
+		topic := f.cluster.Topic(s.topic)
+		if topic == nil || int(s.partition) >= len(topic.Partitions) || topic.Partitions[s.partition].Leader == cluster.NoLeader {
+			complete = false
+			continue
+		}
+		p := topic.Partitions[s.partition]
+		byLeader[p.Leader] = append(byLeader[p.Leader], route{s, p.LeaderEpoch})
+	}
+	return byLeader, complete
+}
+
+// reroute replaces the sources whose routes have changed, which also ends their
+// long polls. All stop before any starts, so no stream ever has two.
+func (f *Fetcher) reroute(ctx context.Context, byLeader map[int32][]route) {
+	for node, s := range f.sources {
+		if !slices.Equal(s.routes, byLeader[node]) {
+			s.stop()
+			delete(f.sources, node)
+		}
+	}
+	for node, routes := range byLeader {
+		if f.sources[node] == nil {
+			f.sources[node] = startSource(ctx, f, node, routes)
+		}
+	}
+}
+
+func newPause() *retry.Backoff { return retry.New(5*time.Millisecond, 500*time.Millisecond) }

@@ -1,0 +1,198 @@
+package fetch
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/segmentio/kafka-go"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/onceward/onceward/internal/wire"
+)
+
+const (
+	shortestPoll   = 2 * time.Millisecond
+	longestPoll    = 500 * time.Millisecond
+	requestTimeout = 15 * time.Second
+	responseBytes  = 32 << 20
+	readCommitted  = 1
+	// warnAfter is how many failed requests in a row, some 5 s, are more than a failover.
+	warnAfter = 16
+)
+
+// route is a stream and the epoch in which a source's broker leads it.
+type route struct {
+	*Stream
+	epoch int32
+}
+
+// source fetches a fixed set of streams from one broker.
+type source struct {
+	fetcher  *Fetcher
+	node     int32
+	routes   []route
+	roomMade chan struct{}
+	stop     func()
+
+	conn  *wire.Conn
+	round int
+}
+
+func startSource(ctx context.Context, f *Fetcher, node int32, routes []route) *source {
+	ctx, cancel := context.WithCancel(ctx)
+	stopped := make(chan struct{})
+	s := &source{fetcher: f, node: node, routes: routes, roomMade: make(chan struct{}, 1)}
+	s.stop = func() {
+		cancel()
+		<-stopped
+	}
+	go func() {
+		defer close(stopped)
+		s.run(ctx)
+	}()
+	return s
+}
+
+func (s *source) run(ctx context.Context) {
+	defer s.hangUp()
+	for pause, failures := newPause(), 0; ctx.Err() == nil; {
+		due, wait := s.due()
+		if len(due) == 0 {
+			select {
+			case <-s.roomMade:
+			case <-time.After(wait):
+			case <-ctx.Done():
+			}
+			continue
+		}
+		err := s.poll(ctx, due, wait)
+		switch {
+		case err == nil || ctx.Err() != nil:
+			pause.Reset()
+			failures = 0
+		case wire.Retriable(err):
+			if failures++; failures == warnAfter {
+				s.fetcher.logger.Warn("cannot fetch from a broker; still trying", "broker", s.node, "error", err)
+			}
+			s.hangUp()
+			notify(s.fetcher.stale)
+			_ = pause.Wait(ctx)
+		default:
+			for _, r := range due {
+				r.end(fmt.Errorf("fetch from broker %d: %w", s.node, err))
+			}
+		}
+	}
+}
+
+// due returns the routes to ask for, and how long the broker may wait for data
+// without keeping the others waiting. Each comes first in turn, because only
+// the first partition with data may exceed the byte limits.
+func (s *source) due() (due []route, wait time.Duration) {
+	s.round++
+	now, wait := time.Now(), longestPoll
+	for i := range s.routes {
+		r := s.routes[(s.round+i)%len(s.routes)]
+		if in := r.dueIn(now, s.roomMade); in > 0 {
+			wait = min(wait, max(in, shortestPoll))
+		} else {
+			due = append(due, r)
+		}
+	}
+	return due, wait
+}
+
+func (s *source) poll(ctx context.Context, due []route, wait time.Duration) (err error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	if s.conn == nil {
+		if s.conn, err = s.fetcher.cluster.Dial(ctx, s.node); err != nil {
+			return err
+		}
+	}
+	placed := true
+	for _, r := range due {
+		if r.offset < 0 {
+			placed = false
+			if err := s.placeAtStart(ctx, r); err != nil {
+				return err
+			}
+		}
+	}
+	if !placed { // some may no longer be due
+		return nil
+	}
+	resp, err := fetchRequest(due, wait).RequestWith(ctx, s.conn)
+	if err == nil {
+		err = wire.Error(resp.ErrorCode)
+	}
+	if err != nil {
+		return err
+	}
+	return s.distribute(ctx, due, resp)
+}
+
+func fetchRequest(due []route, wait time.Duration) *kmsg.FetchRequest {
+	req := kmsg.NewPtrFetchRequest()
+	req.MaxWaitMillis, req.MinBytes, req.MaxBytes = int32(wait.Milliseconds()), 1, responseBytes
+	req.IsolationLevel = readCommitted
+	at := map[string]int{}
+	for _, r := range due {
+		i, ok := at[r.topic]
+		if !ok {
+			i, at[r.topic] = len(req.Topics), len(req.Topics)
+			req.Topics = append(req.Topics, kmsg.FetchRequestTopic{Topic: r.topic})
+		}
+		p := kmsg.NewFetchRequestTopicPartition()
+		p.Partition, p.CurrentLeaderEpoch, p.FetchOffset, p.PartitionMaxBytes = r.partition, r.epoch, r.offset, partitionBytes
+		req.Topics[i].Partitions = append(req.Topics[i].Partitions, p)
+	}
+	return req
+}
+
+func (s *source) distribute(ctx context.Context, due []route, resp *kmsg.FetchResponse) error {
+	type name struct {
+		topic     string
+		partition int32
+	}
+	answers, total := make(map[name]*kmsg.FetchResponseTopicPartition, len(due)), 0
+	for _, t := range resp.Topics {
+		for i := range t.Partitions {
+			answers[name{t.Topic, t.Partitions[i].Partition}] = &t.Partitions[i]
+			total += len(t.Partitions[i].RecordBatches)
+		}
+	}
+	now := time.Now()
+	for _, r := range due {
+		answer := answers[name{r.topic, r.partition}]
+		if answer == nil {
+			s.setBack(r, kafka.UnknownTopicOrPartition)
+			continue
+		}
+		chunk, err := readChunk(answer, r.offset, total)
+		switch {
+		case errors.Is(err, kafka.OffsetOutOfRange):
+			if err := s.explainRange(ctx, r); err != nil {
+				return err
+			}
+		case err != nil:
+			s.setBack(r, err)
+		default:
+			r.strikes = 0
+			r.pause.Reset()
+			if len(chunk.Batches) > 0 {
+				r.put(chunk, now)
+			}
+		}
+	}
+	return nil
+}
+
+func (s *source) hangUp() {
+	if s.conn != nil {
+		s.conn.Close()
+		s.conn = nil
+	}
+}

@@ -1,0 +1,162 @@
+package group
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/segmentio/kafka-go"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/onceward/onceward/consumer/internal/progress"
+	"github.com/onceward/onceward/internal/wire"
+)
+
+// commitSpacing is the least time between commits that nobody waits for. Each
+// is a replicated write, which would otherwise compete with the messages.
+const commitSpacing = 10 * time.Millisecond
+
+// CommitSoon has the owner's progress committed in the background.
+func (m *Member) CommitSoon() { notify(m.soon) }
+
+// CommitNow has the owner's progress committed as soon as the commit in flight,
+// if any, is answered. It does not wait.
+func (m *Member) CommitNow() { notify(m.now) }
+
+// offsetsTimeout leaves room for the 5 s that Kafka gives a commit to replicate.
+func (m *Member) offsetsTimeout() time.Duration {
+	return min(max(m.config.SessionTimeout, 2*time.Second), 10*time.Second)
+}
+
+// commitLoop keeps one commit in flight, so that none can overtake another, and
+// each carries all that was finished meanwhile.
+func (m *Member) commitLoop(ctx context.Context, g generation) error {
+	spacing := time.NewTimer(commitSpacing)
+	defer spacing.Stop()
+	for {
+		if err := m.persist(ctx, "commit offsets", func() error { return m.commit(ctx, g) }); err != nil {
+			return err
+		}
+		spacing.Reset(commitSpacing)
+		select {
+		case <-m.now:
+			continue
+		case <-spacing.C:
+		case <-ctx.Done():
+		}
+		select {
+		case <-m.now:
+		case <-m.soon:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+func (m *Member) commit(ctx context.Context, g generation) error {
+	checkpoints, stored := m.owner.Uncommitted()
+	if len(checkpoints) == 0 {
+		return nil
+	}
+	byTopic := map[string][]kmsg.OffsetCommitRequestTopicPartition{}
+	for p, c := range checkpoints {
+		if m.omitMetadata {
+			c.Metadata = ""
+		}
+		byTopic[p.Topic] = append(byTopic[p.Topic],
+			kmsg.OffsetCommitRequestTopicPartition{Partition: p.Number, Offset: c.Offset, LeaderEpoch: c.Epoch, Metadata: &c.Metadata})
+	}
+	req := kmsg.NewPtrOffsetCommitRequest()
+	req.Group, req.MemberID, req.Generation = m.config.GroupID, m.id, g.number
+	for topic, partitions := range byTopic {
+		req.Topics = append(req.Topics, kmsg.OffsetCommitRequestTopic{Topic: topic, Partitions: partitions})
+	}
+	err := m.offsets.call(ctx, m.offsetsTimeout(), func(ctx context.Context, conn kmsg.Requestor) error {
+		resp, err := req.RequestWith(ctx, conn)
+		if err != nil {
+			return err
+		}
+		return commitError(resp, len(checkpoints))
+	})
+	switch {
+	case err == nil:
+		stored()
+	case errors.Is(err, kafka.OffsetMetadataTooLarge) && !m.omitMetadata:
+		m.config.Logger.Warn("offset.metadata.max.bytes is below 4096, so messages finished out of order come again after a rebalance")
+		m.omitMetadata = true
+		return m.commit(ctx, g)
+	}
+	return err
+}
+
+func commitError(resp *kmsg.OffsetCommitResponse, asked int) error {
+	answered := 0
+	for _, t := range resp.Topics {
+		for _, p := range t.Partitions {
+			if err := wire.Error(p.ErrorCode); err != nil {
+				return fmt.Errorf("topic %q partition %d: %w", t.Topic, p.Partition, err)
+			}
+			answered++
+		}
+	}
+	if answered < asked {
+		return fmt.Errorf("the coordinator answered for %d of %d partitions", answered, asked)
+	}
+	return nil
+}
+
+// fetchOffsets takes a partition for one without an offset only if the
+// coordinator says so in as many words.
+func (m *Member) fetchOffsets(ctx context.Context, partitions []Partition) (stored Checkpoints, err error) {
+	if len(partitions) == 0 { // to ask for none is to ask for all
+		return nil, nil
+	}
+	byTopic := map[string][]int32{}
+	for _, p := range partitions {
+		byTopic[p.Topic] = append(byTopic[p.Topic], p.Number)
+	}
+	req := kmsg.NewPtrOffsetFetchRequest()
+	req.Group, req.RequireStable = m.config.GroupID, true
+	for topic, numbers := range byTopic {
+		req.Topics = append(req.Topics, kmsg.OffsetFetchRequestTopic{Topic: topic, Partitions: numbers})
+	}
+	err = m.persist(ctx, "fetch the committed offsets", func() error {
+		return m.offsets.call(ctx, m.offsetsTimeout(), func(ctx context.Context, conn kmsg.Requestor) error {
+			resp, err := req.RequestWith(ctx, conn)
+			if err == nil {
+				stored, err = readOffsets(resp, partitions)
+			}
+			return err
+		})
+	})
+	return stored, err
+}
+
+func readOffsets(resp *kmsg.OffsetFetchResponse, asked []Partition) (Checkpoints, error) {
+	if err := wire.Error(resp.ErrorCode); err != nil {
+		return nil, err
+	}
+	answered := Checkpoints{}
+	for _, t := range resp.Topics {
+		for _, p := range t.Partitions {
+			if err := wire.Error(p.ErrorCode); err != nil {
+				return nil, fmt.Errorf("topic %q partition %d: %w", t.Topic, p.Partition, err)
+			}
+			c := progress.Checkpoint{Offset: p.Offset, Epoch: p.LeaderEpoch}
+			if p.Metadata != nil {
+				c.Metadata = *p.Metadata
+			}
+			answered[Partition{t.Topic, p.Partition}] = c
+		}
+	}
+	stored := make(Checkpoints, len(asked))
+	for _, p := range asked {
+		c, ok := answered[p]
+		if !ok {
+			return nil, fmt.Errorf("the coordinator said nothing of topic %q partition %d", p.Topic, p.Number)
+		}
+		stored[p] = c
+	}
+	return stored, nil
+}

@@ -1,0 +1,197 @@
+// Package schedule decides which messages may be worked on at once. It does no
+// I/O, reads no clock and is not safe for concurrent use.
+//
+// The messages of one key in one partition form a lane. A lane is in at most one
+// run at a time, and gives up its messages in the order in which they came.
+// Partitions take turns. Within one, the lane with the oldest message goes
+// first, as that is the message which holds the offset back.
+package schedule
+
+import (
+	"time"
+
+	"github.com/onceward/onceward/consumer/internal/fifo"
+)
+
+// keptLaneCap is the most slots that an idle lane holds on to for its next key.
+const keptLaneCap = 16
+
+// Scheduler makes up runs of items. Its times count from any fixed moment.
+type Scheduler[T any] struct {
+	alone   func(T) bool
+	turns   fifo.Queue[*Partition[T]] // exactly those with a ready lane
+	delayed heap[*lane[T]]            // by when they are due
+	spare   []*lane[T]
+	added   int64
+}
+
+// Partition is one space of keys. The zero value is ready for Add.
+type Partition[T any] struct {
+	lanes map[uint64]*lane[T]
+	ready heap[*lane[T]] // by the age of their first item
+}
+
+// A lane is ready, delayed or in a run, for as long as it is in its partition's map.
+type lane[T any] struct {
+	partition *Partition[T]
+	key       uint64
+	queue     fifo.Queue[ranked[T]] // items stay here until they are finished
+	taken     int                   // how many are in a run
+	dropped   bool                  // those in the run are no longer in queue
+}
+
+// Run is work for one call of a handler. It can be used again after Settle.
+type Run[T any] struct {
+	Items []T
+	lanes []*lane[T]
+}
+
+// Verdict is what became of an item. The zero value means "again, at once".
+type Verdict struct {
+	Finished bool
+	// NotBefore holds an unfinished item, and its lane, back until then.
+	NotBefore time.Duration
+}
+
+// New returns a Scheduler that gives a run of its own to every item for which
+// alone is true when its turn comes.
+func New[T any](alone func(T) bool) *Scheduler[T] {
+	return &Scheduler[T]{alone: alone}
+}
+
+// Add queues item behind the others of its key in p.
+func (s *Scheduler[T]) Add(p *Partition[T], key uint64, item T) {
+	s.added++
+	if l := p.lanes[key]; l != nil {
+		l.queue.Push(ranked[T]{s.added, item})
+		return
+	}
+	l := s.openLane(p, key)
+	l.queue.Push(ranked[T]{s.added, item})
+	s.makeReady(l)
+}
+
+// Ready reports whether Take would find an item.
+func (s *Scheduler[T]) Ready() bool { return s.turns.Len() > 0 }
+
+// Take fills an empty run with up to limit items, and at least one if Ready.
+// It takes all that it can of one lane before the next, which leaves the most
+// keys to other workers.
+func (s *Scheduler[T]) Take(run *Run[T], limit int) {
+	limit = max(limit, 1)
+	for more := true; more && s.Ready(); {
+		p := s.turns.Pop()
+		for more && len(p.ready) > 0 {
+			l := p.ready[0].value
+			if more = s.takeFrom(l, run, limit); l.taken > 0 {
+				run.lanes = append(run.lanes, p.ready.pop())
+			}
+		}
+		if len(p.ready) > 0 {
+			s.turns.Push(p)
+		}
+	}
+}
+
+func (s *Scheduler[T]) takeFrom(l *lane[T], run *Run[T], limit int) (more bool) {
+	for l.taken < l.queue.Len() {
+		item := l.queue.At(l.taken).value
+		alone := s.alone(item)
+		if alone && len(run.Items) > 0 {
+			return false
+		}
+		run.Items = append(run.Items, item)
+		l.taken++
+		if alone || len(run.Items) == limit {
+			return false
+		}
+	}
+	return true
+}
+
+// Settle ends a run. It asks judge about run.Items[i] for each lane's items in
+// order, up to the first that is not finished; that one and the rest of its
+// lane will come again. It does not ask about items that Drop has removed.
+func (s *Scheduler[T]) Settle(run *Run[T], judge func(i int) Verdict) {
+	first := 0
+	for _, l := range run.lanes {
+		var verdict Verdict
+		for i := 0; i < l.taken && !l.dropped; i++ {
+			if verdict = judge(first + i); !verdict.Finished {
+				break
+			}
+			l.queue.Pop()
+		}
+		first += l.taken
+		l.taken, l.dropped = 0, false
+		switch {
+		case l.queue.Len() == 0:
+			s.closeLane(l)
+		case !verdict.Finished && verdict.NotBefore > 0:
+			s.delayed.push(int64(verdict.NotBefore), l)
+		default:
+			s.makeReady(l)
+		}
+	}
+	clear(run.Items)
+	run.Items, run.lanes = run.Items[:0], run.lanes[:0]
+}
+
+// NextDue returns the earliest time at which Release has something to do.
+func (s *Scheduler[T]) NextDue() (due time.Duration, ok bool) {
+	if len(s.delayed) == 0 {
+		return 0, false
+	}
+	return time.Duration(s.delayed[0].rank), true
+}
+
+// Release makes ready what was held back until now or earlier.
+func (s *Scheduler[T]) Release(now time.Duration) {
+	for len(s.delayed) > 0 && s.delayed[0].rank <= int64(now) {
+		s.makeReady(s.delayed.pop())
+	}
+}
+
+// Drop removes all items of p. A key that is in a run stays taken until that
+// run is settled, even for items that are added later.
+func (s *Scheduler[T]) Drop(p *Partition[T]) {
+	s.turns.DeleteFunc(func(other *Partition[T]) bool { return other == p })
+	s.delayed.deleteFunc(func(l *lane[T]) bool { return l.partition == p })
+	p.ready = nil
+	for key, l := range p.lanes {
+		if l.taken == 0 {
+			delete(p.lanes, key)
+		} else {
+			l.queue, l.dropped = fifo.Queue[ranked[T]]{}, true
+		}
+	}
+}
+
+func (s *Scheduler[T]) makeReady(l *lane[T]) {
+	p := l.partition
+	if len(p.ready) == 0 {
+		s.turns.Push(p)
+	}
+	p.ready.push(l.queue.At(0).rank, l)
+}
+
+func (s *Scheduler[T]) openLane(p *Partition[T], key uint64) *lane[T] {
+	var l *lane[T]
+	if last := len(s.spare) - 1; last >= 0 {
+		l, s.spare = s.spare[last], s.spare[:last]
+	} else {
+		l = new(lane[T])
+	}
+	if p.lanes == nil {
+		p.lanes = map[uint64]*lane[T]{}
+	}
+	l.partition, l.key, p.lanes[key] = p, key, l
+	return l
+}
+
+func (s *Scheduler[T]) closeLane(l *lane[T]) {
+	delete(l.partition.lanes, l.key)
+	if l.queue.Cap() <= keptLaneCap {
+		s.spare = append(s.spare, l)
+	}
+}

@@ -1,0 +1,105 @@
+package consumer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+)
+
+// Run feeds h until ctx ends, and commits each message once h has succeeded with
+// it. Different keys are handled at once, and one key in log order; messages
+// without a key keep the order of their partition. A message that fails is
+// retried and never skipped.
+//
+// The handler's context has ctx's values but outlives it: Run lets the calls in
+// progress finish, for up to Config.DrainTimeout, commits them and returns nil.
+// That context also ends if the group has expelled this member.
+//
+// Run drains likewise and returns an error if a message was given up and h cannot
+// park it, if h.Maintain fails, if the brokers refuse something for good, at a
+// GapError, and at Close. The consumer keeps its partitions until Close.
+func (c *Consumer) Run(ctx context.Context, h Handler) error {
+	if f, isFunc := h.(HandlerFunc); h == nil || isFunc && f == nil {
+		return errors.New("the handler is nil")
+	}
+	if ctx.Err() != nil {
+		return nil
+	}
+	s, err := c.startShift(ctx, h)
+	if err != nil {
+		return err
+	}
+	var tasks sync.WaitGroup
+	for range c.config.Workers {
+		tasks.Go(s.work)
+	}
+	maintenance, stopMaintenance := context.WithCancel(ctx)
+	tasks.Go(func() { s.maintain(maintenance) })
+
+	select {
+	case <-ctx.Done():
+	case <-s.failed:
+	case <-c.halted.Done():
+	}
+	stopMaintenance()
+	s.drain()
+	tasks.Wait()
+	return s.end(ctx)
+}
+
+func (c *Consumer) startShift(ctx context.Context, h Handler) (*shift, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	r, err := use(c, newRunner)
+	if err != nil {
+		return nil, err
+	}
+	if r.shift != nil {
+		return nil, errRunning
+	}
+	r.shift = newShift(ctx, r, h)
+	return r.shift, nil
+}
+
+func (s *shift) maintain(ctx context.Context) {
+	err := guard(func() error { return s.handler.Maintain(ctx) })
+	if err != nil && ctx.Err() == nil {
+		s.consumer.mu.Lock()
+		defer s.consumer.mu.Unlock()
+		s.fail(fmt.Errorf("the handler's maintenance: %w", err))
+	}
+}
+
+// drain sends the workers home, and cancels those that take too long.
+func (s *shift) drain() {
+	s.consumer.mu.Lock()
+	defer s.consumer.mu.Unlock()
+	s.stopping = true
+	s.idle.Broadcast()
+	s.runner.drain(context.Background())
+}
+
+// end commits what the workers finished, and returns Run's result.
+func (s *shift) end(ctx context.Context) error {
+	c := s.consumer
+	c.mu.Lock()
+	var uncommitted error
+	if !c.closed { // else Close does it, and reports
+		uncommitted = c.flush(c.life)
+	}
+	s.cancel()
+	s.alarm.Stop()
+	s.runner.shift = nil
+	s.rested.broadcast()
+	err, halt := s.err, c.haltedBy()
+	c.mu.Unlock()
+
+	if uncommitted != nil {
+		c.config.Logger.Warn("finished messages may come again", "error", uncommitted)
+	}
+	if err == nil && (ctx.Err() == nil || !errors.Is(halt, ErrClosed)) {
+		return halt
+	}
+	return err
+}
