@@ -34,7 +34,7 @@ func (c *Client) CreateTopic(ctx context.Context, name string, partitions int) e
 		if err == nil {
 			return nil
 		}
-		if !wire.Retriable(err) || pause.Wait(ctx) != nil {
+		if !wire.Retriable(err) || c.closed.Err() != nil || pause.Wait(ctx) != nil {
 			return fmt.Errorf("create topic %q: %w", name, errors.Join(err, ctx.Err()))
 		}
 	}
@@ -49,10 +49,7 @@ func (c *Client) createTopic(ctx context.Context, name string, partitions int) e
 		return err
 	}
 	for _, t := range resp.Topics {
-		if err := wire.Error(t.ErrorCode); err != nil && !errors.Is(err, kafka.TopicAlreadyExists) {
-			if t.ErrorMessage != nil {
-				return fmt.Errorf("%s: %w", *t.ErrorMessage, err)
-			}
+		if err := wire.Refusal(t.ErrorCode, t.ErrorMessage); err != nil && !errors.Is(err, kafka.TopicAlreadyExists) {
 			return err
 		}
 	}

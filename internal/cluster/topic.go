@@ -83,10 +83,12 @@ func topicFrom(answer kmsg.MetadataResponseTopic) *Topic {
 		return &Topic{Err: kafka.LeaderNotAvailable}
 	}
 	topic := &Topic{ID: answer.TopicID, Partitions: make([]Partition, len(answer.Partitions))}
+	seen := make([]bool, len(answer.Partitions))
 	for _, p := range answer.Partitions {
-		if p.Partition < 0 || int(p.Partition) >= len(topic.Partitions) {
+		if p.Partition < 0 || int(p.Partition) >= len(seen) || seen[p.Partition] {
 			return &Topic{Err: kafka.LeaderNotAvailable}
 		}
+		seen[p.Partition] = true
 		topic.Partitions[p.Partition] = Partition{Leader: p.Leader, LeaderEpoch: p.LeaderEpoch}
 	}
 	return topic

@@ -23,6 +23,9 @@ var ErrTooLarge = errors.New("record batch unpacks to more than 64 MiB")
 // Snappy and zstd frames state how much memory they want, and kafka-go's
 // readers grant it unchecked, so those two are decoded here.
 func decompress(codec byte, packed []byte) (plain []byte, err error) {
+	if len(packed) == 0 {
+		return nil, nil // compaction can leave a header alone, whatever its codec
+	}
 	switch c := compress.Compression(codec); c {
 	case compress.None:
 		return packed, nil

@@ -122,6 +122,9 @@ func (c *Conn) Request(ctx context.Context, req kmsg.Request) (kmsg.Response, er
 	}
 	defer context.AfterFunc(ctx, func() { c.fail(errors.New("a request was abandoned")) })()
 	resp, err := c.Send(req, deadline).Result()
+	if err != nil && ok && !time.Now().Before(deadline) {
+		<-ctx.Done() // the socket's timer can fire a moment before the context's
+	}
 	if err != nil && ctx.Err() != nil {
 		err = fmt.Errorf("%w: %w", ctx.Err(), err)
 	}

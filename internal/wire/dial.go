@@ -69,6 +69,10 @@ func openSocket(ctx context.Context, d *kafka.Dialer, host string, port int) (ne
 		}
 		if len(found) > 0 {
 			target = found[0]
+			// kafka-go lets a resolver add a port, and prefers the broker's.
+			if bare, _, err := net.SplitHostPort(target); err == nil {
+				target = bare
+			}
 		}
 	}
 	dial := d.DialFunc
@@ -103,7 +107,7 @@ func (c *Conn) authenticate(ctx context.Context, mechanism sasl.Mechanism) error
 		if step, err = (&kmsg.SASLAuthenticateRequest{SASLAuthBytes: reply}).RequestWith(ctx, c); err != nil {
 			return err
 		}
-		if err := Error(step.ErrorCode); err != nil {
+		if err := Refusal(step.ErrorCode, step.ErrorMessage); err != nil {
 			return err
 		}
 		done, reply, err = exchange.Next(ctx, step.SASLAuthBytes)

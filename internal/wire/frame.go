@@ -15,7 +15,8 @@ const trustedSize = 4 << 20
 // ErrMalformed means that the other side does not speak Kafka's protocol.
 var ErrMalformed = errors.New("malformed Kafka frame")
 
-// ReadFrame reads one length-prefixed frame of at most limit bytes, into buf if it fits.
+// ReadFrame reads one length-prefixed frame of at most limit bytes, into buf
+// if it fits. Its error is io.EOF only if r ends between frames.
 func ReadFrame(r io.Reader, buf []byte, limit int) ([]byte, error) {
 	var prefix [4]byte
 	if _, err := io.ReadFull(r, prefix[:]); err != nil {
@@ -30,7 +31,9 @@ func ReadFrame(r io.Reader, buf []byte, limit int) ([]byte, error) {
 		have := len(buf)
 		step := min(size-have, max(trustedSize, have))
 		buf = slices.Grow(buf, step)[:have+step]
-		if _, err := io.ReadFull(r, buf[have:]); err != nil {
+		if _, err := io.ReadFull(r, buf[have:]); errors.Is(err, io.EOF) {
+			return nil, io.ErrUnexpectedEOF
+		} else if err != nil {
 			return nil, err
 		}
 	}

@@ -82,11 +82,3 @@ func (c *Conn) chooseVersion(req kmsg.Request) error {
 	req.SetVersion(min(highest, served.MaxVersion))
 	return nil
 }
-
-// Error turns a response's error code into a kafka.Error, or nil for 0.
-func Error(code int16) error {
-	if code == 0 {
-		return nil
-	}
-	return kafka.Error(code)
-}
