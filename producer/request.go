@@ -83,15 +83,9 @@ func (r *request) readAnswer() {
 }
 
 func refusal(answer *kmsg.ProduceResponseTopicPartition) error {
-	err := wire.Error(answer.ErrorCode)
-	switch {
-	case err == nil:
-		return nil
-	case kafka.Error(answer.ErrorCode) == kafka.MessageSizeTooLarge:
+	err := wire.Refusal(answer.ErrorCode, answer.ErrorMessage)
+	if kafka.Error(answer.ErrorCode) == kafka.MessageSizeTooLarge {
 		return fmt.Errorf("lower Config.MaxBatchBytes to the topic's max.message.bytes: %w", err)
-	case answer.ErrorMessage != nil:
-		return fmt.Errorf("the broker says %.500q: %w", *answer.ErrorMessage, err)
-	default:
-		return err
 	}
+	return err
 }
