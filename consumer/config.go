@@ -70,7 +70,6 @@ const (
 	maxTimeout        = time.Hour
 )
 
-// withDefaults returns a copy that shares no slice with c.
 func (c Config) withDefaults() Config {
 	c.Topics = slices.Compact(slices.Sorted(slices.Values(c.Topics)))
 	if c.MessageID == nil {
@@ -104,26 +103,26 @@ func (c Config) check() error {
 		}
 	}
 	return errors.Join(append(problems,
-		within("Workers", c.Workers, 1, maxWorkers),
-		notNegative("MaxAttempts", c.MaxAttempts),
-		notNegative("ParkAfter", c.ParkAfter),
-		within("Window", c.Window, 1, maxWindow),
-		notNegative("WindowBytes", c.WindowBytes),
-		within("SessionTimeout", c.SessionTimeout, minSessionTimeout, maxTimeout),
-		within("DrainTimeout", c.DrainTimeout, time.Nanosecond, maxTimeout),
+		within("Config.Workers", c.Workers, 1, maxWorkers),
+		notNegative("Config.MaxAttempts", c.MaxAttempts),
+		notNegative("Config.ParkAfter", c.ParkAfter),
+		within("Config.Window", c.Window, 1, maxWindow),
+		notNegative("Config.WindowBytes", c.WindowBytes),
+		within("Config.SessionTimeout", c.SessionTimeout, minSessionTimeout, maxTimeout),
+		within("Config.DrainTimeout", c.DrainTimeout, time.Nanosecond, maxTimeout),
 	)...)
 }
 
 func within[T int | time.Duration](field string, value, least, most T) error {
 	if value < least || value > most {
-		return fmt.Errorf("Config.%s is %v: give %v to %v, or 0 for the default", field, value, least, most)
+		return fmt.Errorf("%s is %v: give %v to %v, or 0 for the default", field, value, least, most)
 	}
 	return nil
 }
 
 func notNegative[T int | time.Duration](field string, value T) error {
 	if value < 0 {
-		return fmt.Errorf("Config.%s is %v: it must not be negative", field, value)
+		return fmt.Errorf("%s is %v: it must not be negative", field, value)
 	}
 	return nil
 }

@@ -31,7 +31,8 @@ func (c *Consumer) Fetch(ctx context.Context) (*Message, error) {
 
 // Commit marks messages from Fetch as finished, and waits until the group has
 // stored that. It says nothing of other messages: the group's offset stops at
-// the oldest that is unfinished. Concurrent calls share requests.
+// the oldest that is unfinished. Those finished beyond it are stored with the
+// offset, some 1,500 stretches of them at most. Concurrent calls share requests.
 //
 // The error wraps ErrRevoked if a partition has moved; the other messages are
 // committed all the same. If ctx ends first, the commit goes on in the background.

@@ -91,7 +91,7 @@ func (s *shift) end(ctx context.Context) error {
 	s.cancel()
 	s.alarm.Stop()
 	s.runner.shift = nil
-	s.rested.broadcast()
+	s.runner.rested.broadcast()
 	err, halt := s.err, c.haltedBy()
 	c.mu.Unlock()
 

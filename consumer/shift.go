@@ -13,13 +13,15 @@ var errGoexit = errors.New("the handler called runtime.Goexit")
 
 // shift is one call of Run, and its workers.
 type shift struct {
-	*runner
-	handler Handler
-	policy  policy
-	log     failureLog
-	ended   <-chan struct{} // Run's context
-	values  context.Context // the same without its end
-	failed  chan struct{}
+	consumer  *Consumer
+	runner    *runner
+	scheduler *schedule.Scheduler[*Message]
+	handler   Handler
+	policy    policy
+	log       failureLog
+	ended     <-chan struct{} // Run's context
+	values    context.Context // the same without its end
+	failed    chan struct{}
 
 	// Guarded by Consumer.mu.
 	calls    context.Context // for the handler; runner.abort replaces it
@@ -36,13 +38,15 @@ type shift struct {
 func newShift(ctx context.Context, r *runner, h Handler) *shift {
 	c := r.consumer
 	s := &shift{
-		runner:  r,
-		handler: h,
-		policy:  policy{maxAttempts: c.config.MaxAttempts, parkAfter: c.config.ParkAfter},
-		log:     failureLog{logger: c.config.Logger},
-		ended:   ctx.Done(),
-		values:  context.WithoutCancel(ctx),
-		failed:  make(chan struct{}),
+		consumer:  c,
+		runner:    r,
+		scheduler: r.scheduler,
+		handler:   h,
+		policy:    policy{maxAttempts: c.config.MaxAttempts, parkAfter: c.config.ParkAfter},
+		log:       failureLog{logger: c.config.Logger},
+		ended:     ctx.Done(),
+		values:    context.WithoutCancel(ctx),
+		failed:    make(chan struct{}),
 	}
 	s.idle.L = &c.mu
 	s.calls, s.cancel = context.WithCancel(s.values)
@@ -175,7 +179,7 @@ func (s *shift) settle(run *schedule.Run[*Message], out *outcome) (notes []note)
 		s.setAlarm()
 	}
 	if s.busy--; s.busy == 0 {
-		s.rested.broadcast()
+		s.runner.rested.broadcast()
 	}
 	return notes
 }

@@ -43,11 +43,11 @@ func readChunk(answer *kmsg.FetchResponseTopicPartition, from int64, total int) 
 			}
 			return Chunk{}, fmt.Errorf("offset %d: %w", from, err)
 		}
-		if rest = after; batch.EndOffset() <= next {
-			continue
+		if len(chunk.Batches) > 0 && batch.BaseOffset() < next { // the CRC does not cover base offsets
+			return Chunk{}, fmt.Errorf("offset %d: %w: it starts before the one in front ends", batch.BaseOffset(), record.ErrCorrupt)
 		}
-		if len(chunk.Batches) > 0 && batch.BaseOffset() < next {
-			return Chunk{}, fmt.Errorf("offset %d: %w: it overlaps the one before", batch.BaseOffset(), record.ErrCorrupt)
+		if rest = after; batch.EndOffset() <= from {
+			continue
 		}
 		chunk.Batches, next = append(chunk.Batches, batch), batch.EndOffset()
 		chunk.size += len(batch)

@@ -73,7 +73,7 @@ func (f *Fetcher) Run(ctx context.Context) {
 	ticker := time.NewTicker(f.refreshEvery)
 	defer ticker.Stop()
 	var refresh <-chan time.Time
-	for pause := newPause(); ; {
+	for pause, searches := newPause(), 0; ; {
 		select {
 		case <-ctx.Done():
 			return
@@ -90,9 +90,14 @@ func (f *Fetcher) Run(ctx context.Context) {
 			pause.Reset()
 			f.refresh(ctx)
 		}
-		routes, complete := f.routes()
-		if !complete {
+		routes, leaderless := f.routes()
+		if leaderless == nil {
+			searches = 0
+		} else {
 			notify(f.stale)
+			if searches++; searches == warnAfter {
+				f.logger.Warn("a partition has no leader; still looking", "topic", leaderless.topic, "partition", leaderless.partition)
+			}
 		}
 		f.reroute(ctx, routes)
 	}
@@ -119,19 +124,19 @@ func (f *Fetcher) refresh(ctx context.Context) {
 	}
 }
 
-// routes sorts the streams by leader, and reports whether all have one.
-func (f *Fetcher) routes() (byLeader map[int32][]route, complete bool) {
-	byLeader, complete = map[int32][]route{}, true
+// routes sorts the streams by leader, and returns one that has none, if any.
+func (f *Fetcher) routes() (byLeader map[int32][]route, leaderless *Stream) {
+	byLeader = map[int32][]route{}
 	for _, s := range f.open() {
 		topic := f.cluster.Topic(s.topic)
 		if topic == nil || int(s.partition) >= len(topic.Partitions) || topic.Partitions[s.partition].Leader == cluster.NoLeader {
-			complete = false
+			leaderless = s
 			continue
 		}
 		p := topic.Partitions[s.partition]
 		byLeader[p.Leader] = append(byLeader[p.Leader], route{s, p.LeaderEpoch})
 	}
-	return byLeader, complete
+	return byLeader, leaderless
 }
 
 // reroute replaces the sources whose routes have changed, which also ends their

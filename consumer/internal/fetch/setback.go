@@ -30,7 +30,9 @@ func (s *source) setBack(r route, err error) {
 			return
 		}
 	}
-	s.fetcher.logger.Debug("fetch failed", "topic", r.topic, "partition", r.partition, "broker", s.node, "error", err)
+	if r.setbacks++; r.setbacks == warnAfter {
+		s.fetcher.logger.Warn("cannot fetch a partition; still trying", "topic", r.topic, "partition", r.partition, "broker", s.node, "error", err)
+	}
 	r.restTill = time.Now().Add(r.pause.NextBackOff())
 	notify(s.fetcher.stale)
 }

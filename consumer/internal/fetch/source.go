@@ -18,7 +18,7 @@ const (
 	requestTimeout = 15 * time.Second
 	responseBytes  = 32 << 20
 	readCommitted  = 1
-	// warnAfter is how many failed requests in a row, some 5 s, are more than a failover.
+	// warnAfter is how many failures in a row, some 5 s, are more than a failover.
 	warnAfter = 16
 )
 
@@ -180,7 +180,7 @@ func (s *source) distribute(ctx context.Context, due []route, resp *kmsg.FetchRe
 		case err != nil:
 			s.setBack(r, err)
 		default:
-			r.strikes = 0
+			r.strikes, r.setbacks = 0, 0
 			r.pause.Reset()
 			if len(chunk.Batches) > 0 {
 				r.put(chunk, now)

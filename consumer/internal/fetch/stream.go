@@ -43,6 +43,7 @@ type Stream struct {
 	offset   int64     // to ask for next, or negative for the earliest
 	anchored bool      // offset is not just what was the earliest a moment ago
 	strikes  int       // failures in a row that will end the stream if they last
+	setbacks int       // failures in a row, of any kind
 	restTill time.Time // after a failure
 	pause    *retry.Backoff
 
