@@ -27,7 +27,10 @@ type climber struct {
 	// how many will follow a trial that fails.
 	rest, nextRest int
 
-	epoch epoch
+	// Calls are numbered as they start. Those before settled are not measured:
+	// they still show the queues of the previous number of workers.
+	started, settled int
+	epoch            epoch
 }
 
 // epoch is one measurement.
@@ -47,25 +50,39 @@ func (e epoch) rate() float64 {
 
 func newClimber(most int) climber { return climber{now: 1, most: most, upward: true, nextRest: 1} }
 
+// start returns the number of a new call.
+func (c *climber) start() int {
+	c.started++
+	return c.started
+}
+
 // spend notes that so many calls were in progress for d.
 func (c *climber) spend(d time.Duration, calls int) {
-	if calls > 0 {
+	if calls > 0 && c.started >= c.settled {
 		c.epoch.busy += d
 		c.epoch.workerTime += d * time.Duration(calls)
 	}
 }
 
-// collide ends a trial of more workers at once if they keep deadlocking.
+// collide halves the workers without waiting for a measurement, if about every
+// other call meets a deadlock.
 func (c *climber) collide() {
 	c.epoch.collisions++
-	if c.before != 0 && c.upward && c.epoch.collisions > 1+c.epoch.calls/2 {
+	switch {
+	case c.now == 1 || 2*c.epoch.collisions <= c.now+c.epoch.calls:
+	case c.before != 0 && c.upward:
 		c.giveUp()
-		c.epoch = epoch{}
+	default:
+		c.change(c.now / 2)
+		c.before, c.upward = 0, false
 	}
 }
 
 // finish notes a call that got so many messages done.
-func (c *climber) finish(messages int, took time.Duration) {
+func (c *climber) finish(call, messages int, took time.Duration) {
+	if call < c.settled {
+		return
+	}
 	c.epoch.messages += messages
 	c.epoch.callTime += took
 	c.epoch.calls++
@@ -101,10 +118,16 @@ func (c *climber) try(rate float64) {
 	if c.next() == c.now {
 		c.upward = !c.upward
 	}
-	c.before, c.rateBefore, c.now = c.now, rate, c.next()
+	c.before, c.rateBefore = c.now, rate
+	c.change(c.next())
 }
 
 func (c *climber) giveUp() {
-	c.now, c.before, c.upward = c.before, 0, !c.upward
+	c.change(c.before)
+	c.before, c.upward = 0, !c.upward
 	c.rest, c.nextRest = c.nextRest, min(longestRest, c.nextRest*2)
+}
+
+func (c *climber) change(workers int) {
+	c.now, c.settled, c.epoch = workers, c.started+workers+1, epoch{}
 }

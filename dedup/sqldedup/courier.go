@@ -10,6 +10,8 @@ import (
 // span is the indexes from start up to, but not including, end.
 type span struct{ start, end int }
 
+func (s span) middle() int { return (s.start + s.end) / 2 }
+
 // applyFunc runs the user's function. It returns the prefix of fresh that it
 // applied, which is never empty, or an error and the entries that may have caused it.
 type applyFunc func(ctx context.Context, tx *Tx, fresh []*entry) (span, error)
@@ -20,7 +22,8 @@ type courier struct {
 	store *Store
 	apply applyFunc
 	pacer *pacer
-	// stuck is the message that was running when a context last ended.
+	// stuck is the message that was running when a context last ended, or the
+	// middle one if a batch was.
 	stuck atomic.Pointer[claimKey]
 }
 
@@ -62,13 +65,13 @@ func (c *courier) deliver(ctx context.Context, entries []*entry, commit commitFu
 			return done, err
 		case ctx.Err() != nil:
 			// Its predecessors cannot run again now, and it must not be blamed,
-			// and perhaps parked, ahead of them.
-			c.stuck.Store(&entries[done+got.start].key)
+			// and perhaps parked, ahead of them. The search goes on in the next call.
+			c.stuck.Store(&next[got.middle()].key)
 			return done, errors.New("interrupted in a shared transaction: " + f.Error())
 		case got.end-got.start == 1:
 			end, failure = done+got.start, err
 		default:
-			limit = (got.start + got.end) / 2
+			limit = got.middle()
 		}
 	}
 	return done, failure
@@ -95,7 +98,7 @@ func (c *courier) transactPrefix(
 	err = c.store.transact(ctx, func(t *transaction) error {
 		if tried {
 			entries = entries[:(len(entries)+1)/2]
-			c.pacer.collide(time.Now())
+			c.pacer.collide()
 		}
 		tried = true
 		got, err = work(t, entries)
@@ -106,7 +109,7 @@ func (c *courier) transactPrefix(
 
 // applyGuarded runs the user's function on fresh, which is not empty.
 func (c *courier) applyGuarded(ctx context.Context, t *transaction, fresh []*entry) (got span, err error) {
-	t.witness = &fresh[0].key
+	t.witness, got = &fresh[0].key, span{0, len(fresh)}
 	err = t.guard(ctx, func() error {
 		start := time.Now()
 		got, err = c.apply(ctx, &t.Tx, fresh)

@@ -11,8 +11,8 @@ const (
 	// maxWorkers is the most transactions that a handler asks to run at once.
 	maxWorkers = 64
 	firstRun   = 64
-	// A call that takes over stallTime stops counting as a worker, so that one
-	// stuck message does not hold up every other key.
+	// When every call has taken over stallTime one more may start, so that a
+	// stuck message does not hold up the other keys.
 	stallTime = time.Second
 )
 
@@ -27,8 +27,7 @@ type pacer struct {
 	run     int
 	workers climber
 	// calls holds the start of each call in progress.
-	calls    map[int]time.Time
-	lastCall int
+	calls map[int]time.Time
 	// lastEvent is when a call last began or ended.
 	lastEvent time.Time
 }
@@ -44,12 +43,19 @@ func (p *pacer) pace(now time.Time) consumer.Pace {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	workers := p.workers.now
+	if len(p.calls) >= workers && p.allStalled(now) {
+		workers = min(len(p.calls)+1, p.workers.most)
+	}
+	return consumer.Pace{Run: p.run, Workers: workers}
+}
+
+func (p *pacer) allStalled(now time.Time) bool {
 	for _, start := range p.calls {
-		if now.Sub(start) > stallTime {
-			workers++
+		if now.Sub(start) <= stallTime {
+			return false
 		}
 	}
-	return consumer.Pace{Run: p.run, Workers: min(workers, p.workers.most)}
+	return true
 }
 
 // begin returns the number by which to tell end of this call.
@@ -57,9 +63,9 @@ func (p *pacer) begin(now time.Time) int {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.advance(now)
-	p.lastCall++
-	p.calls[p.lastCall] = now
-	return p.lastCall
+	call := p.workers.start()
+	p.calls[call] = now
+	return call
 }
 
 func (p *pacer) end(now time.Time, call, done int) {
@@ -68,7 +74,7 @@ func (p *pacer) end(now time.Time, call, done int) {
 	p.advance(now)
 	took := now.Sub(p.calls[call])
 	delete(p.calls, call)
-	p.workers.finish(done, took)
+	p.workers.finish(call, done, took)
 }
 
 // advance counts only time in which there was work, so that idleness is not taken for slowness.
@@ -102,10 +108,9 @@ func (p *pacer) stumble() {
 
 // collide notes that a transaction had to run again, as after a deadlock. With
 // one worker the rival is another process, and only shorter runs can help.
-func (p *pacer) collide(now time.Time) {
+func (p *pacer) collide() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.advance(now)
 	if len(p.calls) <= 1 {
 		p.run = max(1, p.run/4)
 	}

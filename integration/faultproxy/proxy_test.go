@@ -1,0 +1,95 @@
+package faultproxy_test
+
+import (
+	"io"
+	"net"
+	"testing"
+	"time"
+
+	"github.com/onceward/onceward/integration/faultproxy"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// connect returns both ends of a link through a new proxy.
+func connect(t *testing.T) (proxy *faultproxy.Proxy, client, server net.Conn) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	defer func() { must(t, listener.Close()) }()
+	proxy = faultproxy.New(t, listener.Addr().String())
+	client, err = net.Dial("tcp", proxy.Addr())
+	must(t, err)
+	server, err = listener.Accept()
+	must(t, err)
+	t.Cleanup(func() { _, _ = client.Close(), server.Close() })
+	return proxy, client, server
+}
+
+func send(t *testing.T, conn net.Conn, text string) {
+	t.Helper()
+	_, err := io.WriteString(conn, text)
+	must(t, err)
+}
+
+func expect(t *testing.T, conn net.Conn, text string) {
+	t.Helper()
+	got := make([]byte, len(text))
+	if _, err := io.ReadFull(conn, got); err != nil || string(got) != text {
+		t.Fatalf("read %q and %v, want %q", got, err, text)
+	}
+}
+
+func expectCut(t *testing.T, conn net.Conn) {
+	t.Helper()
+	if rest, _ := io.ReadAll(conn); len(rest) > 0 {
+		t.Fatalf("read %q, want the link cut", rest)
+	}
+}
+
+func TestCutBeforeFindsAPatternAcrossReads(t *testing.T) {
+	proxy, client, server := connect(t)
+	proxy.Arm("COMMIT", faultproxy.CutBefore)
+	send(t, client, "COM")
+	expect(t, server, "COM")
+	send(t, client, "MIT")
+	expectCut(t, server)
+	expectCut(t, client)
+}
+
+func TestCutAfterDropsOnlyTheReply(t *testing.T) {
+	proxy, client, server := connect(t)
+	proxy.Arm("COMMIT", faultproxy.CutAfter)
+	send(t, client, "COMMIT")
+	expect(t, server, "COMMIT")
+	send(t, server, "OK")
+	expectCut(t, client)
+}
+
+func TestCutAndHoldDeliversAfterTheClientHasGone(t *testing.T) {
+	proxy, client, server := connect(t)
+	fault := proxy.Arm("COMMIT", faultproxy.CutAndHold)
+	send(t, client, "COMMIT")
+	expectCut(t, client)
+	fault.Release()
+	expect(t, server, "COMMIT")
+}
+
+func TestDelayedLinkWorksUntilDown(t *testing.T) {
+	proxy, client, server := connect(t)
+	proxy.SetDelay(time.Millisecond)
+	fault := proxy.Arm("ping", faultproxy.Hold)
+	send(t, client, "ping")
+	<-fault.Happened()
+	fault.Release()
+	expect(t, server, "ping")
+	send(t, server, "pong")
+	expect(t, client, "pong")
+	proxy.Down()
+	expectCut(t, client)
+	expectCut(t, server)
+}

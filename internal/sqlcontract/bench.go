@@ -1,0 +1,142 @@
+package sqlcontract
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"log/slog"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/segmentio/kafka-go"
+
+	"github.com/onceward/onceward/consumer"
+	"github.com/onceward/onceward/dedup"
+	"github.com/onceward/onceward/dedup/sqldedup"
+)
+
+// callers is how many goroutines call Do, or do by hand what it does.
+const callers = 16
+
+// Bench measures stores on d with default settings. One operation is one
+// message, with a random id, that inserts one row.
+func Bench(b *testing.B, d Database) {
+	benchHandler := func(name string, build func(*sqldedup.Store) consumer.Handler) {
+		b.Run(name, func(b *testing.B) {
+			h := build(newBench(b, d).Store)
+			measure(b, h.Pace, func(run []*consumer.Message) (int, error) { return Handle(b.Context(), h, run) })
+		})
+	}
+	benchHandler("Handler", func(s *sqldedup.Store) consumer.Handler { return s.Handler(Record) })
+	benchHandler("BatchHandler", func(s *sqldedup.Store) consumer.Handler { return s.BatchHandler(recordAll) })
+	benchHandler("HandlerOnHotRow", func(s *sqldedup.Store) consumer.Handler {
+		return s.Handler(func(ctx context.Context, tx *sqldedup.Tx, m *consumer.Message) error {
+			if _, err := tx.ExecContext(ctx, "UPDATE totals SET n = n + ? WHERE id = 1", 1); err != nil {
+				return err
+			}
+			return Record(ctx, tx, m)
+		})
+	})
+	benchHandler("HandlerThatWaits", func(s *sqldedup.Store) consumer.Handler {
+		return s.Handler(func(ctx context.Context, tx *sqldedup.Tx, m *consumer.Message) error {
+			time.Sleep(5 * time.Millisecond)
+			return Record(ctx, tx, m)
+		})
+	})
+	b.Run("Do", func(b *testing.B) {
+		store := newBench(b, d).Store
+		measureSingly(b, callers, func(m *consumer.Message) error {
+			request := dedup.Request{Scope: m.Topic, ID: m.ID(), Key: m.Key, Payload: m.Value}
+			_, err := store.Do(b.Context(), request, func(ctx context.Context, tx *sqldedup.Tx) ([]byte, error) {
+				return nil, Record(ctx, tx, m)
+			})
+			return err
+		})
+	})
+	b.Run("TransactionPerMessageByHand", func(b *testing.B) {
+		f := newBench(b, d)
+		f.Exec("CREATE TABLE seen (id VARCHAR(64) NOT NULL PRIMARY KEY)")
+		workers := callers
+		if d.SingleWriter {
+			workers = 1
+		}
+		measureSingly(b, workers, func(m *consumer.Message) error {
+			tx, err := f.DB.BeginTx(b.Context(), nil)
+			if err != nil {
+				return err
+			}
+			defer func() { _ = tx.Rollback() }()
+			for _, table := range []string{"seen", "effects"} {
+				if _, err := tx.ExecContext(b.Context(), "INSERT INTO "+table+" (id) VALUES (?)", m.ID()); err != nil {
+					return err
+				}
+			}
+			return tx.Commit()
+		})
+	})
+}
+
+func newBench(b *testing.B, d Database) *Fixture {
+	f := New(b, d)
+	f.DB.SetMaxIdleConns(64)
+	f.Exec("CREATE TABLE totals (id INT PRIMARY KEY, n BIGINT)")
+	f.Exec("INSERT INTO totals VALUES (1, 0)")
+	var err error
+	f.Store, err = d.NewStore(b.Context(), f.DB, sqldedup.Config{Name: "billing", Logger: slog.New(slog.DiscardHandler)})
+	Must(b, err)
+	b.Cleanup(func() {
+		var n int
+		Must(b, f.DB.QueryRow("SELECT COUNT(*) FROM effects").Scan(&n))
+		Equal(b, "number of effects", n, b.N)
+	})
+	return f
+}
+
+func recordAll(ctx context.Context, tx *sqldedup.Tx, fresh []*consumer.Message) error {
+	args := make([]any, len(fresh))
+	for i, m := range fresh {
+		args[i] = m.ID()
+	}
+	_, err := tx.ExecContext(ctx, "INSERT INTO effects (id) VALUES (?)"+strings.Repeat(",(?)", len(fresh)-1), args...)
+	return err
+}
+
+func measureSingly(b *testing.B, workers int, handle func(*consumer.Message) error) {
+	measure(b, func() consumer.Pace { return consumer.Pace{Run: 1, Workers: workers} },
+		func(run []*consumer.Message) (int, error) { return 1, handle(run[0]) })
+}
+
+// measure feeds b.N messages to handle at the pace asked for, as a consumer with a backlog does.
+func measure(b *testing.B, pace func() consumer.Pace, handle func([]*consumer.Message) (int, error)) {
+	backlog, value := make([]*consumer.Message, b.N), make([]byte, 200)
+	for i := range backlog {
+		backlog[i] = consumer.NewMessage(kafka.Message{
+			Topic: "orders", Offset: int64(i), Time: time.Now(), Key: fmt.Append(nil, i), Value: value,
+		}, rand.Text(), 1)
+	}
+	b.ReportAllocs()
+	b.ResetTimer()
+	var group sync.WaitGroup
+	unfinished := make(chan []*consumer.Message)
+	for busy := 0; len(backlog) > 0 || busy > 0; {
+		if p := pace(); len(backlog) > 0 && busy < p.Workers {
+			run := backlog[:min(p.Run, len(backlog))]
+			backlog, busy = backlog[len(run):], busy+1
+			group.Go(func() {
+				done, err := handle(run)
+				if err != nil {
+					b.Error(err)
+					done = len(run)
+				}
+				unfinished <- run[done:]
+			})
+			continue
+		}
+		backlog, busy = append(backlog, <-unfinished...), busy-1
+	}
+	group.Wait()
+	b.StopTimer()
+	b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "msgs/s")
+}

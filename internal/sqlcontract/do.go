@@ -1,0 +1,241 @@
+package sqlcontract
+
+import (
+	"bytes"
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/onceward/onceward/dedup"
+	"github.com/onceward/onceward/dedup/sqldedup"
+)
+
+var errDownstream = errors.New("the warehouse does not answer")
+
+func doTests() []test {
+	return []test{
+		{"DuplicateGetsTheFirstValue", once(duplicateGetsTheFirstValue)},
+		{"ReusedIDIsAConflict", once(reusedIDIsAConflict)},
+		{"IDsCompareAsBytes", once(idsCompareAsBytes)},
+		{"LimitsAreRefusedByName", once(limitsAreRefusedByName)},
+		{"FailedCallIsNoSuccess", once(failedCallIsNoSuccess)},
+		{"ConcurrentCallsHaveOneEffect", once(concurrentCallsHaveOneEffect)},
+		{"CancelledCallKeepsAllOrNothing", once(cancelledCallKeepsAllOrNothing)},
+		{"TxRunsEveryKindOfStatement", once(txRunsEveryKindOfStatement)},
+		{"DoAndHandlerShareIDs", once(doAndHandlerShareIDs)},
+	}
+}
+
+// Do records request's id through f.Store.Do, which is given value to keep.
+func (f *Fixture) Do(request dedup.Request, value []byte) (dedup.Result, error) {
+	return f.Store.Do(f.t.Context(), request, func(ctx context.Context, tx *sqldedup.Tx) ([]byte, error) {
+		return value, Write(ctx, tx, request.ID)
+	})
+}
+
+func (f *Fixture) wantFresh(request dedup.Request) {
+	f.t.Helper()
+	result, err := f.Do(request, nil)
+	Must(f.t, err)
+	Equal(f.t, fmt.Sprintf("%q, %q is a duplicate", request.Scope, request.ID), result.Duplicate, false)
+}
+
+func duplicateGetsTheFirstValue(t *testing.T, f *Fixture) {
+	values := [][]byte{[]byte("receipt \x00\xff'?"), nil, {}, bytes.Repeat([]byte{7}, dedup.MaxValueSize)}
+	for i, value := range values {
+		request := dedup.Request{Scope: "tenant", ID: fmt.Sprint("r", i), Payload: []byte("10")}
+		for _, duplicate := range []bool{false, true} {
+			given := value
+			if duplicate {
+				given = []byte("other")
+			}
+			result, err := f.Do(request, given)
+			Must(t, err)
+			if result.Duplicate != duplicate || !bytes.Equal(result.Value, value) || (result.Value == nil) != (value == nil) {
+				t.Errorf("value %d, duplicate %v: got duplicate %v and %.20q", i, duplicate, result.Duplicate, result.Value)
+			}
+		}
+	}
+	f.WantEffects("r0 r1 r2 r3")
+	Equal(t, "stats", f.Store.Stats(), dedup.Stats{Applied: 4, Duplicates: 4})
+}
+
+func reusedIDIsAConflict(t *testing.T, f *Fixture) {
+	f.wantFresh(dedup.Request{ID: "r1", Payload: []byte("10")})
+	for _, payload := range [][]byte{[]byte("99"), []byte("99"), make([]byte, sqldedup.MaxKeptSize+1)} {
+		_, err := f.Do(dedup.Request{ID: "r1", Payload: payload}, nil)
+		WantError(t, err, dedup.ErrConflict, `"r1"`)
+	}
+	f.WantEffects("r1")
+	var got []string
+	for _, c := range f.conflicts() {
+		got = append(got, fmt.Sprintf("%s %q %v", c.ID, c.Message.Value, c.Omitted))
+	}
+	Equal(t, "conflicts", got, []string{`r1 "99" false`, `r1 "" true`})
+	Equal(t, "stats", f.Store.Stats(), dedup.Stats{Applied: 1, Conflicts: 3})
+}
+
+func idsCompareAsBytes(t *testing.T, f *Fixture) {
+	long := strings.Repeat("x", dedup.MaxIDSize-1)
+	ids := []string{"e", "E", "é", "e ", "e\x00", "\xff", "\xfe", "1", "01", "1.0", `'); --\?`, long + "a", long + "b"}
+	for _, id := range ids {
+		f.wantFresh(dedup.Request{ID: id})
+		f.wantFresh(dedup.Request{Scope: id, ID: "e"})
+	}
+	for _, id := range ids {
+		result, err := f.Do(dedup.Request{ID: id}, nil)
+		Must(t, err)
+		Equal(t, fmt.Sprintf("%q is a duplicate", id), result.Duplicate, true)
+	}
+	for _, name := range []string{"Billing", "billing ", "bil'ling?"} {
+		f.Reopen(sqldedup.Config{Name: name})
+		f.wantFresh(dedup.Request{ID: "e"})
+	}
+}
+
+func limitsAreRefusedByName(t *testing.T, f *Fixture) {
+	_, err := f.Do(dedup.Request{}, nil)
+	WantError(t, err, dedup.ErrNoID)
+	_, err = f.Do(dedup.Request{ID: strings.Repeat("x", dedup.MaxIDSize+1)}, nil)
+	WantError(t, err, dedup.ErrTooLarge, "id is", "256", "255")
+	_, err = f.Do(dedup.Request{Scope: strings.Repeat("x", dedup.MaxScopeSize+1), ID: "r1"}, nil)
+	WantError(t, err, dedup.ErrTooLarge, "scope is")
+	_, err = f.Do(dedup.Request{ID: "r1"}, make([]byte, dedup.MaxValueSize+1))
+	WantError(t, err, dedup.ErrTooLarge, "value")
+	f.WantEffects("")
+}
+
+func failedCallIsNoSuccess(t *testing.T, f *Fixture) {
+	request := dedup.Request{ID: "r1"}
+	_, err := f.Store.Do(t.Context(), request, func(ctx context.Context, tx *sqldedup.Tx) ([]byte, error) {
+		Must(t, Write(ctx, tx, "failed"))
+		return nil, errDownstream
+	})
+	WantError(t, err, errDownstream)
+	func() {
+		defer func() { Equal(t, "panic", recover(), "out of range") }()
+		_, _ = f.Store.Do(t.Context(), request, func(ctx context.Context, tx *sqldedup.Tx) ([]byte, error) {
+			Must(t, Write(ctx, tx, "panicked"))
+			panic("out of range")
+		})
+	}()
+	Equal(t, "connections in use", f.DB.Stats().InUse, 0)
+	f.wantFresh(request)
+	f.WantEffects("r1")
+}
+
+func concurrentCallsHaveOneEffect(t *testing.T, f *Fixture) {
+	const callers = 8
+	results, errs := make([]dedup.Result, callers), make([]error, callers)
+	var group sync.WaitGroup
+	for i := range callers {
+		group.Go(func() { results[i], errs[i] = f.Do(dedup.Request{ID: "r1"}, []byte{byte(i)}) })
+	}
+	group.Wait()
+	Must(t, errors.Join(errs...))
+	f.WantEffects("r1")
+	winner := int(results[0].Value[0])
+	for i, result := range results {
+		Equal(t, "result", result, dedup.Result{Duplicate: i != winner, Value: []byte{byte(winner)}})
+	}
+}
+
+func cancelledCallKeepsAllOrNothing(t *testing.T, f *Fixture) {
+	const writes = 3
+	var want string
+	for step := range writes + 2 {
+		for _, heeds := range []bool{true, false} {
+			ctx, cancel := context.WithCancel(t.Context())
+			request := dedup.Request{ID: fmt.Sprint(step, "-", heeds)}
+			if step == 0 {
+				cancel()
+			}
+			_, err := f.Store.Do(ctx, request, func(ctx context.Context, tx *sqldedup.Tx) ([]byte, error) {
+				if !heeds {
+					ctx = context.WithoutCancel(ctx)
+				}
+				for i := range writes + 1 {
+					if i+1 == step {
+						cancel()
+					}
+					if i < writes {
+						if err := Write(ctx, tx, "partial"); err != nil && heeds {
+							return nil, err
+						}
+					}
+				}
+				return nil, nil
+			})
+			cancel()
+			WantError(t, err, context.Canceled)
+			f.wantFresh(request)
+			want += " " + request.ID
+			f.WantEffects(want)
+		}
+	}
+}
+
+func txRunsEveryKindOfStatement(t *testing.T, f *Fixture) {
+	var (
+		kept *sqldedup.Tx
+		stmt *sql.Stmt
+	)
+	_, err := f.Store.Do(t.Context(), dedup.Request{ID: "r1"}, func(ctx context.Context, tx *sqldedup.Tx) (_ []byte, err error) {
+		kept = tx
+		stmt, err = tx.PrepareContext(ctx, "INSERT INTO effects (id) VALUES (?)")
+		Must(t, err)
+		_, err = stmt.ExecContext(ctx, "prepared")
+		Must(t, err)
+		// More texts than a transaction keeps prepared, each used twice.
+		for i := range 200 {
+			var sum int
+			Must(t, tx.QueryRowContext(ctx, fmt.Sprintf("SELECT COUNT(*) + %d FROM effects WHERE seq > ?", i/2), 0).Scan(&sum))
+			Equal(t, "sum", sum, 1+i/2)
+			_, err = tx.ExecContext(ctx, fmt.Sprintf("DELETE FROM effects WHERE seq + %d < ?;", i/2), 0)
+			Must(t, err)
+		}
+		// A statement that fails leaves the transaction usable.
+		if _, err := tx.ExecContext(ctx, "INSERT INTO effects (id) VALUES (?)", nil); err == nil {
+			t.Error("NULL was accepted")
+		}
+		Must(t, Write(ctx, tx, "direct"))
+		rows, err := tx.QueryContext(ctx, "SELECT id FROM effects WHERE seq > ? ORDER BY seq", 0)
+		Must(t, err)
+		var last []byte
+		for rows.Next() {
+			Must(t, rows.Scan(&last))
+		}
+		Equal(t, "own write", string(last), "direct")
+		return nil, rows.Err()
+	})
+	Must(t, err)
+	if err := Write(t.Context(), kept, "late"); err == nil {
+		t.Error("the Tx outlived its handler")
+	}
+	if _, err := stmt.ExecContext(t.Context(), "late"); err == nil {
+		t.Error("the statement outlived its handler")
+	}
+	f.WantEffects("prepared direct")
+}
+
+// A service can move between a kafka-go Reader loop and consumer.Run.
+func doAndHandlerShareIDs(t *testing.T, f *Fixture) {
+	run, h := Messages("a1=10 a2=20 b1=30"), f.handler(Record)
+	request := func(i int) dedup.Request {
+		return dedup.Request{Scope: run[i].Topic, ID: run[i].ID(), Key: run[i].Key, Payload: run[i].Value}
+	}
+	f.wantFresh(request(0))
+	Deliver(t, h, run[:2])
+	result, err := f.Do(request(1), nil)
+	Must(t, err)
+	Equal(t, "duplicate", result.Duplicate, true)
+
+	Must(t, h.Park(t.Context(), run[2], errDownstream))
+	_, err = f.Do(request(2), nil)
+	WantError(t, err, dedup.ErrParked)
+	f.WantEffects("a1 a2")
+}
