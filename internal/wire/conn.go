@@ -138,6 +138,9 @@ func (c *Conn) Err() error {
 	return c.err
 }
 
+// Done is closed once the connection has ended.
+func (c *Conn) Done() <-chan struct{} { return c.stopped }
+
 // Close ends the connection and returns once every Call is done. It may be repeated.
 func (c *Conn) Close() {
 	c.fail(net.ErrClosed)
