@@ -82,7 +82,8 @@ func (t *transaction) insertClaims(entries []*entry) string {
 	const usualRowSize = 256
 	now := time.Now().UnixMilli()
 	query := make([]byte, 0, usualRowSize*(len(entries)+1))
-	query = append(query, "INSERT INTO onceward_claims ("+claimColumns+") VALUES "...)
+	query = append(query, t.dialect.insert...)
+	query = append(query, " INTO onceward_claims ("+claimColumns+") VALUES "...)
 	for i, e := range entries {
 		if i > 0 {
 			query = append(query, ',')
@@ -118,6 +119,8 @@ func (s *Store) whereClaims(entries []*entry) map[string]string {
 	}
 	return clauses
 }
+
+func (s *Store) whereClaim(e *entry) string { return s.whereClaims([]*entry{e})[e.key.scope] }
 
 // moveClaims changes the state of those claims of entries that are in state from,
 // makes them ours, and returns how many they were.

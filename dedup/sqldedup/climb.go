@@ -7,6 +7,8 @@ const (
 	epochTime = 100 * time.Millisecond
 	// Twice the workers must give worthwhile times the throughput to be kept.
 	worthwhile = 1.15
+	// After a gain of splendid times, the next trial has four times the workers.
+	splendid = 1.8
 	// longestRest is the most measurements between two trials.
 	longestRest = 32
 )
@@ -96,30 +98,34 @@ func (c *climber) finish(call, messages int, took time.Duration) {
 	case c.before == 0 && c.rest > 0:
 		c.rest--
 	case c.before == 0:
-		c.try(rate)
+		c.try(rate, 2)
 	case c.upward && rate > c.rateBefore*worthwhile, !c.upward && rate*worthwhile >= c.rateBefore:
 		c.before, c.nextRest = 0, 1
-		if c.next() != c.now {
-			c.try(rate)
+		factor := 2
+		if c.upward && rate > c.rateBefore*splendid {
+			factor = 4
+		}
+		if c.next(factor) != c.now {
+			c.try(rate, factor)
 		}
 	default:
 		c.giveUp()
 	}
 }
 
-func (c *climber) next() int {
+func (c *climber) next(factor int) int {
 	if c.upward {
-		return min(c.most, c.now*2)
+		return min(c.most, c.now*factor)
 	}
-	return max(1, c.now/2)
+	return max(1, c.now/factor)
 }
 
-func (c *climber) try(rate float64) {
-	if c.next() == c.now {
+func (c *climber) try(rate float64, factor int) {
+	if c.next(factor) == c.now {
 		c.upward = !c.upward
 	}
 	c.before, c.rateBefore = c.now, rate
-	c.change(c.next())
+	c.change(c.next(factor))
 }
 
 func (c *climber) giveUp() {

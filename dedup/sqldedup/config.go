@@ -31,7 +31,8 @@ type Config struct {
 
 	// Fingerprint picks the content that copies of one message must agree on.
 	// Set it if a resend may differ, as in a time stamp. It must depend on the
-	// Request alone. The default is dedup.Request.Fingerprint.
+	// Request alone; a message on which it panics is parked. The default is
+	// dedup.Request.Fingerprint.
 	Fingerprint func(dedup.Request) dedup.Fingerprint
 
 	// ExistingTables makes the store only check its tables, never create them.
@@ -94,13 +95,13 @@ func (c Config) complete(db *sql.DB) (Config, error) {
 
 	fill := func(field string, value *time.Duration, fallback time.Duration) {
 		if *value < 0 {
-			problems = append(problems, fmt.Errorf("Config.%s is %v; want 0 or more", field, *value))
+			problems = append(problems, fmt.Errorf("%s is %v; want 0 or more", field, *value))
 		}
 		*value = cmp.Or(*value, fallback)
 	}
-	fill("MaxTxTime", &c.MaxTxTime, 250*time.Millisecond)
-	fill("RetryInterval", &c.RetryInterval, time.Second)
-	fill("RetryTimeout", &c.RetryTimeout, time.Minute)
+	fill("Config.MaxTxTime", &c.MaxTxTime, 250*time.Millisecond)
+	fill("Config.RetryInterval", &c.RetryInterval, time.Second)
+	fill("Config.RetryTimeout", &c.RetryTimeout, time.Minute)
 
 	if c.Fingerprint == nil {
 		c.Fingerprint = dedup.Request.Fingerprint

@@ -109,8 +109,7 @@ func (c *courier) transactPrefix(
 
 // applyGuarded runs the user's function on fresh, which is not empty.
 func (c *courier) applyGuarded(ctx context.Context, t *transaction, fresh []*entry) (got span, err error) {
-	t.witness, got = &fresh[0].key, span{0, len(fresh)}
-	err = t.guard(ctx, func() error {
+	err = t.guard(ctx, fresh[0], func() error {
 		start := time.Now()
 		got, err = c.apply(ctx, &t.Tx, fresh)
 		if err == nil || ctx.Err() != nil {

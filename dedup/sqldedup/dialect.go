@@ -21,9 +21,9 @@ type dialect struct {
 	// refusedCommit reports whether err, from COMMIT, blames the handler's writes.
 	refusedCommit func(err error) bool
 
-	// orTouchClaim ends the INSERT of claims. It must lock those that exist,
-	// and make the number of affected rows differ from the number given if any does.
-	orTouchClaim string
+	// insert begins and orTouchClaim ends the statement that makes claims. It must
+	// lock those that exist, and then affect another number of rows than it has.
+	insert, orTouchClaim string
 	// orLock ends an INSERT that locks the row, unchanged, if it exists.
 	orLock string
 	// forUpdate ends a SELECT that locks its rows and sees their latest state.

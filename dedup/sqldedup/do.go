@@ -79,8 +79,7 @@ func (s *Store) Do(
 func (t *transaction) applyRequest(
 	ctx context.Context, e *entry, fn func(context.Context, *Tx) ([]byte, error),
 ) (value []byte, err error) {
-	t.witness = &e.key
-	err = t.guard(ctx, func() error {
+	err = t.guard(ctx, e, func() error {
 		if value, err = fn(ctx, &t.Tx); err != nil {
 			return err
 		}
@@ -89,7 +88,7 @@ func (t *transaction) applyRequest(
 	if err != nil || value == nil {
 		return nil, err
 	}
-	where := t.store.whereClaims([]*entry{e})[e.key.scope]
+	where := t.store.whereClaim(e)
 	_, err = t.exec(ctx, fmt.Sprintf("UPDATE %s SET result = %s%s", t.dialect.claims, appendBytes(nil, value), where))
 	return value, err
 }

@@ -31,7 +31,13 @@ func (s *Store) newEntry(m *consumer.Message) *entry {
 		problem = dedup.CheckSize("id", len(m.ID()), dedup.MaxIDSize)
 	}
 	if problem == nil {
-		e.fingerprint = s.config.Fingerprint(request)
+		err := recovering("Config.Fingerprint", func() error {
+			e.fingerprint = s.config.Fingerprint(request)
+			return nil
+		})
+		if err != nil {
+			e.fingerprint, e.cause = request.Fingerprint(), consumer.Permanent(err)
+		}
 		return e
 	}
 	// The stand-in makes a redelivery a duplicate, so that the message is parked

@@ -29,7 +29,7 @@ func (s *Store) Handler(fn func(ctx context.Context, tx *Tx, m *consumer.Message
 			if i > 0 && time.Since(start) > s.config.MaxTxTime {
 				return span{0, i}, nil
 			}
-			if err := recovering(func() error { return fn(ctx, tx, e.message) }); err != nil {
+			if err := recovering("handler", func() error { return fn(ctx, tx, e.message) }); err != nil {
 				return span{i, i + 1}, err
 			}
 		}
@@ -47,14 +47,14 @@ func (s *Store) BatchHandler(fn func(ctx context.Context, tx *Tx, fresh []*consu
 		for i, e := range fresh {
 			messages[i] = e.message
 		}
-		return span{0, len(fresh)}, recovering(func() error { return fn(ctx, tx, messages) })
+		return span{0, len(fresh)}, recovering("handler", func() error { return fn(ctx, tx, messages) })
 	})
 }
 
-func recovering(fn func() error) (err error) {
+func recovering(who string, fn func() error) (err error) {
 	defer func() {
 		if value := recover(); value != nil {
-			err = fmt.Errorf("handler panicked: %v\n%s", value, debug.Stack())
+			err = fmt.Errorf("%s panicked: %v\n%s", who, value, debug.Stack())
 		}
 	}()
 	return fn()

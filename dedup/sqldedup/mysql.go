@@ -46,6 +46,7 @@ func MySQL(ctx context.Context, db *sql.DB, config Config) (*Store, error) {
 		},
 		refusedCommit: func(error) bool { return false },
 
+		insert: "INSERT",
 		// A changed row counts as two, with or without clientFoundRows.
 		orTouchClaim: " ON DUPLICATE KEY UPDATE repeats = repeats + 1",
 		orLock:       " ON DUPLICATE KEY UPDATE store = store",

@@ -8,8 +8,9 @@ import (
 )
 
 const (
-	// maxWorkers is the most transactions that a handler asks to run at once.
-	maxWorkers = 64
+	// maxWorkers is the most transactions that a handler asks to run at once. It
+	// leaves room for several processes under MySQL's default of 151 connections.
+	maxWorkers = 32
 	firstRun   = 64
 	// When every call has taken over stallTime one more may start, so that a
 	// stuck message does not hold up the other keys.

@@ -43,6 +43,9 @@ func SQLite(ctx context.Context, db *sql.DB, config Config) (*Store, error) {
 		// Deferred foreign keys are checked at COMMIT.
 		refusedCommit: func(err error) bool { return sqliteCode(err) == sqliteConstraint },
 
+		// We roll back after any error, so SQLite need not journal each page
+		// once more in order to undo this statement alone.
+		insert:       "INSERT OR FAIL",
 		orTouchClaim: " ON CONFLICT DO NOTHING",
 		orLock:       " ON CONFLICT DO NOTHING",
 		claims:       "onceward_claims",
@@ -54,10 +57,11 @@ func SQLite(ctx context.Context, db *sql.DB, config Config) (*Store, error) {
 	})
 }
 
-// sqliteCode returns the primary result code in err, or 0.
+// sqliteCode returns the primary result code in err, or 0. The type's name keeps
+// a handler's own error with a Code method from passing for the driver's.
 func sqliteCode(err error) int {
 	var coded interface{ Code() int }
-	if errors.As(err, &coded) {
+	if errors.As(err, &coded) && reflect.TypeOf(coded).String() == "*sqlite.Error" {
 		return coded.Code() & 0xff
 	}
 	return 0

@@ -2,6 +2,7 @@ package sqldedup
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"fmt"
 	"time"
@@ -133,14 +134,13 @@ func (s *Store) holderOf(ctx context.Context, key claimKey) (int64, error) {
 }
 
 // guard calls handle, which runs a user's function, and makes sure that the
-// transaction is still the one that holds the claims. A rollback takes the
-// savepoint with it, whether or not anyone saw the error.
-func (t *transaction) guard(ctx context.Context, handle func() error) error {
-	if _, err := t.exec(ctx, "SAVEPOINT onceward_guard"); err != nil {
-		return err
-	}
+// transaction is still the one that claimed witness. A rollback takes that claim
+// with it, whether or not anyone saw the error.
+func (t *transaction) guard(ctx context.Context, witness *entry, handle func() error) error {
+	t.witness = &witness.key
 	cause := handle()
-	_, err := t.exec(ctx, "RELEASE SAVEPOINT onceward_guard")
+	query := fmt.Sprintf("SELECT 1 FROM %s%s AND token = %d", t.dialect.claims, t.store.whereClaim(witness), t.token)
+	err := t.tx.QueryRowContext(ctx, query).Scan(new(int))
 	switch {
 	case cause != nil:
 		return &fault{cause: cause, lost: err != nil}
@@ -148,6 +148,8 @@ func (t *transaction) guard(ctx context.Context, handle func() error) error {
 		return nil
 	case ctx.Err() != nil:
 		return &fault{cause: ctx.Err()}
+	case errors.Is(err, sql.ErrNoRows):
+		return &fault{cause: errTxLost, lost: true}
 	default:
 		return &fault{cause: fmt.Errorf("%w (%w)", errTxLost, err), lost: true}
 	}

@@ -6,12 +6,11 @@ import (
 	"database/sql/driver"
 	"errors"
 	"math/rand/v2"
-	"sync"
 	"time"
 )
 
 // endGrace is how long we wait for COMMIT or ROLLBACK once the context has
-// ended. Drivers cannot cancel those, and a dead link may take minutes to fail.
+// ended. A dead link may take minutes to fail.
 const endGrace = time.Second
 
 var (
@@ -32,9 +31,9 @@ type transaction struct {
 	// afterwards tells whether the transaction committed.
 	witness *claimKey
 
-	unwatch func() bool
-	ending  sync.Once
-	ended   chan struct{}
+	// decision takes true to commit and false to roll back.
+	decision chan bool
+	ended    chan struct{}
 	// outcome is nil if the transaction committed. It is set before ended is closed.
 	outcome error
 	// abandoned is true once endGrace has passed.
@@ -52,52 +51,67 @@ func (s *Store) begin(ctx context.Context) (*transaction, error) {
 		s.endTurn()
 		return nil, err
 	}
-	t := &transaction{store: s, conn: conn, token: rand.Int64(), ended: make(chan struct{})}
+	t := &transaction{store: s, conn: conn, token: rand.Int64(), decision: make(chan bool, 1), ended: make(chan struct{})}
 	t.dialect = &s.dialect
 	if t.session, err = s.dialect.enter(ctx, conn); err != nil {
 		t.release(false)
 		return nil, err
 	}
-	// Left to itself, database/sql would roll back in the background when ctx
-	// ends, and we could restore the connection before that had happened.
-	if t.tx, err = conn.BeginTx(context.WithoutCancel(ctx), nil); err != nil {
-		t.release(t.session.leave(context.WithoutCancel(ctx), false) == nil)
+	begun := make(chan error, 1)
+	go t.oversee(ctx, begun)
+	select {
+	case err = <-begun:
+	case <-ctx.Done():
+		err = ctx.Err()
+	}
+	if err != nil {
+		t.rollback(ctx)
 		return nil, err
 	}
-	t.unwatch = context.AfterFunc(ctx, func() { t.end(false) })
 	return t, nil
+}
+
+// oversee makes the calls that drivers cannot cancel, so that our caller can
+// stop waiting for them.
+func (t *transaction) oversee(ctx context.Context, begun chan<- error) {
+	defer close(t.ended)
+	// Left to itself, database/sql would roll back in the background when ctx
+	// ends, and we could restore the connection before that had happened.
+	lasting := context.WithoutCancel(ctx)
+	var err error
+	t.tx, err = t.conn.BeginTx(lasting, nil)
+	begun <- err
+	if err == nil {
+		commit := false
+		select {
+		case commit = <-t.decision:
+		case <-ctx.Done():
+		}
+		if commit {
+			t.session.allowCommit()
+			err = t.tx.Commit()
+			t.outcome = err
+		} else {
+			err = t.tx.Rollback()
+			t.outcome = errRolledBack
+		}
+	}
+	t.release(t.session.leave(lasting, err == nil) == nil)
 }
 
 // commit returns errRolledBack if COMMIT was never sent.
 func (t *transaction) commit(ctx context.Context) error {
-	t.end(ctx.Err() == nil)
+	t.decision <- ctx.Err() == nil
 	return t.await(ctx)
 }
 
 // rollback changes nothing if commit came first.
 func (t *transaction) rollback(ctx context.Context) {
-	t.unwatch()
-	t.end(false)
+	select {
+	case t.decision <- false:
+	default:
+	}
 	_ = t.await(ctx)
-}
-
-// end starts to commit or roll back, unless that has begun.
-func (t *transaction) end(commit bool) {
-	t.ending.Do(func() {
-		go func() {
-			defer close(t.ended)
-			var err error
-			if commit {
-				t.session.allowCommit()
-				err = t.tx.Commit()
-				t.outcome = err
-			} else {
-				err = t.tx.Rollback()
-				t.outcome = errRolledBack
-			}
-			t.release(t.session.leave(context.Background(), err == nil) == nil)
-		}()
-	})
 }
 
 func (t *transaction) await(ctx context.Context) error {

@@ -113,7 +113,7 @@ func TestUnansweredCommitIsAnUnknownOutcome(t *testing.T) {
 func TestLinkCutAtEachStatementHasOneEffect(t *testing.T) {
 	for _, statement := range []string{
 		"SET autocommit = 0", "START TRANSACTION", "INSERT INTO onceward_claims", "SELECT id, fingerprint",
-		"SELECT key_hash", "\x03SAVEPOINT", "INSERT INTO effects", "RELEASE SAVEPOINT", "INSERT INTO onceward_conflicts",
+		"SELECT key_hash", "INSERT INTO effects", "SELECT 1 FROM onceward_claims", "INSERT INTO onceward_conflicts",
 		"UPDATE onceward_claims", "INSERT INTO onceward_parked_keys", "INSERT INTO onceward_parked ", "SET autocommit = 1",
 	} {
 		t.Run(statement, func(t *testing.T) {

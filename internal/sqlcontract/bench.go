@@ -110,11 +110,11 @@ func measureSingly(b *testing.B, workers int, handle func(*consumer.Message) err
 
 // measure feeds b.N messages to handle at the pace asked for, as a consumer with a backlog does.
 func measure(b *testing.B, pace func() consumer.Pace, handle func([]*consumer.Message) (int, error)) {
-	backlog, value := make([]*consumer.Message, b.N), make([]byte, 200)
-	for i := range backlog {
-		backlog[i] = consumer.NewMessage(kafka.Message{
+	backlog, value := make([]*consumer.Message, 0, b.N), make([]byte, 200)
+	for i := range b.N {
+		backlog = append(backlog, consumer.NewMessage(kafka.Message{
 			Topic: "orders", Offset: int64(i), Time: time.Now(), Key: fmt.Append(nil, i), Value: value,
-		}, rand.Text(), 1)
+		}, rand.Text(), 1))
 	}
 	b.ReportAllocs()
 	b.ResetTimer()

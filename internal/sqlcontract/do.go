@@ -146,7 +146,7 @@ func concurrentCallsHaveOneEffect(t *testing.T, f *Fixture) {
 
 func cancelledCallKeepsAllOrNothing(t *testing.T, f *Fixture) {
 	const writes = 3
-	var want string
+	var want []string
 	for step := range writes + 2 {
 		for _, heeds := range []bool{true, false} {
 			ctx, cancel := context.WithCancel(t.Context())
@@ -173,8 +173,8 @@ func cancelledCallKeepsAllOrNothing(t *testing.T, f *Fixture) {
 			cancel()
 			WantError(t, err, context.Canceled)
 			f.wantFresh(request)
-			want += " " + request.ID
-			f.WantEffects(want)
+			want = append(want, request.ID)
+			Equal(t, "effects", f.Effects(), want)
 		}
 	}
 }

@@ -132,7 +132,7 @@ func stuckMessageIsNotBlamedAheadOfOthers(t *testing.T, f *Fixture) {
 		return Record(ctx, tx, m)
 	})
 	run := Messages("a1 a2 a3 a4")
-	for range len(run) {
+	for range run {
 		ctx, cancel := context.WithCancel(t.Context())
 		timeOut = cancel
 		done, err := Handle(ctx, h, run)
@@ -149,11 +149,11 @@ func stuckMessageIsNotBlamedAheadOfOthers(t *testing.T, f *Fixture) {
 
 func fingerprintCanBeNarrowed(t *testing.T, f *Fixture) {
 	f.Reopen(sqldedup.Config{Fingerprint: func(r dedup.Request) dedup.Fingerprint {
-		amount, _, _ := bytes.Cut(r.Payload, []byte("@"))
-		return dedup.FingerprintOf(amount)
+		return dedup.FingerprintOf(r.Payload[:bytes.IndexByte(r.Payload, '@')])
 	}})
-	Deliver(t, f.handler(Record), Messages("a1=10@noon a1=10@dusk a1=99@noon"))
-	Equal(t, "stats", f.Store.Stats(), dedup.Stats{Applied: 1, Duplicates: 1, Conflicts: 1})
+	Deliver(t, f.handler(Record), Messages("a1=10@noon a1=10@dusk a1=99@noon b1=panics"))
+	Equal(t, "stats", f.Store.Stats(), dedup.Stats{Applied: 1, Duplicates: 1, Conflicts: 1, Parked: 1})
+	f.WantParked("b1")
 }
 
 func topicsKeepIDsApart(t *testing.T, f *Fixture) {
