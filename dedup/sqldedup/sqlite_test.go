@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"go.uber.org/goleak"
@@ -153,6 +154,30 @@ func TestConnectionGoesBackAsItCame(t *testing.T) {
 		f.Exec("INSERT INTO effects (id) VALUES ('own')")
 	}
 	f.WantEffects("own own")
+}
+
+func TestCommitWaitsForAReaderOnAPlainDSN(t *testing.T) {
+	f := contract.New(t, sqliteFile(""))
+	reader, err := f.DB.BeginTx(t.Context(), nil)
+	contract.Must(t, err)
+	contract.Must(t, reader.QueryRow("SELECT COUNT(*) FROM effects").Scan(new(int)))
+
+	var calls atomic.Int64
+	var call errgroup.Group
+	call.Go(func() error {
+		_, err := f.Store.Do(t.Context(), dedup.Request{ID: "r1"}, func(ctx context.Context, tx *sqldedup.Tx) ([]byte, error) {
+			calls.Add(1)
+			return nil, contract.Write(ctx, tx, "r1")
+		})
+		return err
+	})
+	// A COMMIT that waits keeps new readers out.
+	contract.Await(t, func() bool {
+		return calls.Load() > 1 || f.DB.QueryRow("SELECT COUNT(*) FROM effects").Scan(new(int)) != nil
+	})
+	contract.Must(t, errors.Join(reader.Rollback(), call.Wait()))
+	contract.Equal(t, "calls", calls.Load(), 1)
+	f.WantEffects("r1")
 }
 
 // wrapper hides all but the basic methods of a connection, as tracing drivers do.

@@ -5,8 +5,10 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"log/slog"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/go-sql-driver/mysql"
@@ -197,6 +199,45 @@ func TestHangingRetryHoldsUpNoRun(t *testing.T) {
 		return f.Store.Stats().Applied == 3
 	}, h)
 	f.WantEffects("b1 a1 a2")
+}
+
+// logWatch notes whether a line with its text was logged.
+type logWatch struct {
+	text string
+	seen atomic.Bool
+}
+
+func (w *logWatch) Write(line []byte) (int, error) {
+	if strings.Contains(string(line), w.text) {
+		w.seen.Store(true)
+	}
+	return len(line), nil
+}
+
+func TestRetryThatOutlastsItsLeaseIsNotRepeated(t *testing.T) {
+	f := contract.New(t, database(nil))
+	var calls atomic.Int64
+	resume := make(chan struct{})
+	slow := func(ctx context.Context, tx *sqldedup.Tx, m *consumer.Message) error {
+		calls.Add(1)
+		<-resume
+		return contract.Record(ctx, tx, m)
+	}
+	overtaken := &logWatch{text: "no longer parked"}
+	config := sqldedup.Config{Logger: slog.New(slog.NewTextHandler(overtaken, nil))}
+	first, second := f.Reopen(config).Handler(slow), f.Reopen(config).Handler(slow)
+	contract.Must(t, first.Park(t.Context(), contract.Messages("a1")[0], errDownstream))
+	meet := sync.OnceFunc(func() {
+		defer close(resume)
+		contract.Await(t, func() bool { return calls.Load() > 0 })
+		awaitLockWaits(t, f.DB, 1)
+	})
+	f.MaintainUntil(func() bool {
+		meet()
+		return overtaken.seen.Load() || calls.Load() > 1
+	}, first, second)
+	contract.Equal(t, "calls", calls.Load(), 1)
+	f.WantEffects("a1")
 }
 
 // Orders lock shared rows in no fixed order, so their transactions deadlock often.

@@ -55,7 +55,9 @@ func (f *Fixture) Reopen(config sqldedup.Config) *sqldedup.Store {
 		config.Isolation = f.database.Isolation
 	}
 	config.RetryInterval = time.Millisecond
-	config.Logger = slog.New(slog.DiscardHandler)
+	if config.Logger == nil {
+		config.Logger = slog.New(slog.DiscardHandler)
+	}
 	store, err := f.database.NewStore(f.t.Context(), f.DB, config)
 	Must(f.t, err)
 	f.Store = store

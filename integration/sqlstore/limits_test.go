@@ -96,3 +96,17 @@ func TestPoolWithoutAutocommitIsRefused(t *testing.T) {
 		t.Fatalf("got %v, want the setting named", err)
 	}
 }
+
+func TestLargestMessageCanBeParkedAndRetried(t *testing.T) {
+	for _, interpolate := range []bool{false, true} {
+		f := contract.New(t, database(func(c *mysql.Config) { c.InterpolateParams = interpolate }))
+		m := contract.Messages("a1")[0]
+		m.Value = make([]byte, sqldedup.MaxKeptSize-len(m.Key))
+		h := f.Store.Handler(func(ctx context.Context, tx *sqldedup.Tx, m *consumer.Message) error {
+			return contract.Write(ctx, tx, fmt.Sprint(len(m.Value)))
+		})
+		contract.Must(t, h.Park(t.Context(), m, errDownstream))
+		f.MaintainUntil(func() bool { return f.Store.Stats().Applied == 1 }, h)
+		f.WantEffects(fmt.Sprint(len(m.Value)))
+	}
+}
