@@ -15,6 +15,7 @@ import (
 func benchSetup(b *testing.B) (*producer.Producer, []kafka.Message) {
 	m := newMock(b, 8)
 	m.accept = true
+	m.listen()
 	p := m.producer(producer.Config{})
 	messages := make([]kafka.Message, 1024)
 	for i := range messages {

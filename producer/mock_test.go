@@ -2,6 +2,7 @@ package producer_test
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"strings"
 	"sync"
@@ -36,7 +37,8 @@ type arrival struct {
 // Partition 0 starts on node 0, partition 1 on node 1, and so on in turn.
 type mock struct {
 	t        testing.TB
-	nodes    []*wiretest.Server
+	brokers  []kmsg.MetadataResponseBroker
+	dialer   *kafka.Dialer
 	arrivals chan arrival
 	accept   bool // answers at once and shows nothing
 
@@ -51,13 +53,20 @@ type mock struct {
 
 func newMock(t testing.TB, partitions int) *mock {
 	m := &mock{t: t, arrivals: make(chan arrival), topicID: 1}
+	m.brokers = []kmsg.MetadataResponseBroker{{NodeID: 0, Host: "mock", Port: 1}, {NodeID: 1, Host: "mock", Port: 2}}
+	m.dialer = &kafka.Dialer{DialFunc: wiretest.InMemory(wiretest.Script{Answer: m.answer})}
 	for i := range partitions {
 		m.leaders = append(m.leaders, int32(i%2))
 	}
-	for range 2 {
-		m.nodes = append(m.nodes, wiretest.Start(t, wiretest.Script{Answer: m.answer}))
-	}
 	return m
+}
+
+// listen moves the mock from memory to loopback sockets.
+func (m *mock) listen() {
+	m.dialer = nil
+	for node := range m.brokers {
+		m.brokers[node] = wiretest.Start(m.t, wiretest.Script{Answer: m.answer}).Broker(int32(node))
+	}
 }
 
 func (m *mock) change(f func()) {
@@ -78,7 +87,7 @@ func (m *mock) answer(ctx context.Context, req kmsg.Request) kmsg.Response {
 		m.ids++
 		return &kmsg.InitProducerIDResponse{ProducerID: m.ids, ProducerEpoch: m.idEpoch, ErrorCode: int16(m.idError)}
 	}
-	resp := &kmsg.MetadataResponse{Brokers: []kmsg.MetadataResponseBroker{m.nodes[0].Broker(0), m.nodes[1].Broker(1)}}
+	resp := &kmsg.MetadataResponse{Brokers: m.brokers}
 	for _, asked := range metadata.Topics {
 		t := kmsg.MetadataResponseTopic{Topic: asked.Topic, TopicID: [16]byte{m.topicID}}
 		for i, leader := range m.leaders {
@@ -148,7 +157,7 @@ func (m *mock) expect(values string) arrival {
 }
 
 func (m *mock) producer(config producer.Config) *producer.Producer {
-	config.Brokers = []string{m.nodes[0].Addr()}
+	config.Brokers, config.Dialer = []string{fmt.Sprint(m.brokers[0].Host, ":", m.brokers[0].Port)}, m.dialer
 	return newProducer(m.t, config)
 }
 

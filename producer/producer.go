@@ -29,6 +29,7 @@ type Producer struct {
 	cluster *cluster.Client
 	room    *semaphore.Weighted               // what is left of BufferBytes
 	topics  atomic.Pointer[map[string]*topic] // replaced under mu, never changed
+	waiters sync.Pool                         // of *waiter
 
 	accepting     context.Context // ends when Close begins
 	stopAccepting context.CancelFunc

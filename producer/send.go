@@ -3,7 +3,6 @@ package producer
 import (
 	"context"
 	"fmt"
-	"sync"
 
 	"github.com/segmentio/kafka-go"
 
@@ -17,9 +16,12 @@ import (
 // If it ends later, the error wraps ErrOutcomeUnknown, and the Producer goes on
 // trying, so that later messages do not overtake this one.
 func (p *Producer) Send(ctx context.Context, msg kafka.Message) error {
-	w := waiters.Get().(*waiter)
+	w, ok := p.waiters.Get().(*waiter)
+	if !ok {
+		w = &waiter{result: make(chan error, 1)}
+	}
 	if err := p.enqueue(ctx, &msg, w, nil); err != nil {
-		waiters.Put(w)
+		p.waiters.Put(w)
 		return err
 	}
 	var err error
@@ -31,7 +33,7 @@ func (p *Producer) Send(ctx context.Context, msg kafka.Message) error {
 		}
 		err = <-w.result
 	}
-	waiters.Put(w)
+	p.waiters.Put(w)
 	return err
 }
 
@@ -139,8 +141,6 @@ type waiter struct {
 	batch     *batch // nil once the result is in the channel
 	abandoned bool
 }
-
-var waiters = sync.Pool{New: func() any { return &waiter{result: make(chan error, 1)} }}
 
 // abandon gives up on w, whose context has ended, and returns the error for its
 // caller. It returns nil if the real result has come meanwhile.

@@ -54,9 +54,6 @@ func Start(tb testing.TB, script Script) *Server {
 	if script.TLS != nil {
 		listener = tls.NewListener(listener, script.TLS)
 	}
-	if script.Versions == nil {
-		script.Versions = allVersions()
-	}
 	ctx, stop := context.WithCancel(context.WithoutCancel(tb.Context()))
 	s := &Server{script: script, listener: listener, stop: stop}
 	s.running.Go(func() {
@@ -71,6 +68,17 @@ func Start(tb testing.TB, script Script) *Server {
 	})
 	tb.Cleanup(s.Close)
 	return s
+}
+
+// InMemory returns a dial function that reaches a scripted broker without a
+// socket, whatever the address, and so works under testing/synctest. The broker
+// serves each connection until its client closes it.
+func InMemory(script Script) func(ctx context.Context, network, addr string) (net.Conn, error) {
+	return func(ctx context.Context, _, _ string) (net.Conn, error) {
+		near, far := net.Pipe()
+		go (&Server{script: script}).serve(context.WithoutCancel(ctx), far)
+		return near, nil
+	}
 }
 
 // Addr is the server's host:port.
@@ -126,11 +134,16 @@ func (s *Server) serve(ctx context.Context, conn net.Conn) {
 }
 
 func (s *Server) answer(ctx context.Context, conn net.Conn, c call) (ok bool) {
-	var resp kmsg.Response = &kmsg.ApiVersionsResponse{ApiKeys: s.script.Versions}
-	if c.req.Key() != kmsg.ApiVersions.Int16() {
+	var resp kmsg.Response
+	switch {
+	case c.req.Key() != kmsg.ApiVersions.Int16():
 		if resp = s.script.Answer(ctx, c.req); resp == nil {
 			return false
 		}
+	case s.script.Versions != nil:
+		resp = &kmsg.ApiVersionsResponse{ApiKeys: s.script.Versions}
+	default:
+		resp = &kmsg.ApiVersionsResponse{ApiKeys: allVersions()}
 	}
 	resp.SetVersion(c.req.GetVersion())
 	frame := binary.BigEndian.AppendUint32(make([]byte, 4, 256), c.id)
