@@ -51,7 +51,8 @@ type Config struct {
 	CloseTimeout time.Duration
 
 	// Logger gets a warning when a partition is stuck or loses its sequence,
-	// and each retry at debug level. Default: slog.Default().
+	// and each retry at debug level. It must not call the Producer.
+	// Default: slog.Default().
 	Logger *slog.Logger
 }
 

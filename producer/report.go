@@ -95,7 +95,8 @@ func (p *Producer) reported(b *batch) {
 // Flush waits until every message queued before the call has its result and
 // its callback has returned. It returns nil only if no message from SendAsync
 // has failed since a Flush last said so; the error gives their number and
-// wraps one of their errors, with ErrOutcomeUnknown if any had it.
+// wraps one of their errors, with ErrOutcomeUnknown if any had it. So
+// goroutines that share a Producer learn of their own failures from callbacks.
 //
 // If ctx ends first the messages stay queued, and the error wraps ErrOutcomeUnknown.
 func (p *Producer) Flush(ctx context.Context) error {

@@ -73,10 +73,10 @@ func (p *Producer) adopt(t *topic, known *cluster.Topic) {
 
 // lookup is the search for a topic, which all who wait for that topic share.
 type lookup struct {
-	done    chan struct{}
+	ctx     context.Context // ends when the search does, or nobody waits for it
 	cancel  context.CancelFunc
 	waiting int
-	err     error // the latest; final once done is closed
+	err     error // the latest; final once ctx has ended
 }
 
 // lookUp waits until the topic is known and the producer has an identity.
@@ -90,19 +90,21 @@ func (p *Producer) lookUp(ctx context.Context, name string) (*topic, error) {
 		return nil, ErrClosed
 	}
 	l := p.lookups[name]
-	if l == nil {
+	if l == nil || l.ctx.Err() != nil {
 		l = p.startLookup(name)
 	}
 	l.waiting++
 	p.mu.Unlock()
 	select {
-	case <-l.done:
+	case <-l.ctx.Done():
 	case <-ctx.Done():
 	}
 	p.mu.Lock()
 	if l.waiting--; l.waiting == 0 {
 		l.cancel()
-		delete(p.lookups, name)
+		if p.lookups[name] == l {
+			delete(p.lookups, name)
+		}
 	}
 	switch t := (*p.topics.Load())[name]; {
 	case p.closed:
@@ -120,10 +122,10 @@ func (p *Producer) lookUp(ctx context.Context, name string) (*topic, error) {
 
 func (p *Producer) startLookup(name string) *lookup {
 	ctx, cancel := context.WithCancel(p.accepting)
-	l := &lookup{done: make(chan struct{}), cancel: cancel}
+	l := &lookup{ctx: ctx, cancel: cancel}
 	p.lookups[name] = l
 	p.network.Go(func() {
-		defer close(l.done)
+		defer cancel()
 		var asker asker
 		var deniedAt time.Time
 		for pause := retry.New(firstPause, longestPause); ; p.cluster.Rotate() {
