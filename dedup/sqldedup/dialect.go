@@ -10,9 +10,9 @@ type dialect struct {
 	schema []string
 
 	// enter readies conn for one transaction, such that nothing written after
-	// the database has silently rolled back can commit by itself. If it fails,
-	// conn is closed for good.
-	enter func(ctx context.Context, conn *sql.Conn) (session, error)
+	// the database has silently rolled back can commit by itself.
+	// enterAlone readies it for one statement outside any transaction.
+	enter, enterAlone enterFunc
 	// vet returns an error for a handler's statement that could commit.
 	vet func(query string) error
 	// contended reports whether err came from meeting another transaction, so
@@ -41,7 +41,10 @@ type dialect struct {
 	reuseExec, reuseQuery bool
 }
 
-// session is a connection's state between dialect.enter and its return to the pool.
+// enterFunc readies conn for the store. If it fails, conn is closed for good.
+type enterFunc func(ctx context.Context, conn *sql.Conn) (session, error)
+
+// session is a connection's state between an enterFunc and its return to the pool.
 type session interface {
 	// allowCommit is called just before COMMIT.
 	allowCommit()
@@ -49,3 +52,9 @@ type session interface {
 	// failed. After an error the connection is closed for good.
 	leave(ctx context.Context, ended bool) error
 }
+
+// untouched is the session of a connection that needed no readying.
+type untouched struct{}
+
+func (untouched) allowCommit()                      {}
+func (untouched) leave(context.Context, bool) error { return nil }

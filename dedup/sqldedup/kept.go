@@ -80,10 +80,10 @@ type keptTable[T any] struct {
 func (k keptTable[T]) page(ctx context.Context, s *Store, condition string, limit int) (page []T, last int64, err error) {
 	query := fmt.Sprintf("SELECT seq, %s FROM %s WHERE store = %s AND %s ORDER BY seq LIMIT %d",
 		k.columns, k.name, s.name, condition, limit)
-	err = s.alone(ctx, func(db *sql.DB) error {
+	err = s.alone(ctx, func(conn *sql.Conn) error {
 		page = nil
 		size := 0
-		return eachRow(ctx, db, query, func(rows *sql.Rows) error {
+		return eachRow(ctx, conn, query, func(rows *sql.Rows) error {
 			var row keptRow
 			value, err := k.scan(rows, &row)
 			if err != nil {

@@ -39,7 +39,8 @@ func MySQL(ctx context.Context, db *sql.DB, config Config) (*Store, error) {
 			_, err := conn.ExecContext(ctx, setup)
 			return mysqlSession{conn}, err
 		},
-		vet: func(query string) error { return vetMySQL(query, config.AllowProcedures) },
+		enterAlone: func(context.Context, *sql.Conn) (session, error) { return untouched{}, nil },
+		vet:        func(query string) error { return vetMySQL(query, config.AllowProcedures) },
 		contended: func(err error) bool {
 			e, ok := errors.AsType[*mysql.MySQLError](err)
 			return ok && (e.Number == mysqlDeadlock || e.Number == mysqlLockWaitTimeout)

@@ -7,12 +7,7 @@ import (
 	"errors"
 	"strconv"
 	"time"
-
-	"github.com/onceward/onceward/internal/retry"
 )
-
-// aloneTries makes a statement outside a transaction wait about ten seconds for a busy database.
-const aloneTries = 100
 
 // appendBytes appends b as a hexadecimal literal. Those mean the same in every
 // database, character set and SQL mode, and save the round trip of preparing
@@ -33,7 +28,7 @@ func millis(t time.Time) sql.NullInt64 {
 	return sql.NullInt64{Int64: t.UnixMilli(), Valid: !t.IsZero()}
 }
 
-// querier is a *sql.DB or a *sql.Tx.
+// querier is a *sql.DB, *sql.Conn or *sql.Tx.
 type querier interface {
 	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
 }
@@ -63,28 +58,4 @@ func affected(result sql.Result, err error) (int, error) {
 	}
 	n, err := result.RowsAffected()
 	return int(n), err
-}
-
-// alone calls use, which runs one statement outside any transaction, again for
-// as long as the database is merely busy.
-func (s *Store) alone(ctx context.Context, use func(*sql.DB) error) error {
-	backoff := retry.New(firstPause, longestPause)
-	for try := 1; ; try++ {
-		if err := s.takeTurn(ctx); err != nil {
-			return err
-		}
-		err := use(s.db)
-		s.endTurn()
-		if !s.dialect.contended(err) || try == aloneTries || backoff.Wait(ctx) != nil {
-			return err
-		}
-	}
-}
-
-func (s *Store) execAlone(ctx context.Context, query string) (rows int, err error) {
-	err = s.alone(ctx, func(db *sql.DB) error {
-		rows, err = affected(db.ExecContext(ctx, query))
-		return err
-	})
-	return rows, err
 }

@@ -89,9 +89,9 @@ func (h *handler) nudge() {
 func (s *Store) dueKeys(ctx context.Context) (due []dueKey, err error) {
 	query := fmt.Sprintf("SELECT key_hash, retry_at, failures FROM onceward_parked_keys "+
 		"WHERE store = %s AND retry_at <= %d ORDER BY retry_at LIMIT %d", s.name, time.Now().UnixMilli(), dueKeys)
-	err = s.alone(ctx, func(db *sql.DB) error {
+	err = s.alone(ctx, func(conn *sql.Conn) error {
 		due = nil
-		return eachRow(ctx, db, query, func(rows *sql.Rows) error {
+		return eachRow(ctx, conn, query, func(rows *sql.Rows) error {
 			var key dueKey
 			if err := rows.Scan(&key.hash, &key.retryAt, &key.failures); err != nil {
 				return err

@@ -165,7 +165,7 @@ func (s *Store) prepareTables(ctx context.Context) error {
 		version, err = s.readFormat(ctx)
 	}
 	if err != nil {
-		return fmt.Errorf("%w: %w; run the statements of MySQLSchema or SQLiteSchema", ErrSchema, err)
+		return fmt.Errorf("%w: read onceward_format: %w; run the statements of MySQLSchema or SQLiteSchema", ErrSchema, err)
 	}
 	if version != formatVersion {
 		return fmt.Errorf("%w: they have format %d, and this release uses format %d", ErrSchema, version, formatVersion)
@@ -181,18 +181,12 @@ func (s *Store) prepareTables(ctx context.Context) error {
 			return fmt.Errorf("%w: table %s: %w", ErrSchema, table.name, err)
 		}
 	}
-	// A driver that cannot give us a safe transaction is refused now, not at the first message.
-	tx, err := s.begin(ctx)
-	if err != nil {
-		return err
-	}
-	tx.rollback(ctx)
 	return nil
 }
 
 func (s *Store) readFormat(ctx context.Context) (version int, err error) {
-	err = s.alone(ctx, func(db *sql.DB) error {
-		return db.QueryRowContext(ctx, "SELECT version FROM onceward_format WHERE id = 1").Scan(&version)
+	err = s.alone(ctx, func(conn *sql.Conn) error {
+		return conn.QueryRowContext(ctx, "SELECT version FROM onceward_format WHERE id = 1").Scan(&version)
 	})
 	return version, err
 }

@@ -23,7 +23,7 @@ const (
 // SQLite opens a Store on db, which must come from modernc.org/sqlite. Any DSN
 // will do, and other processes may use the file. The caller keeps db and closes it.
 //
-// Each transaction of the store takes over its connection's commit hook, and
+// The store takes over the commit hook of each connection that it uses, and
 // leaves none behind.
 func SQLite(ctx context.Context, db *sql.DB, config Config) (*Store, error) {
 	config, err := config.complete(db)
@@ -35,7 +35,16 @@ func SQLite(ctx context.Context, db *sql.DB, config Config) (*Store, error) {
 	return open(ctx, db, config, dialect{
 		schema: SQLiteSchema(),
 		enter:  enterSQLite,
-		vet:    func(string) error { return nil },
+		// Without a busy timeout, a connection that cannot get the lock to refresh
+		// its schema reports a new table as missing, not the database as busy.
+		enterAlone: func(ctx context.Context, conn *sql.Conn) (session, error) {
+			s, err := enterSQLite(ctx, conn)
+			if err == nil {
+				s.allowCommit()
+			}
+			return s, err
+		},
+		vet: func(string) error { return nil },
 		contended: func(err error) bool {
 			code := sqliteCode(err)
 			return code == sqliteBusy || code == sqliteLocked

@@ -180,6 +180,26 @@ func TestCommitWaitsForAReaderOnAPlainDSN(t *testing.T) {
 	f.WantEffects("r1")
 }
 
+// A pooled connection may know only the schema from before the store's tables.
+func TestStaleConnectionWaitsForALockedFile(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "orders.db")
+	stale := openSQLite(t, file)
+	stale.SetMaxOpenConns(1)
+	_, err := stale.Exec("CREATE TABLE older (n INTEGER)")
+	contract.Must(t, err)
+	f := contract.New(t, sqliteWith(func(t testing.TB) *sql.DB { return openSQLite(t, file+"?_txlock=exclusive") }))
+	writer, err := f.DB.BeginTx(t.Context(), nil)
+	contract.Must(t, err)
+
+	opened := make(chan error, 1)
+	go func() {
+		_, err := sqldedup.SQLite(t.Context(), stale, sqldedup.Config{Name: "billing", ExistingTables: true})
+		opened <- err
+	}()
+	contract.Await(t, func() bool { return stale.Stats().InUse > 0 || len(opened) > 0 })
+	contract.Must(t, errors.Join(writer.Rollback(), <-opened))
+}
+
 // wrapper hides all but the basic methods of a connection, as tracing drivers do.
 type wrapper struct{}
 

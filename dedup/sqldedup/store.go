@@ -60,23 +60,3 @@ func (s *Store) count(more dedup.Stats) {
 	s.stats.Conflicts += more.Conflicts
 	s.stats.Parked += more.Parked
 }
-
-// takeTurn queues this process's goroutines for a database with one writer,
-// which is faster and fairer than letting them poll for its lock.
-func (s *Store) takeTurn(ctx context.Context) error {
-	if s.turn == nil {
-		return nil
-	}
-	select {
-	case s.turn <- struct{}{}:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
-func (s *Store) endTurn() {
-	if s.turn != nil {
-		<-s.turn
-	}
-}

@@ -3,7 +3,6 @@ package sqldedup
 import (
 	"context"
 	"database/sql"
-	"database/sql/driver"
 	"errors"
 	"math/rand/v2"
 	"time"
@@ -43,19 +42,13 @@ type transaction struct {
 // begin starts a transaction, which is rolled back as soon as ctx ends, even if
 // a handler is stuck. The caller must call rollback, whatever else it does.
 func (s *Store) begin(ctx context.Context) (*transaction, error) {
-	if err := s.takeTurn(ctx); err != nil {
-		return nil, err
-	}
-	conn, err := s.db.Conn(ctx)
+	conn, session, err := s.connect(ctx, s.dialect.enter)
 	if err != nil {
-		s.endTurn()
 		return nil, err
 	}
-	t := &transaction{store: s, conn: conn, token: rand.Int64(), decision: make(chan bool, 1), ended: make(chan struct{})}
-	t.dialect = &s.dialect
-	if t.session, err = s.dialect.enter(ctx, conn); err != nil {
-		t.release(false)
-		return nil, err
+	t := &transaction{
+		Tx: Tx{dialect: &s.dialect}, store: s, conn: conn, session: session,
+		token: rand.Int64(), decision: make(chan bool, 1), ended: make(chan struct{}),
 	}
 	begun := make(chan error, 1)
 	go t.oversee(ctx, begun)
@@ -96,7 +89,7 @@ func (t *transaction) oversee(ctx context.Context, begun chan<- error) {
 			t.outcome = errRolledBack
 		}
 	}
-	t.release(t.session.leave(lasting, err == nil) == nil)
+	t.store.disconnect(t.conn, t.session.leave(lasting, err == nil))
 }
 
 // commit returns errRolledBack if COMMIT was never sent.
@@ -129,15 +122,6 @@ func (t *transaction) await(ctx context.Context) error {
 		}
 	}
 	return errNoReply
-}
-
-// release gives the connection back to the pool, or closes it for good.
-func (t *transaction) release(reusable bool) {
-	if !reusable {
-		_ = t.conn.Raw(func(any) error { return driver.ErrBadConn })
-	}
-	_ = t.conn.Close()
-	t.store.endTurn()
 }
 
 // exec runs one of the store's own statements and returns the number of affected rows.
