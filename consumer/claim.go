@@ -3,6 +3,7 @@ package consumer
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/onceward/onceward/consumer/internal/group"
 	"github.com/onceward/onceward/consumer/internal/progress"
@@ -72,13 +73,13 @@ func (c *Consumer) revoke(cl *claim) {
 }
 
 // flush waits until all that is finished by now is stored. It gives up after
-// flushTimeout, or as soon as no broker answers. c.mu must be held.
-func (c *Consumer) flush(ctx context.Context) error {
+// patience, or as soon as no broker answers. c.mu must be held.
+func (c *Consumer) flush(ctx context.Context, patience time.Duration) error {
 	wanted := make(map[*claim]int64, len(c.claims))
 	for _, cl := range c.claims {
 		wanted[cl] = cl.progress.Version()
 	}
-	ctx, cancel := context.WithTimeout(ctx, flushTimeout)
+	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	silences := c.silences
 	err := c.awaitStored(ctx, wanted, func() error {
@@ -91,6 +92,12 @@ func (c *Consumer) flush(ctx context.Context) error {
 		return fmt.Errorf("commit the last offsets: %w", err)
 	}
 	return nil
+}
+
+// flushAtEnd waits no longer than a session, after which a coordinator that has
+// not heard from us would refuse the commit anyway.
+func (c *Consumer) flushAtEnd() error {
+	return c.flush(c.life, min(flushTimeout, max(c.config.SessionTimeout, time.Second)))
 }
 
 // awaitStored has the claims committed, and waits until each is stored up to its

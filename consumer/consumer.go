@@ -111,7 +111,7 @@ func (c *Consumer) close() error {
 	if c.delivery != nil {
 		c.delivery.close()
 	}
-	err := c.flush(c.life)
+	err := c.flushAtEnd()
 	c.mu.Unlock()
 
 	c.stop()

@@ -38,7 +38,7 @@ func (o owner) Drain(ctx context.Context) {
 	o.mu.Lock()
 	o.draining = true
 	o.delivery.drain(ctx)
-	err := o.flush(ctx)
+	err := o.flush(ctx, flushTimeout)
 	o.mu.Unlock()
 	if err != nil && ctx.Err() == nil {
 		o.config.Logger.Warn("finished messages may come again after this rebalance", "error", err)

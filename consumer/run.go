@@ -86,7 +86,7 @@ func (s *shift) end(ctx context.Context) error {
 	c.mu.Lock()
 	var uncommitted error
 	if !c.closed { // else Close does it, and reports
-		uncommitted = c.flush(c.life)
+		uncommitted = c.flushAtEnd()
 	}
 	s.cancel()
 	s.alarm.Stop()

@@ -121,7 +121,7 @@ func (m *Member) leave(ctx context.Context) {
 	if m.id == "" {
 		return
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), leaveTimeout)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), min(leaveTimeout, m.config.SessionTimeout))
 	defer cancel()
 	req := kmsg.NewPtrLeaveGroupRequest()
 	req.Group, req.MemberID = m.config.GroupID, m.id
