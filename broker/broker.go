@@ -1,0 +1,79 @@
+// Package broker is a replicated Kafka broker that runs inside your program.
+//
+// Its nodes each have their own port, directory and logs, and clients reach
+// them over TCP as they would Apache Kafka. A record is acknowledged, and shown
+// to consumers, once at least two replicas have synced it to disk.
+package broker
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/onceward/onceward/broker/internal/embedded"
+	"github.com/onceward/onceward/broker/internal/node"
+)
+
+// Config describes a cluster. Only Dir must be set.
+type Config struct {
+	// Dir holds all data, and is created if missing. One cluster at a time can use it.
+	Dir string
+	// Nodes is the number of nodes, from 1 to 9, and is fixed once Dir has been
+	// used. The default is the length of Listen, or else 3.
+	Nodes int
+	// Listen has a loopback address for each node, such as "127.0.0.1:9092".
+	// The default is free ports on 127.0.0.1, which differ from run to run.
+	Listen []string
+	// NoSync acknowledges records before they are on disk, as Kafka does. They
+	// then outlive a crash of the program, but not a power cut.
+	NoSync bool
+	// SegmentBytes is the size at which a log starts a new file. The default is 64 MiB.
+	SegmentBytes int64
+	// SessionTimeout is how long a node may be silent before its partitions get
+	// other leaders. The default is 3 seconds.
+	SessionTimeout time.Duration
+	// ReplicaLagTime is how long a follower may stay behind before writes stop
+	// waiting for it. The default is 10 seconds.
+	ReplicaLagTime time.Duration
+	// Logger gets warnings and errors. The default is slog.Default().
+	Logger *slog.Logger
+}
+
+// Cluster is a running broker. It is safe for concurrent use.
+type Cluster struct{ nodes *embedded.Cluster }
+
+// Start recovers what Dir holds and returns once the cluster takes writes. ctx
+// bounds only the start; the cluster runs until Close.
+func Start(ctx context.Context, config Config) (*Cluster, error) {
+	nodes, err := embedded.Open(embedded.Config(config))
+	if err != nil {
+		return nil, fmt.Errorf("start the broker: %w", err)
+	}
+	for _, site := range nodes.Sites {
+		if err == nil {
+			err = nodes.Start(site.ID, node.Machine{FS: site.Dir, Listener: site.Listener})
+		}
+	}
+	if err == nil {
+		err = nodes.AwaitService(ctx)
+	}
+	if err != nil {
+		_ = nodes.Close() // which would only repeat err
+		return nil, fmt.Errorf("start the broker: %w", err)
+	}
+	return &Cluster{nodes}, nil
+}
+
+// Addrs returns the nodes' addresses, for a client's list of brokers.
+func (c *Cluster) Addrs() []string { return c.nodes.Addrs() }
+
+// CreateTopic creates a topic with three replicas, or as many as there are
+// nodes. It does nothing if the topic exists with that many partitions; with
+// another number, the error wraps kafka.TopicAlreadyExists.
+func (c *Cluster) CreateTopic(ctx context.Context, name string, partitions int) error {
+	return c.nodes.CreateTopic(ctx, name, partitions)
+}
+
+// Close syncs all logs, stops the nodes and releases Dir. It may be repeated.
+func (c *Cluster) Close() error { return c.nodes.Close() }

@@ -1,0 +1,193 @@
+// Package group coordinates consumer groups by Kafka's classic protocol, and
+// keeps their members and offsets in a replicated topic.
+package group
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"hash/crc32"
+	"log/slog"
+	"maps"
+	"sync"
+	"time"
+
+	"github.com/segmentio/kafka-go"
+
+	"github.com/onceward/onceward/broker/internal/replica"
+	"github.com/onceward/onceward/internal/record"
+)
+
+const (
+	// Shards is the number of partitions of the offsets topic. It is part of the stored format.
+	Shards = 6
+	// MaxMetadata is the most bytes of metadata with one offset, as in Kafka.
+	MaxMetadata = 4096
+
+	maxGroupID = 255
+	// maxGroups is the most groups with members in one shard.
+	maxGroups    = 4096
+	writeTimeout = 5 * time.Second
+)
+
+// ShardOf returns the partition of the offsets topic that holds a group.
+func ShardOf(group string) int32 { return int32(crc32.ChecksumIEEE([]byte(group)) % Shards) }
+
+// Coordinator serves the groups whose partition this node leads.
+type Coordinator struct {
+	shards [Shards]shard
+
+	storing sync.WaitGroup
+	closed  context.Context
+	close   context.CancelFunc
+}
+
+// New takes a function that returns this node's replica of a partition of the offsets topic, or nil.
+func New(find func(index int32) *replica.Partition, logger *slog.Logger) *Coordinator {
+	c := &Coordinator{}
+	c.closed, c.close = context.WithCancel(context.Background())
+	for i := range c.shards {
+		c.shards[i].find, c.shards[i].logger = func() *replica.Partition { return find(int32(i)) }, logger
+	}
+	return c
+}
+
+// Run loads groups and expires their members until ctx ends.
+func (c *Coordinator) Run(ctx context.Context, tick time.Duration) {
+	ticker := time.NewTicker(tick)
+	defer ticker.Stop()
+	for ctx.Err() == nil {
+		more := false
+		for i := range c.shards {
+			more = c.shards[i].tick(time.Now()) || more
+		}
+		if !more {
+			select {
+			case <-ticker.C:
+			case <-ctx.Done():
+			}
+		}
+	}
+}
+
+// Close ends what earlier calls left running. No call may follow.
+func (c *Coordinator) Close() {
+	c.close()
+	c.storing.Wait()
+}
+
+// with calls act on a group under its shard's lock. A group without members is made for the call.
+func (c *Coordinator) with(id string, act func(s *shard, g *group, now time.Time) error) error {
+	if id == "" || len(id) > maxGroupID {
+		return kafka.InvalidGroupId
+	}
+	s := &c.shards[ShardOf(id)]
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	now := time.Now()
+	t, err := s.ready(now)
+	if err != nil {
+		return err
+	}
+	g := t.groups[id]
+	if g == nil {
+		g = newGroup()
+	}
+	defer t.keep(id, g, now)
+	return act(s, g, now)
+}
+
+// Join returns where its one answer will arrive.
+func (c *Coordinator) Join(id string, j Join) <-chan Joined {
+	reply := make(chan Joined, 1)
+	err := c.with(id, func(s *shard, g *group, now time.Time) error {
+		if g.empty() && len(s.term.groups) >= maxGroups {
+			return kafka.PolicyViolation
+		}
+		g.join(j, fmt.Sprintf("%.100s-%s", j.ClientID, rand.Text()), reply, now)
+		return nil
+	})
+	if err != nil {
+		reply <- Joined{Err: err, MemberID: j.MemberID}
+	}
+	return reply
+}
+
+// Sync returns where its one answer will arrive. Assignments are replicated
+// first, so that a new coordinator knows who owns what.
+func (c *Coordinator) Sync(id string, req Sync) <-chan Synced {
+	reply := make(chan Synced, 1)
+	err := c.with(id, func(s *shard, g *group, now time.Time) error {
+		if !g.sync(req, reply, now) {
+			return nil
+		}
+		receipt, err := s.term.write(groupRecord(id, g, now))
+		if err != nil {
+			g.stored(req.Generation, err, now)
+			return nil
+		}
+		c.storing.Go(func() {
+			err := await(c.closed, receipt)
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			g.stored(req.Generation, err, time.Now())
+		})
+		return nil
+	})
+	if err != nil {
+		reply <- Synced{Err: err}
+	}
+	return reply
+}
+
+func await(ctx context.Context, receipt *replica.Receipt) error {
+	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
+	defer cancel()
+	return forClient(receipt.Wait(ctx))
+}
+
+// Heartbeat keeps a member in its group, and tells it of a rebalance.
+func (c *Coordinator) Heartbeat(id, member string, generation int32) error {
+	return c.with(id, func(_ *shard, g *group, now time.Time) error { return g.heartbeat(member, generation, now) })
+}
+
+// Leave removes a member.
+func (c *Coordinator) Leave(id, member string) error {
+	return c.with(id, func(_ *shard, g *group, now time.Time) error { return g.leave(member, now) })
+}
+
+// Commit writes offsets, all or none, and returns a function that waits for their replication.
+func (c *Coordinator) Commit(id, member string, generation int32, commits []Commit) (wait func(context.Context) error) {
+	var receipt *replica.Receipt
+	err := c.with(id, func(s *shard, g *group, now time.Time) (err error) {
+		if err := g.mayCommit(member, generation, now); err != nil || len(commits) == 0 {
+			return err
+		}
+		records := make([]*record.Record, len(commits))
+		for i, commit := range commits {
+			records[i] = offsetRecord(id, commit, now)
+		}
+		receipt, err = s.term.write(records...)
+		return err
+	})
+	return func(ctx context.Context) error {
+		if receipt == nil {
+			return err
+		}
+		return await(ctx, receipt)
+	}
+}
+
+// Offsets returns all that the group has committed.
+func (c *Coordinator) Offsets(id string) (offsets map[TopicPartition]Offset, err error) {
+	err = c.with(id, func(s *shard, _ *group, _ time.Time) (err error) {
+		for more := true; more; {
+			if more, err = s.readOn(); err != nil {
+				return err
+			}
+		}
+		offsets = maps.Clone(s.term.ledger.offsets[id])
+		return nil
+	})
+	return offsets, err
+}

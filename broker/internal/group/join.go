@@ -1,0 +1,166 @@
+package group
+
+import (
+	"bytes"
+	"slices"
+	"time"
+
+	"github.com/segmentio/kafka-go"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+const (
+	minSessionTimeout = 100 * time.Millisecond
+	maxSessionTimeout = 30 * time.Minute
+	maxMembers        = 1024
+	maxProtocols      = 16
+)
+
+// Join is a request to enter a group, or to take part in its rebalance.
+type Join struct {
+	// MemberID is empty for a newcomer.
+	MemberID string
+	// Invite makes a newcomer come again with its id, so that a client that
+	// gives up and retries leaves no ghost behind (KIP-394).
+	Invite               bool
+	ClientID, ClientHost string
+	SessionTimeout       time.Duration
+	RebalanceTimeout     time.Duration
+	ProtocolType         string
+	Protocols            []kmsg.JoinGroupRequestProtocol
+}
+
+// Joined answers a Join. Only the leader gets Members.
+type Joined struct {
+	Err        error
+	MemberID   string
+	Generation int32
+	Protocol   string
+	Leader     string
+	Members    []kmsg.JoinGroupResponseMember
+}
+
+// join answers on reply, now or when the rebalance ends. A newcomer gets freshID.
+func (g *group) join(j Join, freshID string, reply chan<- Joined, now time.Time) {
+	if err := g.admits(j); err != nil {
+		reply <- Joined{Err: err, MemberID: j.MemberID}
+		return
+	}
+	if j.MemberID == "" {
+		if j.MemberID = freshID; j.Invite {
+			g.invited[freshID] = now.Add(j.SessionTimeout)
+			reply <- Joined{Err: kafka.MemberIDRequired, MemberID: freshID}
+			return
+		}
+	}
+	m := g.members[j.MemberID]
+	unchanged := m != nil && slices.EqualFunc(m.protocols, j.Protocols, func(a, b kmsg.JoinGroupRequestProtocol) bool {
+		return a.Name == b.Name && bytes.Equal(a.Metadata, b.Metadata)
+	})
+	if m == nil {
+		m = &member{id: j.MemberID, clientID: j.ClientID, clientHost: j.ClientHost}
+		delete(g.invited, m.id)
+		g.add(m)
+	}
+	m.sessionTimeout, m.rebalanceTimeout, m.protocols = j.SessionTimeout, j.RebalanceTimeout, j.Protocols
+	m.expires, g.protocolType = now.Add(m.sessionTimeout), j.ProtocolType
+
+	// Such a member has only missed its answer. The leader of a stable group, though, joins to ask for a rebalance.
+	if unchanged && (g.phase >= syncing || g.phase == stable && m.id != g.leader) {
+		reply <- g.joined(m)
+		return
+	}
+	m.refuse(kafka.RebalanceInProgress)
+	m.joining = reply
+	g.rebalance(now)
+	g.closeJoins(now)
+}
+
+func (g *group) admits(j Join) error {
+	_, invited := g.invited[j.MemberID]
+	shared := func(p kmsg.JoinGroupRequestProtocol) bool { return g.allSpeak(p.Name, j.MemberID) }
+	switch {
+	case j.SessionTimeout < minSessionTimeout || j.SessionTimeout > maxSessionTimeout:
+		return kafka.InvalidSessionTimeout
+	case j.MemberID != "" && !invited && g.members[j.MemberID] == nil:
+		return kafka.UnknownMemberId
+	case j.MemberID == "" && len(g.members)+len(g.invited) >= maxMembers:
+		return kafka.GroupMaxSizeReached
+	case j.ProtocolType == "", len(g.members) > 0 && j.ProtocolType != g.protocolType,
+		len(j.Protocols) > maxProtocols, !slices.ContainsFunc(j.Protocols, shared):
+		return kafka.InconsistentGroupProtocol
+	}
+	return nil
+}
+
+func (m *member) subscription(protocol string) (metadata []byte, ok bool) {
+	for _, p := range m.protocols {
+		if p.Name == protocol {
+			return p.Metadata, true
+		}
+	}
+	return nil, false
+}
+
+func (g *group) allSpeak(protocol, except string) bool {
+	for _, m := range g.members {
+		if _, ok := m.subscription(protocol); !ok && m.id != except {
+			return false
+		}
+	}
+	return true
+}
+
+// closeJoins begins a generation once everybody has joined.
+func (g *group) closeJoins(now time.Time) {
+	if g.phase != joining || len(g.invited) > 0 && !now.After(g.deadline) {
+		return
+	}
+	for _, m := range g.members {
+		if m.joining == nil {
+			return
+		}
+	}
+	g.generation++
+	members := g.ordered()
+	if len(members) == 0 {
+		g.phase = stable
+		return
+	}
+	g.leader, g.protocol = members[0].id, g.vote(members)
+	g.enter(syncing, now)
+	for _, m := range members {
+		m.joining <- g.joined(m)
+		m.joining, m.assignment, m.expires = nil, nil, now.Add(m.sessionTimeout)
+	}
+}
+
+// vote picks the protocol that most members like best among those that all speak.
+func (g *group) vote(members []*member) (winner string) {
+	votes := map[string]int{}
+	for _, p := range members[0].protocols {
+		if g.allSpeak(p.Name, "") {
+			votes[p.Name] = 0
+		}
+	}
+	most := 0
+	for _, m := range members {
+		i := slices.IndexFunc(m.protocols, func(p kmsg.JoinGroupRequestProtocol) bool { _, ok := votes[p.Name]; return ok })
+		name := m.protocols[i].Name
+		if votes[name]++; votes[name] > most {
+			winner, most = name, votes[name]
+		}
+	}
+	return winner
+}
+
+func (g *group) joined(m *member) Joined {
+	answer := Joined{MemberID: m.id, Generation: g.generation, Protocol: g.protocol, Leader: g.leader}
+	if m.id == g.leader {
+		for _, other := range g.ordered() {
+			metadata, _ := other.subscription(g.protocol)
+			answer.Members = append(answer.Members, kmsg.JoinGroupResponseMember{MemberID: other.id, ProtocolMetadata: metadata})
+		}
+	}
+	return answer
+}

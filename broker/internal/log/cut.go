@@ -1,0 +1,108 @@
+package log
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/onceward/onceward/broker/internal/disk"
+)
+
+// Truncate durably drops the batch that holds offset, and all later ones. The
+// epoch table and producer state go back with it.
+func (l *Log) Truncate(offset int64) error {
+	if offset >= l.End() {
+		return nil
+	}
+	flawed := l.Flaw() == Corrupt
+	err := l.load(offset)
+	if err == nil {
+		err = l.cut(flawed)
+	}
+	if err != nil {
+		return fmt.Errorf("truncate %s to offset %d: %w", l.dir, offset, err)
+	}
+	return nil
+}
+
+// Condemn ends the log before the batch that holds offset, which the disk has
+// failed to keep. The rest stays on disk as a Corrupt flaw.
+func (l *Log) Condemn(offset int64) error {
+	if err := l.load(min(offset, l.End())); err != nil || len(l.segments) == 0 {
+		return err
+	}
+	// Without its summary, the next Open reads the segment and finds the flaw too.
+	return l.removeSummary(l.segments[len(l.segments)-1].Base)
+}
+
+func (l *Log) removeSummary(base int64) error {
+	return disk.IgnoreMissing(l.fs.Remove(l.name(base, summarySuffix)))
+}
+
+// cut removes what lies after the log's end. With keep, those bytes move to
+// files named *.cut, which the broker never reads or deletes.
+func (l *Log) cut(keep bool) error {
+	l.layout.Lock()
+	defer l.layout.Unlock()
+	aside := fmt.Sprintf(".%d.cut", time.Now().UnixNano())
+
+	// From the back, so that a crash in between leaves a prefix of the log.
+	for i, base := range slices.Backward(l.surplus) {
+		err := l.removeSummary(base)
+		if name := l.name(base, segmentSuffix); err == nil && keep {
+			err = l.fs.Rename(name, l.name(base, aside))
+		} else if err == nil {
+			err = l.fs.Remove(name)
+		}
+		if err != nil {
+			return err
+		}
+		l.surplus = l.surplus[:i]
+	}
+	if n := len(l.segments); n > 0 {
+		if err := l.cutSegment(l.segments[n-1], keep, aside); err != nil {
+			return err
+		}
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.flaw = None
+	return nil
+}
+
+func (l *Log) cutSegment(s *segment, keep bool, aside string) error {
+	err := l.removeSummary(s.Base)
+	if err == nil && keep {
+		err = l.copyTail(s.Size, l.name(l.end, ".tail"+aside))
+	}
+	if err == nil {
+		err = l.fs.SyncDir(l.dir)
+	}
+	if err == nil {
+		err = l.active.Truncate(s.Size)
+	}
+	if err != nil {
+		return err
+	}
+	if err = l.active.Sync(); err != nil {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.broken = err
+	}
+	return err
+}
+
+func (l *Log) copyTail(from int64, name string) error {
+	size, err := l.active.Size()
+	if err != nil || size <= from {
+		return err
+	}
+	file, err := l.fs.Create(name)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(io.NewOffsetWriter(file, 0), io.NewSectionReader(l.active, from, size-from))
+	return errors.Join(err, file.Sync(), file.Close())
+}

@@ -1,0 +1,141 @@
+package log
+
+import (
+	"bufio"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/onceward/onceward/broker/internal/disk"
+	"github.com/onceward/onceward/internal/record"
+)
+
+// Flaw is what lies on disk after the log's end.
+type Flaw int
+
+const (
+	// None means nothing.
+	None Flaw = iota
+	// Torn means the start of a write that never finished, and so was never synced.
+	Torn
+	// Corrupt means bytes that may once have been synced batches.
+	Corrupt
+)
+
+// Flaw tells why the log ends where it does.
+func (l *Log) Flaw() Flaw {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.flaw
+}
+
+// load rebuilds all state from the batches on disk that end by limit. Anything
+// further counts as Corrupt.
+func (l *Log) load(limit int64) (err error) {
+	l.layout.Lock()
+	defer l.layout.Unlock()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	defer func() {
+		if l.broken = err; err != nil {
+			l.segments, l.history, l.end = nil, history{}, 0
+		}
+		l.synced = min(l.synced, l.end)
+	}()
+
+	_ = l.closeActive() // nothing is buffered in it
+	l.segments, l.history, l.end, l.flaw, l.newNames = nil, history{}, 0, None, true
+	if l.surplus, err = l.listSegments(); err != nil {
+		return err
+	}
+	var latest json.RawMessage
+	for len(l.surplus) > 0 && l.surplus[0] == l.end && l.flaw == None {
+		l.surplus = l.surplus[1:]
+		if len(l.surplus) > 0 && l.surplus[0] <= limit {
+			if sum := l.readSummary(l.end, l.surplus[0]); sum != nil {
+				l.segments, l.end, latest = append(l.segments, &sum.Segment), sum.End, sum.History
+				continue
+			}
+		}
+		if latest != nil {
+			l.history = history{}
+			if err := json.Unmarshal(latest, &l.history); err != nil {
+				return err
+			}
+			latest = nil
+		}
+		if err := l.scan(limit); err != nil {
+			return err
+		}
+	}
+	if len(l.surplus) > 0 {
+		l.flaw = Corrupt
+	}
+	return nil
+}
+
+// scan reads the segment that starts at the log's end, and makes it the active one.
+func (l *Log) scan(limit int64) error {
+	_ = l.closeActive()
+	name := l.name(l.end, segmentSuffix)
+	file, err := l.fs.Open(name)
+	if err != nil {
+		return err
+	}
+	s := newSegment(l.end)
+	l.active, l.segments = file, append(l.segments, s)
+	size, err := file.Size()
+	if err != nil {
+		return err
+	}
+	if size < disk.Overhead {
+		l.flaw = Torn
+		return nil
+	}
+	r := bufio.NewReaderSize(io.NewSectionReader(file, 0, size), int(min(size+record.HeaderSize, 256<<10)))
+	buf := make([]byte, disk.Overhead)
+	if _, err := io.ReadFull(r, buf); err != nil {
+		return err
+	}
+	if _, err := segmentFormat.Unseal(buf); errors.Is(err, disk.ErrDamaged) {
+		l.flaw = Corrupt
+		return nil
+	} else if err != nil {
+		return fmt.Errorf("%s: %w", name, err)
+	}
+	for s.Size = disk.Overhead; s.Size < size; {
+		if buf, l.flaw, err = nextBatch(r, buf, size-s.Size); err != nil || l.flaw != None {
+			return err
+		}
+		b := record.Batch(buf)
+		if b.Verify() != nil || b.BaseOffset() != l.end || b.LeaderEpoch() < l.history.Epochs.Last() || b.EndOffset() > limit {
+			l.flaw = Corrupt
+			return nil
+		}
+		l.admit(s, b)
+	}
+	return nil
+}
+
+// nextBatch reads a batch into buf from r, which has left bytes to give.
+func nextBatch(r *bufio.Reader, buf []byte, left int64) ([]byte, Flaw, error) {
+	if left < record.HeaderSize {
+		return buf, Torn, nil
+	}
+	head, err := r.Peek(record.HeaderSize)
+	if err != nil {
+		return buf, None, err
+	}
+	size, malformed := record.Size(head)
+	switch {
+	case malformed != nil, int64(size) > left && size > MaxBatch:
+		return buf, Corrupt, nil
+	case int64(size) > left:
+		return buf, Torn, nil
+	}
+	buf = slices.Grow(buf[:0], size)[:size]
+	_, err = io.ReadFull(r, buf)
+	return buf, None, err
+}

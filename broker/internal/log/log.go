@@ -1,0 +1,230 @@
+// Package log keeps record batches on disk, in order, as the bytes that arrived.
+//
+// A log is a directory. Each <first offset>.log in it is a segment: a sealed,
+// empty disk.Format header, then batches. A full segment is synced and gets a
+// <first offset>.sum, so that opening reads only the last one. A summary can
+// always be rebuilt from the batches.
+package log
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"path"
+	"sync"
+
+	"github.com/onceward/onceward/broker/internal/disk"
+	"github.com/onceward/onceward/internal/record"
+)
+
+const (
+	// MaxBatch is the largest batch that a client may send, as in Kafka.
+	MaxBatch = 1<<20 + 12
+
+	defaultSegmentBytes = 64 << 20
+)
+
+// Log may be read and synced by many goroutines, while one at a time calls the
+// methods that change it.
+type Log struct {
+	fs           disk.FS
+	dir          string
+	segmentBytes int64
+
+	// layout is held shared while files are in use, and alone to swap or cut them.
+	layout sync.RWMutex
+	active disk.File // of the last segment; nil before the first
+	// surplus lists the segments that lie beyond a flaw.
+	surplus []int64
+
+	syncing  sync.Mutex
+	newNames bool // the directory has changed since it was synced
+
+	mu       sync.Mutex
+	segments []*segment
+	history  history
+	end      int64
+	synced   int64
+	flaw     Flaw
+	broken   error // sticky, since a failed fsync may drop pages and then succeed
+}
+
+// New returns an empty log, whose directory is made with the first batch. The
+// parent directory must exist. A segmentBytes of 0 means 64 MiB.
+func New(fs disk.FS, dir string, segmentBytes int64) *Log {
+	return &Log{fs: fs, dir: dir, segmentBytes: cmp.Or(segmentBytes, defaultSegmentBytes)}
+}
+
+// Open reads the log in dir, if there is one, up to its first flaw. It changes
+// nothing on disk, but syncs what a killed process left unsynced.
+func Open(fs disk.FS, dir string, segmentBytes int64) (*Log, error) {
+	l := New(fs, dir, segmentBytes)
+	err := l.load(math.MaxInt64)
+	if err == nil {
+		err = l.Sync()
+	}
+	if err != nil {
+		return nil, fmt.Errorf("open log %s: %w", dir, errors.Join(err, l.Close()))
+	}
+	return l, nil
+}
+
+// Close releases the log's file, without a sync.
+func (l *Log) Close() error {
+	l.layout.Lock()
+	defer l.layout.Unlock()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.broken = errors.New("log is closed")
+	return l.closeActive()
+}
+
+func (l *Log) closeActive() error {
+	if l.active == nil {
+		return nil
+	}
+	defer func() { l.active = nil }()
+	return l.active.Close()
+}
+
+// End is the offset that the next record gets.
+func (l *Log) End() int64 {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.end
+}
+
+// Synced is the offset below which all outlives a power cut.
+func (l *Log) Synced() int64 {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.synced
+}
+
+// Append writes whole batches that continue the log's offsets, after cutting
+// off any flaw. If it fails, the log is as before.
+func (l *Log) Append(batches []byte) error {
+	if err := l.follows(batches); err != nil {
+		return err
+	}
+	if err := l.makeRoom(); err != nil {
+		return fmt.Errorf("append to %s: %w", l.dir, err)
+	}
+	last := l.segments[len(l.segments)-1]
+	_, err := l.active.WriteAt(batches, last.Size)
+
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if err != nil {
+		l.flaw = Torn
+		return fmt.Errorf("append to %s: %w", l.dir, err)
+	}
+	for len(batches) > 0 {
+		var b record.Batch
+		b, batches, _ = record.Split(batches) // follows has checked
+		l.admit(last, b)
+	}
+	return nil
+}
+
+func (l *Log) follows(batches []byte) error {
+	l.mu.Lock()
+	end, epoch, err := l.end, l.history.Epochs.Last(), l.broken
+	l.mu.Unlock()
+	for err == nil && len(batches) > 0 {
+		var b record.Batch
+		if b, batches, err = record.Split(batches); err != nil {
+			break
+		}
+		if b.BaseOffset() != end || b.LeaderEpoch() < epoch {
+			return fmt.Errorf("batch at offset %d, epoch %d does not continue %s at offset %d, epoch %d",
+				b.BaseOffset(), b.LeaderEpoch(), l.dir, end, epoch)
+		}
+		end, epoch = b.EndOffset(), b.LeaderEpoch()
+	}
+	return err
+}
+
+func (l *Log) admit(s *segment, b record.Batch) {
+	s.add(b)
+	l.history.add(b)
+	l.end = b.EndOffset()
+}
+
+// makeRoom leaves an active segment that has its header and nothing after its last batch.
+func (l *Log) makeRoom() error {
+	if flaw := l.Flaw(); flaw != None {
+		if err := l.cut(flaw == Corrupt); err != nil {
+			return err
+		}
+	}
+	if n := len(l.segments); n == 0 || len(l.segments[n-1].Marks) > 0 && l.segments[n-1].Size >= l.segmentBytes {
+		if err := l.roll(); err != nil {
+			return err
+		}
+	}
+	if last := l.segments[len(l.segments)-1]; last.Size == 0 {
+		if _, err := l.active.WriteAt(segmentFormat.Seal(nil), 0); err != nil {
+			return err
+		}
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		last.Size = disk.Overhead
+	}
+	return nil
+}
+
+func (l *Log) roll() error {
+	if err := l.Sync(); err != nil {
+		return err
+	}
+	err := l.fs.Mkdir(l.dir)
+	if n := len(l.segments); err == nil && n > 0 {
+		err = l.writeSummary(l.segments[n-1])
+	}
+	if err != nil {
+		return err
+	}
+	file, err := l.fs.Create(l.name(l.end, segmentSuffix))
+	if err != nil {
+		return err
+	}
+	l.layout.Lock()
+	defer l.layout.Unlock()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	err = l.closeActive()
+	l.active, l.newNames = file, true
+	l.segments = append(l.segments, newSegment(l.end))
+	return err
+}
+
+// Sync makes all that was appended before the call outlive a power cut. After
+// a failure the log is unusable until Condemn.
+func (l *Log) Sync() error {
+	l.layout.RLock()
+	defer l.layout.RUnlock()
+	l.syncing.Lock()
+	defer l.syncing.Unlock()
+
+	l.mu.Lock()
+	end, synced, err := l.end, l.synced, l.broken
+	l.mu.Unlock()
+	if err != nil || end == synced {
+		return err
+	}
+	err = l.active.Sync()
+	if err == nil && l.newNames {
+		err = errors.Join(l.fs.SyncDir(l.dir), l.fs.SyncDir(path.Dir(l.dir)))
+	}
+
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if err != nil {
+		l.broken = fmt.Errorf("sync %s: %w", l.dir, err)
+		return l.broken
+	}
+	l.synced, l.newNames = end, false
+	return nil
+}

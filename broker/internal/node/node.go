@@ -1,0 +1,161 @@
+// Package node puts one broker node together. It shares no memory with its peers.
+package node
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"net"
+	"net/netip"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/segmentio/kafka-go"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/onceward/onceward/broker/internal/controller"
+	"github.com/onceward/onceward/broker/internal/disk"
+	"github.com/onceward/onceward/broker/internal/group"
+	"github.com/onceward/onceward/broker/internal/log"
+	"github.com/onceward/onceward/broker/internal/quorum"
+	"github.com/onceward/onceward/broker/internal/replica"
+	"github.com/onceward/onceward/broker/internal/server"
+	"github.com/onceward/onceward/internal/wire"
+)
+
+const controllerDir = "controller"
+
+// Machine is what a node runs on.
+type Machine struct {
+	FS disk.FS
+	// Listener is closed when the node stops.
+	Listener net.Listener
+	// Dial reaches peers. It may be nil, as may Tap.
+	Dial func(ctx context.Context, network, addr string) (net.Conn, error)
+	Tap  server.Tap
+}
+
+// Config describes a node and its cluster.
+type Config struct {
+	Machine
+	ID             int32
+	Addrs          map[int32]netip.AddrPort
+	NoSync         bool
+	SegmentBytes   int64
+	SessionTimeout time.Duration
+	ReplicaLagTime time.Duration
+	Logger         *slog.Logger
+}
+
+// Node is one run of a broker node.
+type Node struct {
+	Config
+	incarnation string
+	registered  atomic.Bool
+	// saved is the checkpoint on disk, and lossy what Open found.
+	saved checkpoint
+	lossy []controller.PartitionID
+
+	raftLog  *log.Log
+	quorum   *quorum.Quorum
+	replicas *replica.Set
+	groups   *group.Coordinator
+}
+
+// Open reads the node's disk. Run must follow, if only to release it.
+func Open(c Config) (_ *Node, err error) {
+	n := &Node{Config: c, incarnation: rand.Text()}
+	if n.saved, err = readCheckpoint(&n.Config); err != nil {
+		return nil, err
+	}
+	nodes := slices.Sorted(maps.Keys(c.Addrs))
+	n.replicas, err = replica.Open(replica.Config{
+		Self: c.ID, Nodes: nodes, FS: c.FS, SegmentBytes: c.SegmentBytes, NoSync: c.NoSync,
+		LagTime: c.ReplicaLagTime, Tick: quorum.Tick(c.SessionTimeout), Dial: n.dial, Logger: c.Logger,
+	}, n.saved.Floors)
+	if err != nil {
+		return nil, err
+	}
+	n.lossy = n.replicas.Lossy()
+	if n.raftLog, err = log.Open(c.FS, controllerDir, 0); err != nil {
+		return nil, errors.Join(err, n.replicas.Close())
+	}
+	end := n.raftLog.End()
+	n.quorum, err = quorum.New(quorum.Config{
+		Self: c.ID, Voters: nodes, Log: n.raftLog, Dial: n.dial, SessionTimeout: c.SessionTimeout, Logger: c.Logger, OnView: n.onView,
+		Short: end < n.saved.Floors[controllerDir] || end == 0 && len(n.replicas.Floors()) > 0,
+	})
+	if err != nil {
+		return nil, errors.Join(err, n.replicas.Close(), n.raftLog.Close())
+	}
+	n.groups = group.New(n.offsetsPartition, c.Logger)
+	return n, nil
+}
+
+func (n *Node) dial(ctx context.Context, node int32) (*wire.Conn, error) {
+	dialer := &kafka.Dialer{ClientID: fmt.Sprint("node-", n.ID), Timeout: n.SessionTimeout, DialFunc: n.Dial}
+	return wire.Dial(ctx, dialer, n.Addrs[node].String())
+}
+
+func (n *Node) offsetsPartition(index int32) *replica.Partition {
+	topic := n.View().Topics[controller.OffsetsTopic]
+	if topic == nil {
+		return nil
+	}
+	return n.replicas.Partition(controller.PartitionID{Topic: topic.ID, Index: index})
+}
+
+// View is what the node knows of the cluster.
+func (n *Node) View() *quorum.View { return n.quorum.View() }
+
+// In reports whether an image has this run of the node. The roles in one that
+// has not were meant for an earlier run.
+func (n *Node) In(image *controller.Image) bool {
+	return image.Brokers[n.ID].Incarnation == n.incarnation
+}
+
+func (n *Node) onView(v *quorum.View) {
+	if n.In(v.Image) {
+		n.registered.Store(true)
+		n.replicas.Apply(v.Image, v.Adrift)
+	}
+}
+
+// Run serves until ctx ends, and then syncs and closes everything. It returns
+// early only if the node cannot go on.
+func (n *Node) Run(ctx context.Context) error {
+	parts, running := errgroup.WithContext(ctx)
+	parts.Go(func() error { return n.quorum.Run(running) })
+	parts.Go(func() error { return n.stayRegistered(running) })
+	parts.Go(func() error {
+		return server.New(server.Config{
+			Self: n.ID, Incarnation: n.incarnation, Addrs: n.Addrs, Logger: n.Logger, Tap: n.Tap,
+			Quorum: n.quorum, Replicas: n.replicas, Groups: n.groups,
+		}).Serve(running, n.Listener)
+	})
+	parts.Go(func() error {
+		n.replicas.Run(running, func(ctx context.Context, u *controller.Update) error {
+			_, err := n.quorum.Propose(ctx, controller.Command{Update: u})
+			return err
+		})
+		return nil
+	})
+	parts.Go(func() error {
+		n.groups.Run(running, quorum.Tick(n.SessionTimeout))
+		return nil
+	})
+	err := parts.Wait()
+	if ctx.Err() != nil {
+		err = nil
+	}
+	_ = n.Listener.Close()
+	n.groups.Close()
+
+	lost := n.replicas.Close()
+	whole := lost == nil && (n.registered.Load() || n.saved.Whole && !n.quorum.Rewound())
+	return errors.Join(err, lost, n.saveCheckpoint(whole), n.raftLog.Close())
+}

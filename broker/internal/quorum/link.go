@@ -1,0 +1,90 @@
+package quorum
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"syscall"
+	"time"
+
+	pb "go.etcd.io/raft/v3/raftpb"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/onceward/onceward/broker/internal/peer"
+	"github.com/onceward/onceward/internal/wire"
+)
+
+// queueLength bounds the Raft messages that wait for a link or for the loop.
+// Raft resends what is dropped.
+const queueLength = 1024
+
+// link carries Raft messages to one peer.
+type link struct {
+	outbox chan *pb.Message
+
+	// These belong to the Raft loop.
+	silentTicks int
+	refused     bool
+}
+
+func enqueue(queue chan<- *pb.Message, m *pb.Message) {
+	select {
+	case queue <- m:
+	default:
+	}
+}
+
+// Receive takes the body of a peer.RaftKey request.
+func (q *Quorum) Receive(body []byte) error {
+	var m pb.Message
+	if err := proto.Unmarshal(body, &m); err != nil {
+		return err
+	}
+	if m.GetTo() != uint64(q.Self) || q.links[int32(m.GetFrom())] == nil {
+		return fmt.Errorf("node %d got a Raft message from %d to %d", q.Self, m.GetFrom(), m.GetTo())
+	}
+	enqueue(q.inbox, &m)
+	return nil
+}
+
+// keepLink stays connected to a peer even when there is nothing to say, since
+// a refused connection is the quickest sign that it has died.
+func (q *Quorum) keepLink(ctx context.Context, node int32) {
+	outbox := q.links[node].outbox
+	for failures := 0; ctx.Err() == nil; {
+		conn, err := q.Dial(ctx, node)
+		if err == nil {
+			q.feed(ctx, conn, outbox)
+			conn.Close()
+			failures = 0
+			continue
+		}
+		pause := q.tick
+		if errors.Is(err, syscall.ECONNREFUSED) {
+			q.do(ctx, func(l *loop) { l.peerRefused(node) })
+		} else if failures++; failures == 1 {
+			pause /= 16 // a dying process may accept a last connection
+		}
+		for len(outbox) > 0 {
+			<-outbox
+		}
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (q *Quorum) feed(ctx context.Context, conn *wire.Conn, outbox <-chan *pb.Message) {
+	defer context.AfterFunc(ctx, conn.Close)()
+	for {
+		select {
+		case m := <-outbox:
+			if body, err := proto.Marshal(m); err == nil {
+				conn.Send(&peer.Blob{Kind: peer.RaftKey, Body: body}, time.Now().Add(q.SessionTimeout))
+			}
+		case <-conn.Done():
+			return
+		}
+	}
+}

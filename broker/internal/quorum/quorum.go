@@ -1,0 +1,174 @@
+// Package quorum replicates the controller's commands with Raft. The Raft
+// leader is the controller: it fences the nodes that it no longer hears.
+package quorum
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	pb "go.etcd.io/raft/v3/raftpb"
+
+	"github.com/onceward/onceward/broker/internal/controller"
+	"github.com/onceward/onceward/broker/internal/log"
+	"github.com/onceward/onceward/broker/internal/peer"
+)
+
+// Time is counted in ticks, so that a pause of the whole process, as in a
+// debugger, makes no node look dead.
+const (
+	sessionTicks  = 30
+	electionTicks = 10
+	// resendTicks is how long a proposal or read may go unanswered.
+	resendTicks = 5
+)
+
+// Config describes one voter.
+type Config struct {
+	Self   int32
+	Voters []int32
+	Log    *log.Log
+	// Short means that Log is known to have lost records.
+	Short          bool
+	Dial           peer.Dial
+	SessionTimeout time.Duration
+	Logger         *slog.Logger
+	// OnView is called with each new view, before View returns it.
+	OnView func(*View)
+}
+
+// View is what a node knows of the cluster at one moment. It is never changed.
+type View struct {
+	*controller.Image
+	// Controller is controller.NoLeader while none is known.
+	Controller int32
+	// Adrift means that the node has long heard no controller, and so may have been replaced.
+	Adrift bool
+
+	outdated chan struct{}
+}
+
+// Outdated is closed once there is a newer view.
+func (v *View) Outdated() <-chan struct{} { return v.outdated }
+
+// Quorum is one node's part in it.
+type Quorum struct {
+	Config
+	tick  time.Duration
+	store *store
+	links map[int32]*link
+	inbox chan *pb.Message
+	tasks chan func(*loop)
+
+	view   atomic.Pointer[View]
+	short  atomic.Bool
+	rewind atomic.Bool
+}
+
+// New reads the node's Raft log.
+func New(c Config) (*Quorum, error) {
+	q := &Quorum{
+		Config: c,
+		tick:   Tick(c.SessionTimeout),
+		links:  map[int32]*link{},
+		inbox:  make(chan *pb.Message, queueLength),
+		tasks:  make(chan func(*loop), queueLength),
+	}
+	var voters []uint64
+	for _, node := range c.Voters {
+		voters = append(voters, uint64(node))
+		if node != c.Self {
+			q.links[node] = &link{outbox: make(chan *pb.Message, queueLength)}
+		}
+	}
+	q.view.Store(&View{Image: controller.NewImage(), Controller: controller.NoLeader, outdated: make(chan struct{})})
+	q.short.Store(c.Short)
+	var err error
+	q.store, err = loadStore(c.Log, voters)
+	return q, err
+}
+
+// View returns the latest view.
+func (q *Quorum) View() *View { return q.view.Load() }
+
+// Tick is the period of a node's clock.
+func Tick(sessionTimeout time.Duration) time.Duration { return sessionTimeout / sessionTicks }
+
+// Rewound reports whether the node's Raft log turned out to be an old copy, so
+// that its other logs may be too.
+func (q *Quorum) Rewound() bool { return q.rewind.Load() }
+
+// Run takes part until ctx ends or the node's disk fails.
+func (q *Quorum) Run(ctx context.Context) error {
+	var links sync.WaitGroup
+	defer links.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	for node := range q.links {
+		links.Go(func() { q.keepLink(ctx, node) })
+	}
+	l := &loop{Quorum: q, calls: map[string]*call{}}
+	doubtful := q.Short || q.Log.End() == 0 || q.Log.Flaw() == log.Corrupt
+	for {
+		if doubtful {
+			if err := q.recoverLog(ctx); err != nil {
+				return err
+			}
+		}
+		if err := l.run(ctx); !errors.Is(err, errRewound) {
+			return err
+		}
+		doubtful = true
+		q.rewind.Store(true)
+	}
+}
+
+func (q *Quorum) do(ctx context.Context, task func(*loop)) {
+	select {
+	case q.tasks <- task:
+	case <-ctx.Done():
+	}
+}
+
+// call is a proposal, or without data a read, that the loop repeats until it
+// is answered or its context ends.
+type call struct {
+	ctx       context.Context
+	ticket    string
+	data      []byte
+	idleTicks int
+	readIndex uint64
+	answer    chan controller.Result
+}
+
+func (q *Quorum) await(ctx context.Context, ticket string, data []byte) (controller.Result, error) {
+	c := &call{ctx: ctx, ticket: ticket, data: data, answer: make(chan controller.Result, 1)}
+	q.do(ctx, func(l *loop) { l.begin(c) })
+	select {
+	case result := <-c.answer:
+		return result, result.Err
+	case <-ctx.Done():
+		return controller.Result{}, ctx.Err()
+	}
+}
+
+// Propose returns once View shows the command's effect. If ctx ends first, it
+// may still take effect.
+func (q *Quorum) Propose(ctx context.Context, c controller.Command) (controller.Result, error) {
+	entry := controller.Entry{Ticket: rand.Text(), Command: c}
+	data, err := entry.Encode()
+	if err != nil {
+		return controller.Result{}, err
+	}
+	return q.await(ctx, entry.Ticket, data)
+}
+
+// CatchUp returns once View shows all that any node had applied before the call.
+func (q *Quorum) CatchUp(ctx context.Context) error {
+	_, err := q.await(ctx, rand.Text(), nil)
+	return err
+}

@@ -1,0 +1,107 @@
+package replica
+
+import (
+	"slices"
+	"time"
+
+	"github.com/onceward/onceward/broker/internal/controller"
+)
+
+// isr is what a leader knows of its followers during one leader epoch.
+type isr struct {
+	self   int32
+	minISR int
+	// epochStart is the log's end when the epoch began.
+	epochStart int64
+
+	// members is the ISR that the controller has committed at partitionEpoch.
+	members        []int32
+	partitionEpoch int32
+	// proposed is nil, or the ISR that was asked for. It is never taken back,
+	// since the controller may yet grant it.
+	proposed []controller.Registration
+
+	followers map[int32]*progress
+}
+
+type progress struct {
+	end         int64 // -1 until the first fetch
+	brokerEpoch int64
+	caughtUp    time.Time
+
+	lastFetch      time.Time
+	leaderEndSince int64 // at lastFetch
+}
+
+func newISR(self int32, minISR int, state controller.Partition, end int64, now time.Time) *isr {
+	s := &isr{self: self, minISR: minISR, epochStart: end, members: state.ISR, partitionEpoch: state.Epoch, followers: map[int32]*progress{}}
+	for _, node := range state.Replicas {
+		if node != self {
+			s.followers[node] = &progress{end: -1, caughtUp: now, lastFetch: now, leaderEndSince: end}
+		}
+	}
+	return s
+}
+
+// onState takes the controller's word. Any change settles a proposal.
+func (s *isr) onState(state controller.Partition) {
+	if state.Epoch != s.partitionEpoch {
+		s.members, s.partitionEpoch, s.proposed = state.ISR, state.Epoch, nil
+	}
+}
+
+func (s *isr) tooSmall() bool { return len(s.members) < s.minISR }
+
+// highWatermark returns how far all members, and all who may have become one,
+// hold the log. own is how far the leader does.
+func (s *isr) highWatermark(current, own int64) int64 {
+	if s.tooSmall() {
+		return current
+	}
+	for node, f := range s.followers {
+		proposed := slices.ContainsFunc(s.proposed, func(r controller.Registration) bool { return r.Node == node })
+		if proposed || slices.Contains(s.members, node) {
+			own = min(own, f.end)
+		}
+	}
+	return max(current, own)
+}
+
+// onFetch notes that a follower holds the log up to end, and reports whether
+// that gave rise to a proposal.
+func (s *isr) onFetch(from controller.Registration, end, leaderEnd, hw int64, image *controller.Image, now time.Time) bool {
+	f := s.followers[from.Node]
+	if f == nil || from.Epoch < f.brokerEpoch {
+		return false
+	}
+	if end >= leaderEnd {
+		f.caughtUp = now
+	} else if end >= f.leaderEndSince && f.lastFetch.After(f.caughtUp) {
+		f.caughtUp = f.lastFetch // under steady writes, nobody is ever quite at the end
+	}
+	f.end, f.brokerEpoch, f.lastFetch, f.leaderEndSince = end, from.Epoch, now, leaderEnd
+
+	if s.proposed != nil || slices.Contains(s.members, from.Node) || end < max(hw, s.epochStart) || !image.Current(from.Node, from.Epoch) {
+		return false
+	}
+	f.caughtUp = now
+	s.propose(append(slices.Clone(s.members), from.Node), image)
+	return true
+}
+
+// dropLaggards proposes an ISR without those that have been behind for longer than lag.
+func (s *isr) dropLaggards(leaderEnd int64, lag time.Duration, image *controller.Image, now time.Time) {
+	lagging := func(node int32) bool {
+		f := s.followers[node]
+		return f != nil && f.end != leaderEnd && now.Sub(f.caughtUp) > lag
+	}
+	if s.proposed == nil && slices.ContainsFunc(s.members, lagging) {
+		s.propose(slices.DeleteFunc(slices.Clone(s.members), lagging), image)
+	}
+}
+
+func (s *isr) propose(nodes []int32, image *controller.Image) {
+	for _, node := range nodes {
+		s.proposed = append(s.proposed, controller.Registration{Node: node, Epoch: image.Brokers[node].Epoch})
+	}
+}

@@ -1,0 +1,79 @@
+package server
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/onceward/onceward/broker/internal/group"
+	"github.com/onceward/onceward/broker/internal/log"
+)
+
+// offsetFetch runs as a reply, so that it sees the commits before it on its connection.
+func (s *Server) offsetFetch(req *kmsg.OffsetFetchRequest) reply {
+	return func() kmsg.Response {
+		resp := req.ResponseKind().(*kmsg.OffsetFetchResponse)
+		if req.Version >= 8 {
+			for _, want := range req.Groups {
+				resp.Groups = append(resp.Groups, s.groupOffsets(want))
+			}
+			return resp
+		}
+		want := kmsg.OffsetFetchRequestGroup{Group: req.Group}
+		if req.Topics != nil {
+			want.Topics = []kmsg.OffsetFetchRequestGroupTopic{}
+		}
+		for _, topic := range req.Topics {
+			want.Topics = append(want.Topics, kmsg.OffsetFetchRequestGroupTopic{Topic: topic.Topic, Partitions: topic.Partitions})
+		}
+		found := s.groupOffsets(want)
+		resp.ErrorCode = found.ErrorCode
+		for _, topic := range found.Topics {
+			answer := kmsg.OffsetFetchResponseTopic{Topic: topic.Topic}
+			for _, p := range topic.Partitions {
+				answer.Partitions = append(answer.Partitions, kmsg.OffsetFetchResponseTopicPartition(p))
+			}
+			resp.Topics = append(resp.Topics, answer)
+		}
+		return resp
+	}
+}
+
+// groupOffsets puts an error on each partition too: version 1 has no other
+// place for it, and without it a client would read "no offset".
+func (s *Server) groupOffsets(want kmsg.OffsetFetchRequestGroup) kmsg.OffsetFetchResponseGroup {
+	offsets, err := s.Groups.Offsets(want.Group)
+	found := kmsg.OffsetFetchResponseGroup{Group: want.Group, ErrorCode: code(err)}
+	if want.Topics == nil {
+		want.Topics = allTopics(offsets)
+	}
+	for _, topic := range want.Topics {
+		answer := kmsg.OffsetFetchResponseGroupTopic{Topic: topic.Topic}
+		for _, index := range topic.Partitions {
+			offset, ok := offsets[group.TopicPartition{Topic: topic.Topic, Partition: index}]
+			if !ok {
+				offset = group.Offset{Offset: -1, LeaderEpoch: log.NoEpoch}
+			}
+			answer.Partitions = append(answer.Partitions, kmsg.OffsetFetchResponseGroupTopicPartition{
+				Partition: index, Offset: offset.Offset, LeaderEpoch: offset.LeaderEpoch, Metadata: &offset.Metadata, ErrorCode: found.ErrorCode,
+			})
+		}
+		found.Topics = append(found.Topics, answer)
+	}
+	return found
+}
+
+func allTopics(offsets map[group.TopicPartition]group.Offset) (topics []kmsg.OffsetFetchRequestGroupTopic) {
+	for _, p := range slices.SortedFunc(maps.Keys(offsets), func(a, b group.TopicPartition) int {
+		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Partition, b.Partition))
+	}) {
+		if len(topics) == 0 || topics[len(topics)-1].Topic != p.Topic {
+			topics = append(topics, kmsg.OffsetFetchRequestGroupTopic{Topic: p.Topic})
+		}
+		last := &topics[len(topics)-1]
+		last.Partitions = append(last.Partitions, p.Partition)
+	}
+	return topics
+}

@@ -1,0 +1,133 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/segmentio/kafka-go"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/onceward/onceward/broker/internal/controller"
+	"github.com/onceward/onceward/broker/internal/log"
+	"github.com/onceward/onceward/broker/internal/replica"
+	"github.com/onceward/onceward/internal/record"
+)
+
+const (
+	acksAll  = -1
+	acksNone = 0
+)
+
+type appended struct {
+	receipt *replica.Receipt
+	result  *kmsg.ProduceResponseTopicPartition
+}
+
+// produce appends at once, and keeps nothing that points into the request's frame.
+func (s *Server) produce(from caller, req *kmsg.ProduceRequest) reply {
+	resp := req.ResponseKind().(*kmsg.ProduceResponse)
+	resp.Topics = make([]kmsg.ProduceResponseTopic, len(req.Topics))
+	find := s.lookup(from)
+	var waiting []appended
+	refused := false
+	for i, topic := range req.Topics {
+		results := make([]kmsg.ProduceResponseTopicPartition, len(topic.Partitions))
+		resp.Topics[i].Topic, resp.Topics[i].Partitions = topic.Topic, results
+		for j, part := range topic.Partitions {
+			results[j].Default()
+			results[j].Partition = part.Partition
+			if receipt, err := find.append(req, topic.Topic, part); err != nil {
+				refused = true
+				failProduce(&results[j], err)
+			} else {
+				waiting = append(waiting, appended{receipt, &results[j]})
+			}
+		}
+	}
+	if req.Acks == acksNone {
+		if refused {
+			return hangUp // the only way to make such a client refresh its metadata
+		}
+		return nil
+	}
+	deadline := time.Now().Add(millis(req.TimeoutMillis))
+	return func() kmsg.Response {
+		if awaitReceipts(from, deadline, waiting) && s.Tap != nil && s.Tap.DropAck() {
+			return nil
+		}
+		return resp
+	}
+}
+
+func awaitReceipts(ctx context.Context, deadline time.Time, waiting []appended) (acknowledged bool) {
+	ctx, cancel := context.WithDeadline(ctx, deadline)
+	defer cancel()
+	for _, w := range waiting {
+		if err := w.receipt.Wait(ctx); err != nil {
+			failProduce(w.result, err)
+		} else {
+			w.result.BaseOffset, w.result.LogStartOffset, acknowledged = w.receipt.Offset, 0, true
+		}
+	}
+	return acknowledged
+}
+
+func failProduce(result *kmsg.ProduceResponseTopicPartition, err error) {
+	result.BaseOffset, result.ErrorCode, result.ErrorMessage = -1, code(err), message(err)
+}
+
+func (l *lookup) append(req *kmsg.ProduceRequest, topic string, part kmsg.ProduceRequestTopicPartition) (*replica.Receipt, error) {
+	switch {
+	case req.Version < 3:
+		return nil, kafka.UnsupportedVersion
+	case req.Acks < acksAll || req.Acks > 1:
+		return nil, kafka.InvalidRequiredAcks
+	case topic == controller.OffsetsTopic:
+		return nil, fmt.Errorf("only the broker writes to %s: %w", topic, kafka.InvalidTopic)
+	}
+	p, err := l.partition(topic, byName, part.Partition)
+	if err != nil {
+		return nil, err
+	}
+	batch, err := checkBatch(part.Records)
+	if err != nil {
+		return nil, err
+	}
+	receipt, err := p.Append(batch, replica.AnyEpoch, req.Acks == acksAll)
+	if err == nil && receipt.Duplicate && l.Tap != nil {
+		l.Tap.Duplicate(batch.Count())
+	}
+	return receipt, err
+}
+
+// checkBatch lets through only what every consumer can read.
+func checkBatch(records []byte) (record.Batch, error) {
+	if len(records) > log.MaxBatch {
+		return nil, fmt.Errorf("batch of %d bytes exceeds the limit of %d: %w", len(records), log.MaxBatch, kafka.MessageSizeTooLarge)
+	}
+	b, rest, err := record.Split(records)
+	if err == nil {
+		err = b.Verify()
+	}
+	switch {
+	case errors.Is(err, record.ErrOldFormat):
+	case err != nil:
+		return nil, fmt.Errorf("%w: %w", err, kafka.InvalidMessage)
+	case len(rest) > 0:
+		err = errors.New("a request may hold only one batch for a partition")
+	case b.Control() || b.Transactional():
+		err = errors.New("transactions are not supported")
+	case b.Stamp().ProducerID >= 0 && (b.Stamp().Sequence < 0 || b.Stamp().Epoch < 0):
+		err = errors.New("a batch with a producer id needs an epoch and a sequence")
+	default:
+		err = b.CheckFresh()
+	}
+	if errors.Is(err, record.ErrTooLarge) {
+		return nil, fmt.Errorf("%w: %w", err, kafka.MessageSizeTooLarge)
+	} else if err != nil {
+		return nil, fmt.Errorf("%w: %w", err, kafka.InvalidRecord)
+	}
+	return b, nil
+}

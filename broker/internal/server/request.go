@@ -1,0 +1,126 @@
+package server
+
+import (
+	"encoding/binary"
+	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/onceward/onceward/broker/internal/peer"
+	"github.com/onceward/onceward/internal/wire"
+)
+
+const (
+	maxProduceRequest = 100 << 20
+	maxOtherRequest   = 8 << 20
+	// fixedHeader is key, version, correlation id and the length of the client id.
+	fixedHeader = 10
+)
+
+type header struct {
+	correlationID int32
+	clientID      string
+}
+
+// parseRequest decodes a frame. Its errors wrap wire.ErrMalformed, since the
+// protocol has no way to answer them.
+func parseRequest(frame []byte) (head header, req kmsg.Request, err error) {
+	if len(frame) < fixedHeader {
+		return head, nil, fmt.Errorf("%w: request of %d bytes", wire.ErrMalformed, len(frame))
+	}
+	key, version := int16(binary.BigEndian.Uint16(frame)), int16(binary.BigEndian.Uint16(frame[2:]))
+	idLength, body := max(0, int(int16(binary.BigEndian.Uint16(frame[8:])))), frame[fixedHeader:]
+	if idLength > len(body) {
+		return head, nil, fmt.Errorf("%w: the client id is cut short", wire.ErrMalformed)
+	}
+	head, body = header{int32(binary.BigEndian.Uint32(frame[4:])), string(body[:idLength])}, body[idLength:]
+
+	req = newRequest(key, version)
+	switch {
+	case req == nil && key == kmsg.ApiVersions.Int16():
+		return head, &kmsg.ApiVersionsRequest{Version: version}, nil
+	case req == nil:
+		return head, nil, fmt.Errorf("%w: version %d of request %d (%s) is not served", wire.ErrMalformed, version, key, kmsg.NameForKey(key))
+	case key != kmsg.Produce.Int16() && len(frame) > maxOtherRequest:
+		return head, nil, fmt.Errorf("%w: %s request of %d bytes exceeds the limit of %d", wire.ErrMalformed, kmsg.NameForKey(key), len(frame), maxOtherRequest)
+	case req.IsFlexible():
+		if body, err = wire.SkipTags(body); err != nil {
+			return head, nil, err
+		}
+	}
+	if err := req.ReadFrom(body); err != nil {
+		return head, nil, fmt.Errorf("%w: %s request: %w", wire.ErrMalformed, kmsg.NameForKey(key), err)
+	}
+	return head, req, nil
+}
+
+// newRequest returns nil unless the version is served.
+func newRequest(key, version int16) kmsg.Request {
+	switch {
+	case key == peer.FetchKey && version == peer.FetchVersion:
+		return peer.NewFetch()
+	case (key == peer.RaftKey || key == peer.RaftLogKey) && version == 0:
+		return &peer.Blob{Kind: key}
+	case !serves(key, version):
+		return nil
+	}
+	req := kmsg.RequestForKey(key)
+	req.SetVersion(version)
+	return req
+}
+
+// begin does the part of a request that must keep its order. It returns nil if no answer is due.
+func (s *Server) begin(from caller, req kmsg.Request) reply {
+	switch req := req.(type) {
+	case *kmsg.ProduceRequest:
+		return s.produce(from, req)
+	case *kmsg.FetchRequest:
+		return s.fetch(from, req)
+	case *peer.Fetch:
+		return s.followerFetch(from, req)
+	case *peer.Blob:
+		return s.raft(req)
+	case *kmsg.ListOffsetsRequest:
+		return s.listOffsets(from, req)
+	case *kmsg.OffsetForLeaderEpochRequest:
+		return s.offsetForLeaderEpoch(from, req)
+	case *kmsg.MetadataRequest:
+		return s.metadata(from, req)
+	case *kmsg.CreateTopicsRequest:
+		return s.createTopics(from, req)
+	case *kmsg.InitProducerIDRequest:
+		return s.initProducerID(from, req)
+	case *kmsg.FindCoordinatorRequest:
+		return s.findCoordinator(from, req)
+	case *kmsg.JoinGroupRequest:
+		return s.joinGroup(from, req)
+	case *kmsg.SyncGroupRequest:
+		return s.syncGroup(from, req)
+	case *kmsg.HeartbeatRequest:
+		return s.heartbeat(req)
+	case *kmsg.LeaveGroupRequest:
+		return s.leaveGroup(req)
+	case *kmsg.OffsetCommitRequest:
+		return s.offsetCommit(from, req)
+	case *kmsg.OffsetFetchRequest:
+		return s.offsetFetch(req)
+	case *kmsg.ApiVersionsRequest:
+		return apiVersions(req)
+	}
+	return hangUp
+}
+
+func (s *Server) raft(req *peer.Blob) reply {
+	resp := &peer.Blob{Kind: req.Kind}
+	var err error
+	if req.Kind == peer.RaftKey {
+		err = s.Quorum.Receive(req.Body)
+	} else {
+		resp.Body, err = s.Quorum.Export()
+	}
+	if err != nil {
+		s.Logger.Warn("refused a peer's request", "error", err)
+		return hangUp
+	}
+	return ready(resp)
+}

@@ -1,0 +1,184 @@
+// Package server answers Kafka's requests for one node, with a file for each.
+package server
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"net/netip"
+	"sync"
+	"time"
+
+	"github.com/segmentio/kafka-go"
+
+	"github.com/onceward/onceward/broker/internal/controller"
+	"github.com/onceward/onceward/broker/internal/group"
+	"github.com/onceward/onceward/broker/internal/quorum"
+	"github.com/onceward/onceward/broker/internal/replica"
+	"github.com/onceward/onceward/internal/retry"
+)
+
+const maxConnections = 4096
+
+// Config gives the server the rest of its node.
+type Config struct {
+	Self        int32
+	Incarnation string
+	Addrs       map[int32]netip.AddrPort
+	Quorum      *quorum.Quorum
+	Replicas    *replica.Set
+	Groups      *group.Coordinator
+	Logger      *slog.Logger
+	// Tap may be nil.
+	Tap Tap
+}
+
+// Tap lets a test watch and disturb produce requests.
+type Tap interface {
+	// Duplicate is told of each batch that was recognised and not stored again.
+	Duplicate(records int)
+	// DropAck is asked before each reply that acknowledges a batch. If it
+	// returns true, the connection is closed instead.
+	DropAck() bool
+}
+
+// Server serves one listener.
+type Server struct {
+	Config
+	producerIDs producerIDs
+}
+
+// New returns a server that does nothing until Serve.
+func New(c Config) *Server {
+	return &Server{Config: c, producerIDs: producerIDs{turn: make(chan struct{}, 1)}}
+}
+
+// Serve returns once ctx has ended or the listener is closed, and all connections with it.
+func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
+	var conns sync.WaitGroup
+	defer conns.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(ctx, func() { _ = listener.Close() })()
+
+	slots := make(chan struct{}, maxConnections)
+	for pause := retry.New(10*time.Millisecond, time.Second); ; {
+		socket, err := listener.Accept()
+		if errors.Is(err, net.ErrClosed) {
+			return err
+		}
+		if err != nil { // such as too many open files, which passes
+			s.Logger.Error("cannot accept a connection", "error", err)
+			if err := pause.Wait(ctx); err != nil {
+				return err
+			}
+			continue
+		}
+		pause.Reset()
+		select {
+		case slots <- struct{}{}:
+			conns.Go(func() {
+				s.serveConn(ctx, socket)
+				<-slots
+			})
+		default:
+			s.Logger.Warn("refused a connection", "limit", maxConnections)
+			_ = socket.Close()
+		}
+	}
+}
+
+// informed reports whether the node's view is fit to pass on to clients.
+func (s *Server) informed(v *quorum.View) bool {
+	return !v.Adrift && v.Brokers[s.Self].Incarnation == s.Incarnation
+}
+
+// lookup finds what one request names.
+type lookup struct {
+	*Server
+	ctx  context.Context
+	view *quorum.View
+	// sure is set once the view is known to be as recent as the request, and
+	// tried once that was attempted.
+	sure, tried bool
+}
+
+func (s *Server) lookup(ctx context.Context) *lookup {
+	return &lookup{Server: s, ctx: ctx, view: s.Quorum.View()}
+}
+
+// topic finds a topic by id, or without one by name. Before it calls a topic
+// unknown it catches up with the controller, as another node may just have created it.
+func (l *lookup) topic(name string, id controller.TopicID) (*controller.Topic, error) {
+	t, unknown := l.view.Topics[name], kafka.UnknownTopicOrPartition
+	if id != (controller.TopicID{}) {
+		t, unknown = l.view.TopicByID(id), kafka.UnknownTopicID
+	}
+	switch {
+	case t != nil:
+		return t, nil
+	case l.sure:
+		return nil, unknown
+	case l.tried:
+		return nil, kafka.LeaderNotAvailable
+	}
+	l.catchUp()
+	return l.topic(name, id)
+}
+
+func (l *lookup) catchUp() {
+	ctx, cancel := context.WithTimeout(l.ctx, l.Quorum.SessionTimeout)
+	defer cancel()
+	l.sure, l.tried = !l.view.Adrift && l.Quorum.CatchUp(ctx) == nil, true
+	l.view = l.Quorum.View()
+}
+
+func (l *lookup) partitionID(name string, id controller.TopicID, index int32) (controller.PartitionID, error) {
+	t, err := l.topic(name, id)
+	if err != nil {
+		return controller.PartitionID{}, err
+	}
+	if index < 0 || int(index) >= len(t.Partitions) {
+		return controller.PartitionID{}, kafka.UnknownTopicOrPartition
+	}
+	return controller.PartitionID{Topic: t.ID, Index: index}, nil
+}
+
+// partition finds this node's replica.
+func (l *lookup) partition(name string, topicID controller.TopicID, index int32) (*replica.Partition, error) {
+	id, err := l.partitionID(name, topicID, index)
+	if err != nil {
+		return nil, err
+	}
+	if p := l.Replicas.Partition(id); p != nil {
+		return p, nil
+	}
+	return nil, kafka.NotLeaderForPartition
+}
+
+// byName is the topic id of a request that gives names.
+var byName controller.TopicID
+
+// code returns the error code for the wire.
+func code(err error) int16 {
+	if err == nil {
+		return 0
+	}
+	if code, ok := errors.AsType[kafka.Error](err); ok {
+		return int16(code)
+	}
+	if errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled) {
+		return int16(kafka.RequestTimedOut)
+	}
+	return int16(kafka.Unknown)
+}
+
+func message(err error) *string {
+	if err == nil {
+		return nil
+	}
+	return new(err.Error())
+}
+
+func millis(n int32) time.Duration { return time.Duration(n) * time.Millisecond }
