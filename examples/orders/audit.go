@@ -1,0 +1,103 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+)
+
+// figures are the contents of the three tables, real or expected.
+type figures struct {
+	orders   map[string][]int64 // the total in each row with that id
+	balances map[string]int64
+	sold     map[string]int64
+}
+
+func newFigures() figures {
+	return figures{orders: map[string][]int64{}, balances: map[string]int64{}, sold: map[string]int64{}}
+}
+
+// expect works out the tables for these orders. It shares no code with apply,
+// so that a mistake there would show.
+func expect(orders []entry) figures {
+	f := newFigures()
+	for _, o := range orders {
+		var total int64
+		for _, it := range o.Lines {
+			total += it.Quantity * it.UnitCents
+			f.sold[it.SKU] += it.Quantity
+		}
+		f.orders[o.ID] = []int64{total}
+		f.balances[o.Customer] += total
+	}
+	return f
+}
+
+func (d *database) readFigures(ctx context.Context) (figures, error) {
+	f := newFigures()
+	for query, keep := range map[string]func(string, int64){
+		"SELECT id, total_cents FROM orders":      func(id string, total int64) { f.orders[id] = append(f.orders[id], total) },
+		"SELECT id, balance_cents FROM customers": func(id string, balance int64) { f.balances[id] += balance },
+		"SELECT sku, sold FROM stock":             func(sku string, sold int64) { f.sold[sku] += sold },
+	} {
+		if err := scan(ctx, d.own, query, func(name string, n int64) error { keep(name, n); return nil }); err != nil {
+			return f, fmt.Errorf("%s: %w", query, err)
+		}
+	}
+	return f, nil
+}
+
+// audit compares the tables with what they should hold, row by row.
+type audit struct {
+	want, got     figures
+	lost, doubled int
+	differences   []string // all of them; none means that the tables are right
+}
+
+func compare(want, got figures) audit {
+	a := audit{want: want, got: got}
+	for _, id := range names(want.orders, got.orders) {
+		switch due, rows := want.orders[id], got.orders[id]; {
+		case len(due) == 0:
+			a.note("order %q is in the database but was never accepted", id)
+		case len(rows) == 0:
+			a.lost++
+			a.note("order %q is missing", id)
+		case len(rows) > 1:
+			a.doubled++
+			a.note("order %q was applied %d times", id, len(rows))
+		case rows[0] != due[0]:
+			a.note("order %q has a total of %s, not %s", id, grouped(rows[0]), grouped(due[0]))
+		}
+	}
+	a.compareCounters("customer", want.balances, got.balances)
+	a.compareCounters("sku", want.sold, got.sold)
+	return a
+}
+
+func (a *audit) compareCounters(kind string, want, got map[string]int64) {
+	for _, name := range names(want, got) {
+		due, expected := want[name]
+		found, exists := got[name]
+		switch {
+		case !expected:
+			a.note("%s %q is in the database but in no order", kind, name)
+		case !exists:
+			a.note("%s %q is missing", kind, name)
+		case found != due:
+			a.note("%s %q stands at %s, not %s", kind, name, grouped(found), grouped(due))
+		}
+	}
+}
+
+func (a *audit) note(format string, args ...any) {
+	a.differences = append(a.differences, fmt.Sprintf(format, args...))
+}
+
+// names returns the keys of both maps, sorted.
+func names[V any](a, b map[string]V) []string {
+	all := slices.AppendSeq(slices.Collect(maps.Keys(a)), maps.Keys(b))
+	slices.Sort(all)
+	return slices.Compact(all)
+}

@@ -1,0 +1,89 @@
+package main
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"os"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+const (
+	maxLineBytes  = 512 << 10 // so that any order fits in one message
+	maxInputBytes = 256 << 20
+	maxOrders     = 1_000_000 // in one input, and in one database
+)
+
+// input is what a file came to. Line numbers count from 1, blank lines included.
+type input struct {
+	orders   []entry
+	rejected []rejection
+}
+
+// entry is a valid order with its encoding.
+type entry struct {
+	order
+	body []byte
+	line int // 0 if it is from an earlier run
+}
+
+type rejection struct {
+	line   int
+	reason error
+}
+
+func loadInput(name string, stdin io.Reader) (input, error) {
+	switch name {
+	case "":
+		return generate(generatedOrders), nil
+	case "-":
+		return readInput(stdin)
+	}
+	file, err := os.Open(name)
+	if err != nil {
+		return input{}, fmt.Errorf("--input: %w", err)
+	}
+	defer func() { _ = file.Close() }()
+	return readInput(file)
+}
+
+// readInput reads JSON Lines. A bad line is a rejection; only an input that
+// cannot be read, or is over its limits as a whole, is an error.
+func readInput(r io.Reader) (in input, err error) {
+	text, err := io.ReadAll(io.LimitReader(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), maxInputBytes+1))
+	if err != nil {
+		return input{}, fmt.Errorf("--input: %w", err)
+	}
+	if len(text) > maxInputBytes {
+		return input{}, fmt.Errorf("the input is over the limit of %d MiB", maxInputBytes>>20)
+	}
+	number := 0
+	for line := range bytes.Lines(text) {
+		number++
+		// Files that were joined have byte-order marks further on too.
+		if line = bytes.Trim(line, " \t\r\n\ufeff"); len(line) == 0 {
+			continue
+		}
+		if len(in.orders)+len(in.rejected) == maxOrders {
+			return input{}, fmt.Errorf("the input is over the limit of %s lines", grouped(maxOrders))
+		}
+		if len(line) > maxLineBytes {
+			in.reject(number, fmt.Errorf("its %s bytes are over the limit of %d KiB", grouped(len(line)), maxLineBytes>>10))
+		} else if o, err := parseOrder(line); err != nil {
+			in.reject(number, err)
+		} else {
+			in.add(number, o)
+		}
+	}
+	return in, nil
+}
+
+func (in *input) add(line int, o order) {
+	in.orders = append(in.orders, entry{order: o, body: o.encode(), line: line})
+}
+
+func (in *input) reject(line int, reason error) {
+	in.rejected = append(in.rejected, rejection{line, reason})
+}

@@ -1,0 +1,161 @@
+package main
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"strconv"
+	"strings"
+	"unicode"
+)
+
+const (
+	// maxName is the most bytes in an id, a customer or a sku.
+	maxName = 255
+	// maxAmount bounds an order's cents, and its units, each added up without
+	// their signs. So maxOrders orders cannot overflow a sum, in whatever order.
+	maxAmount = 1_000_000_000_000
+)
+
+type order struct {
+	ID       string `json:"id"`
+	Customer string `json:"customer"`
+	Lines    []item `json:"lines"`
+}
+
+// item is a line of an order. A cancellation has a negative quantity.
+type item struct {
+	SKU       string `json:"sku"`
+	Quantity  int64  `json:"quantity"`
+	UnitCents int64  `json:"unit_cents"`
+}
+
+func (o order) totalCents() (total int64) {
+	for _, it := range o.Lines {
+		total += it.Quantity * it.UnitCents
+	}
+	return total
+}
+
+// encode gives the same bytes for the same order, however it was spelled.
+func (o order) encode() []byte {
+	var buf bytes.Buffer
+	encoder := json.NewEncoder(&buf)
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(o); err != nil {
+		panic(err) // strings and integers always encode
+	}
+	return bytes.TrimSpace(buf.Bytes())
+}
+
+// parseOrder reads one order from outside. It ignores fields that it does not know.
+func parseOrder(text []byte) (o order, err error) {
+	if !bytes.HasPrefix(text, []byte("{")) {
+		return o, fmt.Errorf("%.40q is not a JSON object; each line must hold one whole order", text)
+	}
+	var fields struct{ ID, Customer, Lines field }
+	if err := json.Unmarshal(text, &fields); err != nil {
+		return o, fmt.Errorf("bad JSON: %w", err)
+	}
+	if o.ID, err = fields.ID.name("id"); err != nil {
+		return o, err
+	}
+	if o.Customer, err = fields.Customer.name("customer"); err != nil {
+		return o, err
+	}
+	if err := fields.Lines.check("lines"); err != nil {
+		return o, err
+	}
+	var lines []itemFields
+	if json.Unmarshal(fields.Lines.raw, &lines) != nil || len(lines) == 0 {
+		return o, fields.Lines.isNot("lines", "a list of one or more objects")
+	}
+	var cents, units int64
+	o.Lines = make([]item, len(lines))
+	for i, line := range lines {
+		it, err := line.item()
+		if err != nil {
+			return o, fmt.Errorf("item %d of \"lines\": %w", i+1, err)
+		}
+		quantity, price := max(it.Quantity, -it.Quantity), max(it.UnitCents, -it.UnitCents)
+		if units += quantity; units > maxAmount || quantity > 0 && price > (maxAmount-cents)/quantity {
+			return o, fmt.Errorf("the order comes to more than the limit of %s cents or units", grouped[int64](maxAmount))
+		}
+		cents += quantity * price
+		o.Lines[i] = it
+	}
+	return o, nil
+}
+
+type itemFields struct {
+	SKU, Quantity field
+	UnitCents     field `json:"unit_cents"`
+}
+
+func (f itemFields) item() (it item, err error) {
+	if it.SKU, err = f.SKU.name("sku"); err != nil {
+		return it, err
+	}
+	if it.Quantity, err = f.Quantity.integer("quantity"); err != nil {
+		return it, err
+	}
+	it.UnitCents, err = f.UnitCents.integer("unit_cents")
+	return it, err
+}
+
+// field is a JSON value as it was written. Plain decoding would take a missing
+// or null number for 0, and the last of two values for the only one.
+type field struct {
+	raw   []byte
+	times int
+}
+
+var _ json.Unmarshaler = (*field)(nil)
+
+// UnmarshalJSON implements json.Unmarshaler.
+func (f *field) UnmarshalJSON(raw []byte) error {
+	f.raw = bytes.Clone(raw)
+	f.times++
+	return nil
+}
+
+func (f field) check(key string) error {
+	switch f.times {
+	case 0:
+		return fmt.Errorf("%q is missing", key)
+	case 1:
+		return nil
+	default:
+		return fmt.Errorf("%q is given %d times", key, f.times)
+	}
+}
+
+func (f field) isNot(key, what string) error {
+	shown := strconv.Quote(fmt.Sprintf("%.40s", f.raw))
+	return fmt.Errorf("%q must be %s, not %s", key, what, strings.ReplaceAll(shown[1:len(shown)-1], `\"`, `"`))
+}
+
+func (f field) name(key string) (name string, err error) {
+	if err := f.check(key); err != nil {
+		return "", err
+	}
+	if json.Unmarshal(f.raw, &name) != nil || name == "" || len(name) > maxName {
+		return "", f.isNot(key, fmt.Sprintf("a string of 1 to %d bytes", maxName))
+	}
+	// Decoding turns all that is not Unicode into U+FFFD, which would merge distinct names.
+	if strings.ContainsRune(name, unicode.ReplacementChar) {
+		return "", fmt.Errorf("%q is not valid Unicode; save the file as UTF-8", key)
+	}
+	return name, nil
+}
+
+func (f field) integer(key string) (int64, error) {
+	if err := f.check(key); err != nil {
+		return 0, err
+	}
+	n, err := strconv.ParseInt(string(f.raw), 10, 64)
+	if err != nil || n > maxAmount || n < -maxAmount {
+		return 0, f.isNot(key, "a whole number, in digits, within ±"+grouped[int64](maxAmount))
+	}
+	return n, nil
+}

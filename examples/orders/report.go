@@ -1,0 +1,109 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"strconv"
+)
+
+const shownDifferences = 10
+
+// report is what happened in a run, and what the audit found.
+type report struct {
+	audit
+	sent, resent int
+	earlier      int // orders of earlier runs
+	rejected     int // lines
+
+	embedded                    bool // else the brokers' side is out of our sight
+	kills, dropped, crashes     int64
+	brokerStopped, storeStopped int64
+}
+
+// print writes the report and returns the exit status.
+func (r report) print(w io.Writer) (status int) {
+	line := func(label string, n int64, meaning string) {
+		fmt.Fprintf(w, "  %-26s%9s  %s\n", label, grouped(n), meaning)
+	}
+	fmt.Fprintln(w, "\nOrders")
+	line("sent", int64(r.sent), "different orders")
+	line("resent", int64(r.resent), "again, as by a client that is unsure")
+	if r.earlier > 0 {
+		line("from earlier runs", int64(r.earlier), "accepted then, and audited too")
+	}
+	if r.rejected > 0 {
+		line("lines rejected", int64(r.rejected), "listed above")
+	}
+	fmt.Fprintln(w, "Faults survived")
+	if r.embedded {
+		line("leaders killed", r.kills, "another broker took over; the dead one was restarted")
+		line("acknowledgements dropped", r.dropped, "orders were stored, but the producer was not told")
+	}
+	line("consumers crashed", r.crashes, "after writing to the database, before committing")
+	fmt.Fprintln(w, "Duplicates stopped")
+	if r.embedded {
+		line("at the broker", r.brokerStopped, "the producer's retries, known by sequence number")
+	}
+	line("at the database", r.storeStopped, "resends and redeliveries, known by order id")
+
+	fmt.Fprintf(w, "%-17s%20s%20s\n", "Audit", "expected", "in the database")
+	want, got := r.want.summary(), r.got.summary()
+	for i := range want {
+		fmt.Fprintf(w, "  %-15s%20s%20s\n", want[i].key, grouped(want[i].value), grouped(got[i].value))
+	}
+	fmt.Fprintf(w, "\n%s lost, %s doubled. ", grouped(r.lost), grouped(r.doubled))
+	return r.printVerdict(w)
+}
+
+func (r report) printVerdict(w io.Writer) (status int) {
+	switch {
+	case len(r.differences) > 0:
+		fmt.Fprintf(w, "FAILED: rows that differ from the input: %s.\n", grouped(len(r.differences)))
+		for _, difference := range r.differences[:min(len(r.differences), shownDifferences)] {
+			fmt.Fprintln(w, " ", difference)
+		}
+		return exitFailed
+	case r.rejected > 0:
+		fmt.Fprintf(w, "The good orders were applied exactly once, but lines were rejected: %s.\n", grouped(r.rejected))
+		return exitFailed
+	case r.sent == 0:
+		fmt.Fprintln(w, "The input has no orders.")
+	default:
+		fmt.Fprintln(w, "Every order was applied exactly once.")
+	}
+	return exitOK
+}
+
+func (f figures) summary() []row[string, int64] {
+	var orders, totals int64
+	for _, rows := range f.orders {
+		for _, total := range rows {
+			orders++
+			totals += total
+		}
+	}
+	return []row[string, int64]{
+		{"orders", orders},
+		{"customers", int64(len(f.balances))},
+		{"stock codes", int64(len(f.sold))},
+		{"totals, cents", totals},
+		{"balances, cents", sum(f.balances)},
+		{"units sold", sum(f.sold)},
+	}
+}
+
+func sum(counters map[string]int64) (total int64) {
+	for _, n := range counters {
+		total += n
+	}
+	return total
+}
+
+// grouped writes n with commas between thousands.
+func grouped[N int | int64](n N) string {
+	text := strconv.FormatInt(int64(n), 10)
+	for i := len(text) - 3; i > 0 && text[i-1] != '-'; i -= 3 {
+		text = text[:i] + "," + text[i:]
+	}
+	return text
+}
