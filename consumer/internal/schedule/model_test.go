@@ -25,6 +25,7 @@ type model struct {
 	unfinished map[laneID][]item
 	busy       map[laneID]bool
 	notBefore  map[laneID]time.Duration
+	tried      map[item]bool
 	now        time.Duration
 	serial     int
 }
@@ -59,10 +60,11 @@ func (m *model) take(t *rapid.T) {
 	}
 	taken := map[laneID]int{}
 	for _, it := range run.Items {
-		if !m.free(it.lane) || it != m.unfinished[it.lane][taken[it.lane]] || it.alone && len(run.Items) > 1 {
+		if !m.free(it.lane) || it != m.unfinished[it.lane][taken[it.lane]] || it.alone && m.tried[it] && len(run.Items) > 1 {
 			t.Fatalf("%v must not be in the run %v", it, run.Items)
 		}
 		taken[it.lane]++
+		m.tried[it] = true
 	}
 	for l := range taken {
 		m.busy[l] = true
@@ -139,7 +141,7 @@ func TestSchedulerKeepsItsContract(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		m := &model{
 			scheduler:  New(func(it item) bool { return it.alone }),
-			unfinished: map[laneID][]item{}, busy: map[laneID]bool{}, notBefore: map[laneID]time.Duration{},
+			unfinished: map[laneID][]item{}, busy: map[laneID]bool{}, notBefore: map[laneID]time.Duration{}, tried: map[item]bool{},
 		}
 		t.Repeat(map[string]func(*rapid.T){
 			"add": m.add, "take": m.take, "take more": m.take, "settle": m.settle, "wait": m.wait, "drop": m.drop, "": m.check,

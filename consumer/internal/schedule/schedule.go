@@ -37,6 +37,7 @@ type lane[T any] struct {
 	key       uint64
 	queue     fifo.Queue[ranked[T]] // items stay here until they are finished
 	taken     int                   // how many are in a run
+	returned  int                   // how many have been in a run before
 	dropped   bool                  // those in the run are no longer in queue
 }
 
@@ -53,8 +54,9 @@ type Verdict struct {
 	NotBefore time.Duration
 }
 
-// New returns a Scheduler that gives a run of its own to every item for which
-// alone is true when its turn comes.
+// New returns a Scheduler that gives a run of its own to an item which comes
+// again, if alone is true for it. Asking about new items too would cost a cache
+// miss for each, and their owner holds a lock meanwhile.
 func New[T any](alone func(T) bool) *Scheduler[T] {
 	return &Scheduler[T]{alone: alone}
 }
@@ -96,7 +98,7 @@ func (s *Scheduler[T]) Take(run *Run[T], limit int) {
 func (s *Scheduler[T]) takeFrom(l *lane[T], run *Run[T], limit int) (more bool) {
 	for l.taken < l.queue.Len() {
 		item := l.queue.At(l.taken).value
-		alone := s.alone(item)
+		alone := l.taken < l.returned && s.alone(item)
 		if alone && len(run.Items) > 0 {
 			return false
 		}
@@ -116,11 +118,15 @@ func (s *Scheduler[T]) Settle(run *Run[T], judge func(i int) Verdict) {
 	first := 0
 	for _, l := range run.lanes {
 		var verdict Verdict
+		if !l.dropped {
+			l.returned = max(l.returned, l.taken)
+		}
 		for i := 0; i < l.taken && !l.dropped; i++ {
 			if verdict = judge(first + i); !verdict.Finished {
 				break
 			}
 			l.queue.Pop()
+			l.returned--
 		}
 		first += l.taken
 		l.taken, l.dropped = 0, false
@@ -162,7 +168,7 @@ func (s *Scheduler[T]) Drop(p *Partition[T]) {
 		if l.taken == 0 {
 			delete(p.lanes, key)
 		} else {
-			l.queue, l.dropped = fifo.Queue[ranked[T]]{}, true
+			l.queue, l.returned, l.dropped = fifo.Queue[ranked[T]]{}, 0, true
 		}
 	}
 }

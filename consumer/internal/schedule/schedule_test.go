@@ -8,7 +8,7 @@ import (
 )
 
 // A script's items are named by key and number, as in "a1". Those with a capital
-// key are in a second partition, and those that end in "!" want to run alone.
+// key are in a second partition, and those that end in "!" want to come again alone.
 func TestScripts(t *testing.T) {
 	for name, script := range map[string]string{
 		"one key is in one run at a time": `
@@ -46,6 +46,8 @@ func TestScripts(t *testing.T) {
 			take 9 a2 a3 a4`,
 		"alone means no company before or after": `
 			add a1 a2! a3 b1
+			take 3 a1 a2! a3
+			settle a1 0
 			take 9 a1
 			settle a1 ok
 			take 9 a2!
