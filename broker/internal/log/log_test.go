@@ -1,0 +1,248 @@
+package log
+
+import (
+	"bytes"
+	"errors"
+	"math"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/segmentio/kafka-go"
+
+	"github.com/onceward/onceward/broker/internal/disk"
+	"github.com/onceward/onceward/internal/record"
+)
+
+func batch(stamp record.Stamp, records, valueSize int, timestamp int64) record.Batch {
+	var b record.Builder
+	for range records {
+		b.Add(&record.Record{Timestamp: timestamp, Value: bytes.Repeat([]byte{'v'}, valueSize)})
+	}
+	return b.Finish(stamp)
+}
+
+func must(t *testing.T, errs ...error) {
+	t.Helper()
+	if err := errors.Join(errs...); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func add(t *testing.T, l *Log, epoch int32, b record.Batch) {
+	t.Helper()
+	b.Place(l.End(), epoch)
+	must(t, l.Append(b))
+}
+
+func open(t *testing.T, dir string) *Log {
+	t.Helper()
+	l, err := Open(disk.Dir(dir), "log", 1000)
+	must(t, err)
+	t.Cleanup(func() { _ = l.Close() })
+	return l
+}
+
+// filled returns a directory whose log has ten batches of one record, four to a
+// segment, and the size of a batch.
+func filled(t *testing.T) (dir string, size int) {
+	dir = t.TempDir()
+	l := open(t, dir)
+	for range 10 {
+		b := batch(record.NoStamp(), 1, 200, 0)
+		add(t, l, 0, b)
+		size = len(b)
+	}
+	must(t, l.Close())
+	return dir, size
+}
+
+func edit(t *testing.T, dir, name string, change func([]byte) []byte) {
+	t.Helper()
+	path := filepath.Join(dir, "log", name)
+	content, err := os.ReadFile(path)
+	must(t, err)
+	must(t, os.WriteFile(path, change(content), 0o600))
+}
+
+const (
+	first  = "00000000000000000000"
+	second = "00000000000000000004"
+	third  = "00000000000000000008"
+)
+
+func TestOpenTellsATornTailFromDamage(t *testing.T) {
+	_, size := filled(t)
+	flip := func(at int) func([]byte) []byte { return func(b []byte) []byte { b[at] ^= 1; return b } }
+	for name, c := range map[string]struct {
+		file   string
+		change func([]byte) []byte
+		end    int64
+		flaw   Flaw
+	}{
+		"cut in the last batch":  {third + ".log", func(b []byte) []byte { return b[:len(b)-1] }, 9, Torn},
+		"cut in its header":      {third + ".log", func(b []byte) []byte { return b[:len(b)-size+5] }, 9, Torn},
+		"cut in the file header": {third + ".log", func(b []byte) []byte { return b[:3] }, 8, Torn},
+		"zeros at the end":       {third + ".log", func(b []byte) []byte { return append(b, make([]byte, 100)...) }, 10, Corrupt},
+		"bit in a record":        {third + ".log", flip(disk.Overhead + 100), 8, Corrupt},
+		"bit in an offset":       {third + ".log", flip(disk.Overhead + size + 7), 9, Corrupt},
+		"bit in the file header": {third + ".log", flip(9), 8, Corrupt},
+		"cut in a full segment":  {second + ".log", func(b []byte) []byte { return b[:len(b)-1] }, 7, Corrupt},
+		"bit in a summary":       {second + ".sum", flip(30), 10, None},
+	} {
+		t.Run(name, func(t *testing.T) {
+			dir, _ := filled(t)
+			edit(t, dir, c.file, c.change)
+			l := open(t, dir)
+			if l.End() != c.end || l.Flaw() != c.flaw {
+				t.Fatalf("end %d with flaw %d, want %d with %d", l.End(), l.Flaw(), c.end, c.flaw)
+			}
+			add(t, l, 1, batch(record.NoStamp(), 1, 1, 0))
+			if l = open(t, dir); l.End() != c.end+1 || l.Flaw() != None {
+				t.Errorf("after an append, end %d with flaw %d", l.End(), l.Flaw())
+			}
+			kept, err := filepath.Glob(filepath.Join(dir, "log", "*.cut"))
+			if err != nil || (len(kept) > 0) != (c.flaw == Corrupt) {
+				t.Errorf("set aside: %v, %v", kept, err)
+			}
+		})
+	}
+}
+
+func TestMissingSegmentEndsTheLog(t *testing.T) {
+	for name, end := range map[string]int64{first: 0, second: 4} {
+		dir, _ := filled(t)
+		must(t, os.Remove(filepath.Join(dir, "log", name+".log")))
+		if l := open(t, dir); l.End() != end || l.Flaw() != Corrupt {
+			t.Errorf("without %s: end %d with flaw %d", name, l.End(), l.Flaw())
+		}
+	}
+}
+
+func TestReadNeverReturnsDamage(t *testing.T) {
+	dir, size := filled(t)
+	edit(t, dir, second+".log", func(b []byte) []byte { b[disk.Overhead+size+100] ^= 1; return b })
+	l := open(t, dir)
+	if got, err := l.Read(4, 10, math.MaxInt32); err != nil || len(got) != size {
+		t.Fatalf("read %d bytes before the damage, %v; want %d", len(got), err, size)
+	}
+	_, err := l.Read(5, 10, math.MaxInt32)
+	damage, ok := errors.AsType[*DamageError](err)
+	if !ok || damage.Offset != 5 {
+		t.Fatal(err)
+	}
+	must(t, l.Condemn(damage.Offset))
+	for _, l := range []*Log{l, open(t, dir)} {
+		if l.End() != 5 || l.Flaw() != Corrupt {
+			t.Errorf("end %d with flaw %d", l.End(), l.Flaw())
+		}
+	}
+}
+
+func TestNewerSegmentIsLeftAlone(t *testing.T) {
+	dir, _ := filled(t)
+	edit(t, dir, third+".log", func(b []byte) []byte {
+		copy(b, disk.Format{Magic: segmentFormat.Magic, Version: 2}.Seal(nil))
+		return b
+	})
+	if _, err := Open(disk.Dir(dir), "log", 0); !errors.Is(err, disk.ErrNewer) {
+		t.Fatal(err)
+	}
+}
+
+func TestSequences(t *testing.T) {
+	type send struct {
+		id      int64
+		epoch   int16
+		seq     int32
+		records int
+		offset  int64
+		dup     bool
+		err     error
+	}
+	for name, sends := range map[string][]send{
+		"an empty log demands 0":              {{1, 0, 5, 1, 0, false, kafka.OutOfOrderSequenceNumber}, {1, 0, 0, 1, 0, false, nil}},
+		"a used one takes a stranger's word":  {{1, 0, 0, 1, 0, false, nil}, {2, 0, 7, 1, 1, false, nil}},
+		"a gap is refused":                    {{1, 0, 0, 2, 0, false, nil}, {1, 0, 3, 1, 0, false, kafka.OutOfOrderSequenceNumber}},
+		"an overlap is no duplicate":          {{1, 0, 0, 2, 0, false, nil}, {1, 0, 0, 3, 0, false, kafka.OutOfOrderSequenceNumber}},
+		"writers without an id are not known": {{-1, -1, -1, 1, 0, false, nil}, {-1, -1, -1, 1, 1, false, nil}},
+		"sequences wrap": {
+			{1, 0, 0, 1, 0, false, nil}, {2, 0, math.MaxInt32 - 1, 3, 1, false, nil}, {2, 0, 1, 1, 4, false, nil}, {2, 0, math.MaxInt32 - 1, 3, 1, true, nil},
+		},
+		"a higher epoch starts at 0 and fences the lower": {
+			{1, 0, 0, 1, 0, false, nil}, {1, 1, 1, 1, 0, false, kafka.OutOfOrderSequenceNumber}, {1, 1, 0, 1, 1, false, nil}, {1, 0, 1, 1, 0, false, kafka.InvalidProducerEpoch},
+		},
+		"five batches are remembered": {
+			{1, 0, 0, 1, 0, false, nil}, {1, 0, 1, 1, 1, false, nil}, {1, 0, 2, 1, 2, false, nil}, {1, 0, 3, 1, 3, false, nil}, {1, 0, 4, 1, 4, false, nil},
+			{1, 0, 0, 1, 0, true, nil}, {1, 0, 5, 1, 5, false, nil}, {1, 0, 1, 1, 1, true, nil}, {1, 0, 0, 1, 0, false, kafka.OutOfOrderSequenceNumber},
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			dir := t.TempDir()
+			for i, s := range sends {
+				l := open(t, dir) // anew each time, and with full segments, so that all comes from disk
+				b := batch(record.Stamp{ProducerID: s.id, Epoch: s.epoch, Sequence: s.seq}, s.records, 600, 0)
+				offset, dup, err := l.CheckSequence(b)
+				if offset != s.offset || dup != s.dup || !errors.Is(err, s.err) {
+					t.Fatalf("send %d: offset %d, duplicate %t, %v", i, offset, dup, err)
+				}
+				if err == nil && !dup {
+					add(t, l, 0, b)
+				}
+			}
+		})
+	}
+}
+
+func TestOnlyTheLongestSilentProducersAreForgotten(t *testing.T) {
+	var h history
+	for id := range int64(maxProducers + 1) {
+		b := batch(record.Stamp{ProducerID: id}, 1, 0, 0)
+		b.Place(id, 0)
+		h.add(b)
+	}
+	if len(h.Producers) > maxProducers || h.Producers[0] != nil || h.Producers[maxProducers/4] == nil {
+		t.Errorf("%d producers are remembered", len(h.Producers))
+	}
+}
+
+func TestThinnedIndexStillFindsEveryBatch(t *testing.T) {
+	l := New(disk.Dir(t.TempDir()), "log", 0)
+	defer func() { must(t, l.Close()) }()
+	const batches = 5 * denseMarks
+	for i := range int64(batches) {
+		add(t, l, 0, batch(record.NoStamp(), 2, 100, i))
+	}
+	if marks := len(l.segments[0].Marks); marks >= 2*denseMarks {
+		t.Errorf("%d marks", marks)
+	}
+	for i := range int64(batches) {
+		got, err := l.Read(2*i+1, math.MaxInt64, 1)
+		if b, rest, bad := record.Split(got); err != nil || bad != nil || len(rest) > 0 || b.BaseOffset() != 2*i {
+			t.Fatalf("batch %d: %d bytes, %v", i, len(got), errors.Join(err, bad))
+		}
+	}
+	if at, err := l.FirstAt(300, math.MaxInt64); err != nil || at != (Position{600, 0, 300}) {
+		t.Errorf("FirstAt = %v, %v", at, err)
+	}
+}
+
+func FuzzOpen(f *testing.F) {
+	good := append(segmentFormat.Seal(nil), batch(record.Stamp{ProducerID: 1}, 3, 10, 0)...)
+	f.Add(good)
+	f.Add(good[:len(good)-1])
+	f.Fuzz(func(t *testing.T, content []byte) {
+		dir := t.TempDir()
+		must(t, os.Mkdir(filepath.Join(dir, "log"), 0o700), os.WriteFile(filepath.Join(dir, "log", first+".log"), content, 0o600))
+		l, err := Open(disk.Dir(dir), "log", 0)
+		if errors.Is(err, disk.ErrNewer) {
+			return
+		}
+		must(t, err)
+		got, err := l.Read(0, math.MaxInt64, math.MaxInt32)
+		must(t, err, l.Close())
+		if len(got) > 0 && !bytes.HasPrefix(content[disk.Overhead:], got) {
+			t.Errorf("read bytes that the file does not start with")
+		}
+	})
+}

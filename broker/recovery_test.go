@@ -1,0 +1,148 @@
+package broker_test
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/segmentio/kafka-go"
+
+	"github.com/onceward/onceward/broker/brokertest"
+)
+
+func (r *rig) killAll() {
+	for node := range len(r.Addrs()) {
+		r.Kill(node + 1)
+	}
+}
+
+func (r *rig) remove(node int, pattern string) {
+	r.Helper()
+	names := r.files(node, pattern)
+	if len(names) == 0 {
+		r.Fatalf("node %d has no %s", node, pattern)
+	}
+	for _, name := range names {
+		r.must(os.RemoveAll(name))
+	}
+}
+
+func TestPowerCutLosesNothingByDefault(t *testing.T) {
+	r := newRig(t, brokertest.Durable, smallSegments)
+	var values []string
+	for i := range 12 {
+		values = append(values, fmt.Sprintf("%0300d", i))
+		r.store(int32(i), int64(i), values[i])
+		r.PowerLoss()
+		r.restart()
+	}
+	r.expectLog(values...)
+	r.expectReplicas(values...)
+}
+
+func TestPowerCutUnderNoSyncLosesTheTailAndRecovers(t *testing.T) {
+	r := newRig(t)
+	r.fill(5)
+	r.PowerLoss()
+	r.restart()
+	r.store(0, 0, "after") // the log is empty again, so this is no duplicate
+	r.expectReplicas("after")
+}
+
+func TestTwoNodesRecoverWithoutTheThird(t *testing.T) {
+	for stayDown := 1; stayDown <= 3; stayDown++ {
+		t.Run(fmt.Sprint("node ", stayDown), func(t *testing.T) {
+			r := newRig(t, brokertest.Durable)
+			values := r.fill(3)
+			r.PowerLoss()
+			r.restart(stayDown%3+1, (stayDown+1)%3+1)
+			r.store(3, 3, "more")
+			r.expectLog(append(values, "more")...)
+		})
+	}
+}
+
+// Each harm is done to two nodes in turn while all are down, so that one of them would otherwise lead.
+func TestNodeThatLostDataDoesNotLeadOverOneThatHasIt(t *testing.T) {
+	const segments = "topics/" + topic + "-0.*/*.log"
+	for name, harm := range map[string]func(r *rig, node int){
+		"wiped":              func(r *rig, node int) { r.remove(node, "*") },
+		"log deleted":        func(r *rig, node int) { r.remove(node, "topics/"+topic+"-0.*") },
+		"segment deleted":    func(r *rig, node int) { r.must(os.Remove(r.files(node, segments)[1])) },
+		"tail cut":           func(r *rig, node int) { r.must(os.Truncate(r.files(node, segments)[2], 100)) },
+		"tail damaged":       func(r *rig, node int) { r.flipBit(r.files(node, segments)[2], 100) },
+		"checkpoint damaged": func(r *rig, node int) { r.flipBit(r.files(node, "checkpoint")[0], 20) },
+		"Raft log deleted":   func(r *rig, node int) { r.remove(node, "controller") },
+		"Raft log damaged":   func(r *rig, node int) { r.flipBit(r.files(node, "controller/*.log")[0], 200) },
+	} {
+		for spared := 1; spared <= 3; spared++ {
+			t.Run(fmt.Sprint(name, " but on node ", spared), func(t *testing.T) {
+				r := newRig(t, brokertest.Durable, smallSegments)
+				values := r.fill(10)
+				r.killAll()
+				harm(r, spared%3+1)
+				harm(r, (spared+1)%3+1)
+				r.restart()
+				r.store(10, 10, "more")
+				r.expectReplicas(append(values, "more")...)
+			})
+		}
+	}
+}
+
+func TestUncleanStopUnderNoSyncDoesNotLeadOverACleanLog(t *testing.T) {
+	r := newRig(t)
+	values := r.fill(5)
+	leader, a, b := r.roles()
+	r.PowerLoss(leader, a)
+	r.Kill(b)
+	r.restart()
+	r.expectLog(values...)
+}
+
+func TestDamageInTheMiddleIsMendedFromAPeer(t *testing.T) {
+	r := newRig(t, brokertest.Durable, smallSegments)
+	values := r.fill(10)
+	leader := r.leader()
+	r.flipBit(r.files(leader, "topics/"+topic+"-0.*/*.log")[0], 400)
+	_, _, err := r.fetch(leader, fetchRequest(1, anyEpoch))
+	r.expect(err, kafka.KafkaStorageError)
+
+	r.expectLog(values...)
+	r.settle()
+	r.expectReplicas(values...)
+	if len(r.files(leader, "topics/*/*.cut")) == 0 {
+		t.Error("the damaged bytes were not kept")
+	}
+}
+
+func TestNodeRestoredFromAnOldCopyRejoins(t *testing.T) {
+	r := newRig(t, brokertest.Durable)
+	r.store(0, 0, "a")
+	_, node, _ := r.roles()
+	dir, backup := filepath.Join(r.dir, fmt.Sprint("node-", node)), t.TempDir()
+	r.Kill(node)
+	r.must(os.CopyFS(backup, os.DirFS(dir)))
+	r.restart()
+	r.store(1, 1, "b")
+
+	r.Kill(node)
+	r.remove(node, "*")
+	r.must(os.CopyFS(dir, os.DirFS(backup)))
+	r.restart()
+	r.expectReplicas("a", "b")
+}
+
+func TestIsolatedNodeSendsClientsElsewhere(t *testing.T) {
+	r := newRig(t)
+	leader := r.leader()
+	r.Isolate(leader)
+	poll := fetchRequest(0, anyEpoch)
+	poll.MinBytes, poll.MaxWaitMillis = 1, int32(patience.Milliseconds())
+	if _, _, err := r.fetch(leader, poll); !errors.Is(err, kafka.NotLeaderForPartition) {
+		t.Fatal(err)
+	}
+	r.store(0, 0, "a")
+}
