@@ -57,6 +57,9 @@ func (b *batch) fits(recordSize, limit int) bool {
 
 func (b *batch) add(ctx context.Context, rec *record.Record, size int, msg *kafka.Message, w *waiter, done func(kafka.Message, error)) {
 	b.records.Add(rec)
+	if n := len(b.entries); n == cap(b.entries) {
+		b.entries = append(make([]entry, 0, 2*n+1), b.entries...) // fewer copies than append would make
+	}
 	b.entries = append(b.entries, entry{})
 	e := &b.entries[len(b.entries)-1]
 	e.ctx, e.cost = ctx, cost(size)

@@ -4,7 +4,6 @@ import (
 	"encoding/binary"
 	"math"
 	"math/bits"
-	"slices"
 
 	"github.com/segmentio/kafka-go"
 )
@@ -49,8 +48,12 @@ func (b *Builder) SizeWith(r *Record) int {
 func (b *Builder) Add(r *Record) {
 	body := b.bodySize(r)
 	buf := b.buf
+	// append alone grows a large batch by a quarter at a time, and so copies it over and over.
+	if need := HeaderSize + binary.MaxVarintLen32 + body; cap(buf)-len(buf) < need {
+		buf = append(make([]byte, 0, len(buf)+max(need, len(buf))), buf...)
+	}
 	if b.count == 0 {
-		buf = append(slices.Grow(buf, HeaderSize+binary.MaxVarintLen32+body), make([]byte, HeaderSize)...)
+		buf = append(buf, make([]byte, HeaderSize)...)
 		b.firstTime, b.maxTime = r.Timestamp, r.Timestamp
 	}
 	buf = binary.AppendVarint(buf, int64(body))
