@@ -36,7 +36,11 @@ type options struct {
 	chaos   bool
 }
 
-func main() { os.Exit(command(os.Args[1:], os.Stdin, os.Stdout, os.Stderr)) }
+func main() {
+	// A reader that quits early, such as head, must not leave the temporary folder behind.
+	signal.Ignore(syscall.SIGPIPE)
+	os.Exit(command(os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
+}
 
 func command(args []string, stdin io.Reader, stdout, stderr io.Writer) (status int) {
 	opts, err := parseFlags(args, stdout)
