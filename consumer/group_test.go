@@ -223,3 +223,44 @@ func TestRefusalThatNoRetryCuresIsReturned(t *testing.T) {
 		t.Errorf("Run returned %v", err)
 	}
 }
+
+func TestPartitionThatAnotherMemberMovedOnStartsAfresh(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, 1)
+	r.send(keys(5, 1)...)
+	var away atomic.Bool
+	tap := editing(func(resp *kmsg.OffsetFetchResponse) {
+		if away.Load() {
+			resp.Topics[0].Partitions[0].Offset = 4
+		}
+	})
+	c := r.consumer(consumer.Config{Dialer: tap.dialer(), SessionTimeout: lively, DrainTimeout: time.Millisecond})
+	stale := r.fetch(c, 1)
+	away.Store(true)
+	r.run(r.consumer(consumer.Config{Topics: []string{"other"}}), new(ledger).handler())
+	r.awaitLog(2, joined, "Topic:orders")
+	if err := c.Commit(r.ctx, stale...); !errors.Is(err, consumer.ErrRevoked) {
+		t.Errorf("a commit that would move the offset back returned %v, want ErrRevoked", err)
+	}
+	if m := r.fetch(c, 1)[0]; m.Offset != 4 {
+		t.Errorf("went on at offset %d, want 4", m.Offset)
+	}
+}
+
+func TestCallerGatheringABatchDoesNotHoldUpARebalance(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, 1)
+	r.send("a")
+	c := r.consumer(consumer.Config{SessionTimeout: lively, DrainTimeout: time.Hour})
+	batch := r.fetch(c, 1)
+	next := make(chan *consumer.Message, 1)
+	go func() {
+		m, _ := c.Fetch(r.ctx) // Commit refuses the nil that an error leaves
+		next <- m
+	}()
+	r.run(r.consumer(consumer.Config{Topics: []string{"other"}}), new(ledger).handler())
+	r.awaitLog(2, joined, "Topic:orders")
+	r.send("a")
+	r.must(c.Commit(r.ctx, append(batch, receive(r, next, "the second message"))...))
+	r.wantCommitted(2)
+}

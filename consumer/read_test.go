@@ -196,3 +196,26 @@ func TestPrefetchIsBounded(t *testing.T) {
 	}
 	r.wantCommitted(count)
 }
+
+func TestReadsSeveralTopicsWithMessagesLargerThanAFetch(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, 4)
+	r.must(r.CreateTopic(r.ctx, "refunds", 4))
+	want := map[string]int{}
+	for i, key := range keys(12, 12) {
+		m := kafka.Message{Topic: []string{topic, "refunds"}[i%2], Key: []byte(key), Value: make([]byte, 1<<20-70-len(key))}
+		r.must(r.producer.Send(r.ctx, m))
+		want[m.Topic+" "+key] = len(m.Value)
+		r.sent++
+	}
+	c := r.consumer(consumer.Config{Topics: []string{topic, "refunds", topic}})
+	got, messages := map[string]int{}, r.fetch(c, r.sent)
+	for _, m := range messages {
+		got[m.Topic+" "+string(m.Key)] = len(m.Value)
+	}
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Errorf("(-sent +got):\n%s", diff)
+	}
+	r.must(c.Commit(r.ctx, messages...))
+	r.wantCommitted(r.sent)
+}
