@@ -20,7 +20,7 @@ func TestImportRules(t *testing.T) {
 		return slices.Concat(heavy, packages)
 	}
 	for pattern, forbidden := range map[string][]string{
-		"./internal/cluster ./internal/header ./internal/record ./internal/retry ./internal/wire": above("producer", "consumer", "dedup"),
+		"./internal/cluster ./internal/deferred ./internal/header ./internal/record ./internal/retry ./internal/wire": above("producer", "consumer", "dedup"),
 
 		"./producer/...":           above("consumer", "dedup"),
 		"./consumer/...":           above("dedup"),
@@ -31,7 +31,7 @@ func TestImportRules(t *testing.T) {
 		if err != nil || !strings.Contains(string(out), module) {
 			t.Fatalf("go list %s: %v", pattern, err)
 		}
-		for _, linked := range strings.Fields(string(out)) {
+		for linked := range strings.FieldsSeq(string(out)) {
 			if slices.ContainsFunc(forbidden, func(prefix string) bool { return strings.HasPrefix(linked, prefix) }) {
 				t.Errorf("%s links %s", pattern, linked)
 			}

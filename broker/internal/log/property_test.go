@@ -112,8 +112,9 @@ func (m *model) Check(t *rapid.T) {
 		if got = append(got, read...); len(read) == 0 {
 			break
 		}
-		for b := record.Batch(nil); len(read) > 0; from = b.EndOffset() {
-			b, read, _ = record.Split(read)
+		for len(read) > 0 {
+			b, rest, _ := record.Split(read)
+			read, from = rest, b.EndOffset()
 		}
 	}
 	if !bytes.Equal(got, want) {

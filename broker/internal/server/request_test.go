@@ -49,7 +49,8 @@ func FuzzCheckBatch(f *testing.F) {
 		var reader record.Reader
 		var r record.Record
 		count := int64(0)
-		for reader.Reset(batch); reader.Next(&r); count++ {
+		for reader.Reset(batch); reader.Next(&r); {
+			count++
 		}
 		if reader.Err() != nil || count != batch.Span() {
 			t.Fatalf("accepted a batch of which %d of %d records can be read: %v", count, batch.Span(), reader.Err())

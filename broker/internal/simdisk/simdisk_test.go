@@ -3,7 +3,6 @@ package simdisk
 import (
 	"errors"
 	"io/fs"
-	"strings"
 	"testing"
 
 	"github.com/onceward/onceward/broker/internal/disk"
@@ -59,12 +58,13 @@ func TestPowerLossUndoesWhatWasNotSynced(t *testing.T) {
 }
 
 func TestUnsyncedTailIsLostOrTorn(t *testing.T) {
+	const whole = "synced and more"
 	outcomes := map[string]bool{}
 	for seed := range uint64(20) {
 		d, _, f := withFile(t, seed)
 		must(t, write(f, " and more", 6), d.LosePower())
 		got, err := disk.ReadAll(d.Mount(), "a")
-		if err != nil || len(got) < 6 || !strings.HasPrefix("synced and mor", string(got)) {
+		if err != nil || len(got) < 6 || len(got) >= len(whole) || string(got) != whole[:len(got)] {
 			t.Fatalf("seed %d: %q, %v", seed, got, err)
 		}
 		outcomes[string(got)] = true
