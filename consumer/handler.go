@@ -27,8 +27,9 @@ type Handler interface {
 	Park(ctx context.Context, m *Message, cause error) error
 
 	// Maintain does the handler's own work, such as retrying parked messages.
-	// Run calls it once and ends ctx when it stops. An error stops Run.
-	Maintain(ctx context.Context) error
+	// topics are the consumer's: messages of other topics are not this handler's
+	// to retry. Run calls it once and ends ctx when it stops. An error stops Run.
+	Maintain(ctx context.Context, topics []string) error
 }
 
 // Pace is how a Handler wants to be fed at present.
@@ -73,7 +74,7 @@ func (HandlerFunc) Pace() Pace { return Pace{Run: 1} }
 func (HandlerFunc) Park(context.Context, *Message, error) error { return ErrCannotPark }
 
 // Maintain has nothing to do.
-func (HandlerFunc) Maintain(context.Context) error { return nil }
+func (HandlerFunc) Maintain(context.Context, []string) error { return nil }
 
 type permanentError struct{ error }
 

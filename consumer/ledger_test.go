@@ -145,7 +145,7 @@ func (s scripted) Park(_ context.Context, m *consumer.Message, cause error) erro
 	return s.park(m, cause)
 }
 
-func (s scripted) Maintain(ctx context.Context) error {
+func (s scripted) Maintain(ctx context.Context, _ []string) error {
 	if s.maintain == nil {
 		return nil
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 )
 
@@ -63,7 +64,7 @@ func (c *Consumer) startShift(ctx context.Context, h Handler) (*shift, error) {
 }
 
 func (s *shift) maintain(ctx context.Context) {
-	err := guard(func() error { return s.handler.Maintain(ctx) })
+	err := guard(func() error { return s.handler.Maintain(ctx, slices.Clone(s.consumer.config.Topics)) })
 	if err != nil && ctx.Err() == nil {
 		s.consumer.mu.Lock()
 		defer s.consumer.mu.Unlock()

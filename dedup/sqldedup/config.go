@@ -24,9 +24,8 @@ const (
 // Config sets up a Store. Only Name is required.
 type Config struct {
 	// Name keeps this store's ids apart from those of other stores in the
-	// database. Give each handler function a name of its own, because any
-	// handler of that name retries its parked messages. Changing the name
-	// forgets every id.
+	// database. Two functions that read one topic need two names.
+	// Changing the name forgets every id.
 	Name string
 
 	// Fingerprint picks the content that copies of one message must agree on.

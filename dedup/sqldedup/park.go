@@ -28,7 +28,7 @@ import (
 // that has just emptied, which starts a new one that is due at once.
 const (
 	parkedColumns    = keptColumns + ", key_hash, reason, permanent, attempts, parked_at"
-	parkedKeyColumns = "store, key_hash, retry_at, failures"
+	parkedKeyColumns = "store, key_hash, scope, retry_at, failures"
 
 	// maxReasonSize is how many bytes of an error's text are kept.
 	maxReasonSize = 4096
@@ -110,12 +110,12 @@ func (s *Store) whereKey(key keyHash) string {
 	return fmt.Sprintf(" WHERE store = %s AND key_hash = %s", s.name, appendBytes(nil, key[:]))
 }
 
-// lockKey locks key's row. If there is none it makes one that is due at retryAt,
+// lockKey locks q's row. If there is none it makes one that is due at retryAt,
 // or never if that is the zero time.
-func (t *transaction) lockKey(ctx context.Context, key keyHash, retryAt time.Time) error {
+func (t *transaction) lockKey(ctx context.Context, q queue, retryAt time.Time) error {
 	_, err := t.ExecContext(ctx,
-		"INSERT INTO onceward_parked_keys ("+parkedKeyColumns+") VALUES (?,?,?,0)"+t.dialect.orLock,
-		[]byte(t.store.config.Name), key[:], millis(retryAt))
+		"INSERT INTO onceward_parked_keys ("+parkedKeyColumns+") VALUES (?,?,?,?,0)"+t.dialect.orLock,
+		[]byte(t.store.config.Name), q.hash[:], []byte(q.topic), millis(retryAt))
 	return err
 }
 
@@ -132,7 +132,7 @@ func (t *transaction) park(ctx context.Context, entries []*entry) error {
 			retryAt, attempts = t.store.nextRetry(now, e.cause, 0), e.message.Attempt()
 		}
 		if !locked[key] {
-			if err := t.lockKey(ctx, key, retryAt); err != nil {
+			if err := t.lockKey(ctx, queue{e.key.scope, key}, retryAt); err != nil {
 				return err
 			}
 			locked[key] = true

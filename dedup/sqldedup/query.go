@@ -18,6 +18,15 @@ func appendBytes[B string | []byte](query []byte, b B) []byte {
 	return append(query, '\'')
 }
 
+// bytesList returns values, which is not empty, as literals with commas between.
+func bytesList(values []string) []byte {
+	var list []byte
+	for _, value := range values {
+		list = appendBytes(append(list, ','), value)
+	}
+	return list[1:]
+}
+
 // appendInt appends a comma and n.
 func appendInt(query []byte, n int64) []byte {
 	return strconv.AppendInt(append(query, ','), n, 10)

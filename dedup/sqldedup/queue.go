@@ -13,10 +13,19 @@ import (
 // maxDoublings bounds the wait between retries.
 const maxDoublings = 6
 
-// dequeue takes entries off key's queue, and sets the key's row to suit the new front.
-func (t *transaction) dequeue(ctx context.Context, key keyHash, entries []*entry) error {
+// queue names the parked messages of one key.
+type queue struct {
+	topic string
+	hash  keyHash
+}
+
+func queueOf(m *consumer.Message) queue { return queue{m.Topic, hashKey(m)} }
+
+// dequeue takes entries off q, and sets the key's row to suit the new front.
+func (t *transaction) dequeue(ctx context.Context, q queue, entries []*entry) error {
+	key := q.hash
 	where := t.store.whereKey(key)
-	if err := t.lockKey(ctx, key, time.Time{}); err != nil {
+	if err := t.lockKey(ctx, q, time.Time{}); err != nil {
 		return err
 	}
 	if len(entries) > 0 {
@@ -43,14 +52,14 @@ func (t *transaction) dequeue(ctx context.Context, key keyHash, entries []*entry
 
 // recordFailure notes that e, at the front of key's queue, failed with cause.
 func (t *transaction) recordFailure(ctx context.Context, key dueKey, e *entry, cause error) error {
-	if err := t.lockKey(ctx, key.hash, time.Now()); err != nil {
+	if err := t.lockKey(ctx, key.queue, time.Now()); err != nil {
 		return err
 	}
 	var still bool
 	err := t.tx.QueryRowContext(ctx, fmt.Sprintf(
 		"SELECT permanent = 0 FROM onceward_parked WHERE seq = %d%s", e.seq, t.dialect.forUpdate)).Scan(&still)
 	if errors.Is(err, sql.ErrNoRows) || err == nil && !still {
-		return t.dequeue(ctx, key.hash, nil) // another process has had the last word
+		return t.dequeue(ctx, key.queue, nil) // another process has had the last word
 	} else if err != nil {
 		return err
 	}

@@ -28,15 +28,15 @@ var errOvertaken = errors.New("their claims are no longer parked: another proces
 
 // dueKey is a row of onceward_parked_keys.
 type dueKey struct {
-	hash     keyHash
+	queue
 	retryAt  int64
 	failures int
 }
 
-// Maintain implements consumer.Handler. It retries the parked messages of the
-// whole store, whichever process parked them. It outlasts outages, so it
+// Maintain implements consumer.Handler. It retries the parked messages of
+// topics, whichever process parked them. It outlasts outages, so it
 // returns only when ctx ends, and then nil.
-func (h *handler) Maintain(ctx context.Context) error {
+func (h *handler) Maintain(ctx context.Context, topics []string) error {
 	ticker := time.NewTicker(h.store.config.RetryInterval)
 	defer ticker.Stop()
 	var workers sync.WaitGroup
@@ -45,7 +45,7 @@ func (h *handler) Maintain(ctx context.Context) error {
 	var busy sync.Map // of keyHash: a retry may outlast its lease
 
 	for failing := false; ; {
-		due, err := h.store.dueKeys(ctx)
+		due, err := h.store.dueKeys(ctx, topics)
 		if err != nil && !failing && ctx.Err() == nil {
 			h.store.config.Logger.WarnContext(ctx, "cannot look for parked messages", "error", err)
 		}
@@ -86,14 +86,18 @@ func (h *handler) nudge() {
 	}
 }
 
-func (s *Store) dueKeys(ctx context.Context) (due []dueKey, err error) {
-	query := fmt.Sprintf("SELECT key_hash, retry_at, failures FROM onceward_parked_keys "+
-		"WHERE store = %s AND retry_at <= %d ORDER BY retry_at LIMIT %d", s.name, time.Now().UnixMilli(), dueKeys)
+func (s *Store) dueKeys(ctx context.Context, topics []string) (due []dueKey, err error) {
+	if len(topics) == 0 {
+		return nil, nil
+	}
+	query := fmt.Sprintf("SELECT scope, key_hash, retry_at, failures FROM onceward_parked_keys "+
+		"WHERE store = %s AND scope IN (%s) AND retry_at <= %d ORDER BY retry_at LIMIT %d",
+		s.name, bytesList(topics), time.Now().UnixMilli(), dueKeys)
 	err = s.alone(ctx, func(conn *sql.Conn) error {
 		due = nil
 		return eachRow(ctx, conn, query, func(rows *sql.Rows) error {
 			var key dueKey
-			if err := rows.Scan(&key.hash, &key.retryAt, &key.failures); err != nil {
+			if err := rows.Scan(&key.topic, &key.hash, &key.retryAt, &key.failures); err != nil {
 				return err
 			}
 			due = append(due, key)
@@ -117,7 +121,7 @@ func (h *handler) retryKey(ctx context.Context, key dueKey) error {
 		return err
 	}
 	if len(entries) == 0 {
-		return s.transact(ctx, func(t *transaction) error { return t.dequeue(ctx, key.hash, nil) })
+		return s.transact(ctx, func(t *transaction) error { return t.dequeue(ctx, key.queue, nil) })
 	}
 
 	limited, cancel := context.WithTimeout(ctx, s.config.RetryTimeout)
@@ -165,7 +169,7 @@ func (h *handler) commitParked(ctx context.Context, entries []*entry) (span, err
 		if _, err := t.moveClaims(ctx, entries[got.end:], stateApplied, stateParked); err != nil {
 			return span{}, err
 		}
-		return got, t.dequeue(ctx, hashKey(entries[0].message), entries[:got.end])
+		return got, t.dequeue(ctx, queueOf(entries[0].message), entries[:got.end])
 	})
 	if err == nil {
 		h.store.count(dedup.Stats{Applied: int64(got.end)})

@@ -69,12 +69,13 @@ func MySQLSchema() []string {
 	KEY onceward_parked_queue (store, key_hash, seq)
 ) ENGINE = InnoDB`,
 		`CREATE TABLE IF NOT EXISTS onceward_parked_keys (
-	store    VARBINARY(64) NOT NULL,
-	key_hash BINARY(32)    NOT NULL,
+	store    VARBINARY(64)  NOT NULL,
+	key_hash BINARY(32)     NOT NULL,
+	scope    VARBINARY(255) NOT NULL,
 	retry_at BIGINT,
-	failures BIGINT        NOT NULL,
+	failures BIGINT         NOT NULL,
 	PRIMARY KEY (store, key_hash),
-	KEY onceward_parked_keys_due (store, retry_at)
+	KEY onceward_parked_keys_due (store, scope, retry_at)
 ) ENGINE = InnoDB`,
 		`CREATE TABLE IF NOT EXISTS onceward_format (
 	id      INT NOT NULL PRIMARY KEY,
@@ -138,11 +139,12 @@ func SQLiteSchema() []string {
 		`CREATE TABLE IF NOT EXISTS onceward_parked_keys (
 	store    BLOB    NOT NULL,
 	key_hash BLOB    NOT NULL,
+	scope    BLOB    NOT NULL,
 	retry_at INTEGER,
 	failures INTEGER NOT NULL,
 	PRIMARY KEY (store, key_hash)
 ) WITHOUT ROWID`,
-		`CREATE INDEX IF NOT EXISTS onceward_parked_keys_due ON onceward_parked_keys (store, retry_at)`,
+		`CREATE INDEX IF NOT EXISTS onceward_parked_keys_due ON onceward_parked_keys (store, scope, retry_at)`,
 		`CREATE TABLE IF NOT EXISTS onceward_format (
 	id      INTEGER PRIMARY KEY,
 	version INTEGER NOT NULL

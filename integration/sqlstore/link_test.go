@@ -152,7 +152,7 @@ func TestOutageBlamesNoMessageAndEndsNoMaintenance(t *testing.T) {
 
 	proxy.Up()
 	contract.Await(t, func() bool { return f.DB.PingContext(t.Context()) == nil })
-	proxy.Arm("SELECT key_hash, retry_at", faultproxy.CutBefore)
+	proxy.Arm("SELECT scope, key_hash", faultproxy.CutBefore)
 	proxy.Arm("DELETE FROM onceward_parked ", faultproxy.CutAfter)
 	f.MaintainUntil(func() bool { return f.Store.Stats().Applied == 1 }, h)
 	contract.Deliver(t, h, run)

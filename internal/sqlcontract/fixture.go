@@ -201,13 +201,13 @@ func Handle(ctx context.Context, h consumer.Handler, run []*consumer.Message) (d
 	return len(run), nil
 }
 
-// MaintainUntil runs the Maintain of each handler until done is true.
+// MaintainUntil runs the Maintain of each handler, for the topic of Messages, until done is true.
 func (f *Fixture) MaintainUntil(done func() bool, handlers ...consumer.Handler) {
 	f.t.Helper()
 	ctx, stop := context.WithCancel(f.t.Context())
 	results := make(chan error, len(handlers))
 	for _, h := range handlers {
-		go func() { results <- h.Maintain(ctx) }()
+		go func() { results <- h.Maintain(ctx, []string{"orders"}) }()
 	}
 	defer func() {
 		stop()

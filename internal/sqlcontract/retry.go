@@ -16,6 +16,7 @@ func retryTests() []test {
 		{"FailingKeyDrainsInOrderUnaided", bothHandlers(failingKeyDrainsInOrderUnaided)},
 		{"PermanentFailureWaitsForAPerson", bothHandlers(permanentFailureWaitsForAPerson)},
 		{"RetryAfterIsHeededAndIsNoAttempt", once(retryAfterIsHeededAndIsNoAttempt)},
+		{"RetriesLeaveOtherTopicsAlone", once(retriesLeaveOtherTopicsAlone)},
 		{"StuckRetryIsCancelled", once(stuckRetryIsCancelled)},
 		{"SlowRetriesKeepTheRestParked", once(slowRetriesKeepTheRestParked)},
 	}
@@ -92,6 +93,17 @@ func retryAfterIsHeededAndIsNoAttempt(t *testing.T, f *Fixture) {
 	f.MaintainUntil(func() bool { return len(f.parked()) == 1 }, h)
 	Equal(t, "calls", calls.Load(), before)
 	Equal(t, "attempts", f.parked()[0].Attempts, 1)
+}
+
+func retriesLeaveOtherTopicsAlone(t *testing.T, f *Fixture) {
+	h, run := f.handler(Record), Messages("a1 b1")
+	run[0].Topic = "refunds"
+	Must(t, h.Park(t.Context(), run[0], errDownstream))
+	// It falls due later, so by its turn Maintain has passed the other over.
+	Must(t, h.Park(t.Context(), run[1], consumer.RetryAfter(50*time.Millisecond, nil)))
+	f.MaintainUntil(func() bool { return len(f.parked()) <= 1 }, h)
+	f.WantEffects("b1")
+	f.WantParked("a1")
 }
 
 func stuckRetryIsCancelled(t *testing.T, f *Fixture) {
