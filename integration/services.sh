@@ -1,81 +1,157 @@
 #!/usr/bin/env bash
 # Runs the servers that the integration tests need, on loopback only.
 #
-#   eval "$(integration/services.sh start)"   install if missing, start, export the addresses
+#   eval "$(integration/services.sh start)"   start MySQL, MariaDB and Redis, and export the addresses
 #   eval "$(integration/services.sh env)"     export the addresses of running servers
 #   integration/services.sh stop              stop them and delete their data
 #
-# ONCEWARD_CACHE       folder for programs and data (default ~/.cache/onceward)
-# ONCEWARD_MYSQL_HOME  a MySQL 8.4 installation (default mysql84 in that folder)
-# ONCEWARD_MYSQL_PORT  its port (default 33984)
+#   integration/services.sh serve mysql|mariadb|redis|sentinel FOLDER PORT [OPTION...]
+#       Become one server, for a test that kills it. An empty FOLDER is set up
+#       first; a used one keeps its data. FOLDER/dsn says how to connect.
+#
+# ONCEWARD_CACHE         folder for programs and data (default ~/.cache/onceward)
+# ONCEWARD_MYSQL_HOME    a MySQL 8.4 installation (default mysql84 in that folder, installed if missing)
+# ONCEWARD_REDIS_SERVER  the Redis server program (default the one on PATH)
+# ONCEWARD_MYSQL_PORT, ONCEWARD_MARIADB_PORT, ONCEWARD_REDIS_PORT  (default 33984, 33985, 33986)
 set -euo pipefail
 
 cache=${ONCEWARD_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/onceward}
 mkdir -p "$cache"
 cache=$(cd "$cache" && pwd)
 home=${ONCEWARD_MYSQL_HOME:-$cache/mysql84}
-port=${ONCEWARD_MYSQL_PORT:-33984}
-state=$cache/mysql-$port
-patience=120 # seconds for the server to start or stop
+kinds=(mysql mariadb redis)
+patience=120 # seconds for a server to start or stop
+PATH=$PATH:/usr/sbin
 
 fail() {
 	echo "services.sh: $*" >&2
 	exit 1
 }
 
-# A process id may have been reused, so the process must also name our data folder.
+need() {
+	command -v "$1" >/dev/null || fail "$1 is missing; on Debian: apt-get install --no-install-recommends $2"
+}
+
+# Debian's redis-tools holds the server under the name redis-check-rdb, and it
+# goes by the name that it is called with. The package redis-server adds only a
+# link to it, and a system service.
+redis_program() {
+	command -v "${ONCEWARD_REDIS_SERVER:-redis-server}" && return
+	[[ -z ${ONCEWARD_REDIS_SERVER:-} ]] || fail "ONCEWARD_REDIS_SERVER names no program"
+	need redis-check-rdb redis-tools
+	command -v redis-check-rdb
+}
+
+require() {
+	case $1 in
+	mysql)
+		[[ -x $home/bin/mysqld && -x $home/bin/mysql ]] && return
+		command -v micromamba >/dev/null ||
+			fail "no MySQL in $home: install micromamba, or set ONCEWARD_MYSQL_HOME"
+		micromamba create -y -q -p "$home" -c conda-forge 'mysql-server=8.4' 'mysql-client=8.4' >&2
+		;;
+	mariadb)
+		need mariadbd mariadb-server-core
+		need mariadb mariadb-client-core
+		;;
+	redis | sentinel)
+		need redis-cli redis-tools
+		redis_program >/dev/null
+		;;
+	*) fail "no server is called '$1'" ;;
+	esac
+}
+
+# The functions from here on work on the server that kind, state and port describe.
+
+# Any local user can reach a loopback port, so every server gets a password.
+# Redis servers that must reach each other are given the same, in FOLDER/password.
+set_up() {
+	chmod 700 "$state"
+	[[ -f $state/password ]] || od -An -N16 -tx1 /dev/urandom | tr -d ' \n' >"$state/password"
+	local password dsn
+	password=$(<"$state/password")
+	if [[ $kind == redis || $kind == sentinel ]]; then
+		printf '%s\n' "requirepass $password" "bind 127.0.0.1" "port $port" 'logfile log.err' >>"$state/redis.conf"
+		[[ $kind == sentinel ]] ||
+			printf '%s\n' "masterauth $password" 'appendonly yes' 'appendfsync always' 'save ""' >>"$state/redis.conf"
+		dsn="redis://:$password@127.0.0.1:$port/0"
+	else
+		echo "ALTER USER root@localhost IDENTIFIED BY '$password';" >"$state/init.sql"
+		printf '[client]\nuser=root\npassword=%s\nhost=127.0.0.1\nport=%s\n' "$password" "$port" >"$state/client.cnf"
+		dsn="root:$password@tcp(127.0.0.1:$port)/"
+		create_tables || fail "$kind could not initialise: $(last_words)"
+	fi
+	echo "$dsn" >"$state/dsn.new"
+	mv "$state/dsn.new" "$state/dsn"
+}
+
+create_tables() {
+	local options=(--no-defaults --user="$(id -un)" --datadir="$state/data" --log-error="$state/log.err")
+	if [[ $kind == mysql ]]; then
+		"$home/bin/mysqld" "${options[@]}" --basedir="$home" --initialize-insecure >&2
+	else
+		# Without host names, the only accounts for root are those of this machine.
+		mariadb-install-db "${options[@]}" --skip-test-db --skip-name-resolve \
+			--auth-root-authentication-method=normal >>"$state/log.err" 2>&1 &&
+			echo "DROP USER IF EXISTS root@'127.0.0.1', root@'::1';" >>"$state/init.sql"
+	fi
+}
+
+serve() {
+	[[ -f $state/dsn ]] || set_up
+	# The relative socket path is short wherever the folder is.
+	local sql=(--no-defaults --user="$(id -un)" --datadir="$state/data" --log-error="$state/log.err"
+		--bind-address=127.0.0.1 --port="$port" --socket=mysql.sock --init-file="$state/init.sql" --max-connections=500)
+	local redis=("$state/redis.conf" --dir "$state" --set-proc-title no)
+	case $kind in
+	mysql) exec "$home/bin/mysqld" "${sql[@]}" --basedir="$home" --mysqlx=OFF "$@" ;;
+	mariadb) exec mariadbd "${sql[@]}" --character-set-server=utf8mb4 "$@" ;;
+	redis) exec -a redis-server "$(redis_program)" "${redis[@]}" "$@" ;;
+	sentinel) exec -a redis-server "$(redis_program)" "${redis[@]}" "$@" --sentinel ;;
+	esac
+}
+
+last_words() { tail -n 5 "$state/log.err" 2>&1; }
+
+# A process id may have been reused, so the process must also name our folder.
 running() {
-	[[ -f $state/pid ]] && [[ $(ps -ww -o args= -p "$(<"$state/pid")") == *"--datadir=$state/data"* ]]
+	[[ -f $state/pid ]] && [[ $(ps -ww -o args= -p "$(<"$state/pid")") == *"$state"[/\ ]* ]]
 }
 
 answers() {
-	"$home/bin/mysql" --defaults-file="$state/client.cnf" -e 'DO 1' >/dev/null 2>&1
+	[[ -f $state/dsn ]] || return
+	case $kind in
+	mysql) "$home/bin/mysql" --defaults-file="$state/client.cnf" -e 'DO 1' ;;
+	mariadb) mariadb --defaults-file="$state/client.cnf" -e 'DO 1' ;;
+	redis) [[ $(REDISCLI_AUTH=$(<"$state/password") redis-cli -h 127.0.0.1 -p "$port" ping) == PONG ]] ;;
+	esac >/dev/null 2>&1
 }
 
-install_mysql() {
-	[[ -x $home/bin/mysqld && -x $home/bin/mysql ]] && return
-	command -v micromamba >/dev/null ||
-		fail "no MySQL in $home: install micromamba, or set ONCEWARD_MYSQL_HOME"
-	micromamba create -y -q -p "$home" -c conda-forge 'mysql-server=8.4' 'mysql-client=8.4' >&2
-}
-
-launch_mysql() {
+launch() {
+	running && return
+	require "$kind"
 	rm -rf "$state"
 	mkdir -m 700 "$state"
-	# Any local user can reach a loopback port, so root gets a password.
-	local password
-	password=$(od -An -N16 -tx1 /dev/urandom | tr -d ' \n')
-	echo "ALTER USER root@localhost IDENTIFIED BY '$password';" >"$state/init.sql"
-	printf '[client]\nuser=root\npassword=%s\nhost=127.0.0.1\nport=%s\n' "$password" "$port" >"$state/client.cnf"
-	echo "root:$password@tcp(127.0.0.1:$port)/" >"$state/dsn"
-
-	local server=("$home/bin/mysqld" --no-defaults --user="$(id -un)" --basedir="$home"
-		--datadir="$state/data" --log-error="$state/log")
-	"${server[@]}" --initialize-insecure >&2 || fail "MySQL could not initialise: $(tail -n 5 "$state/log")"
-	# Job control gives the server its own process group, so that it outlives
-	# a signal to the caller's. The relative socket path is short wherever the cache is.
+	# Job control gives the server its own process group, so that it outlives a signal to the caller's.
 	set -m
-	nohup "${server[@]}" --bind-address=127.0.0.1 --port="$port" --socket=mysql.sock --mysqlx=OFF \
-		--init-file="$state/init.sql" --max-connections=500 </dev/null >/dev/null 2>&1 &
+	nohup "$BASH" "$0" serve "$kind" "$state" "$port" </dev/null >>"$state/log.err" 2>&1 &
 	echo $! >"$state/pid"
 	set +m
 }
 
-start() {
-	install_mysql
-	running || launch_mysql
+await() {
 	local deadline=$((SECONDS + patience))
 	until answers; do
-		kill -0 "$(<"$state/pid")" 2>/dev/null || fail "MySQL stopped: $(tail -n 5 "$state/log")"
-		((SECONDS < deadline)) || fail "MySQL did not answer in $patience s; see $state/log"
+		kill -0 "$(<"$state/pid")" 2>/dev/null || fail "$kind stopped: $(last_words)"
+		((SECONDS < deadline)) || fail "$kind did not answer in $patience s; see $state/log.err"
 		sleep 0.2
 	done
-	print_env
 }
 
 print_env() {
-	running || fail "MySQL is not running; run: $0 start"
-	echo "export ONCEWARD_MYSQL='$(<"$state/dsn")'"
+	running || fail "$kind is not running; run: $0 start"
+	echo "export ONCEWARD_$(tr a-z A-Z <<<"$kind")='$(<"$state/dsn")'"
 }
 
 stop() {
@@ -83,16 +159,42 @@ stop() {
 		kill "$(<"$state/pid")"
 		local deadline=$((SECONDS + patience))
 		while running; do
-			((SECONDS < deadline)) || fail "MySQL did not stop in $patience s; see $state/log"
+			((SECONDS < deadline)) || fail "$kind did not stop in $patience s; see $state/log.err"
 			sleep 0.2
 		done
 	fi
 	rm -rf "$state"
 }
 
+# each runs a function on each of the shared servers.
+each() {
+	for kind in "${kinds[@]}"; do
+		case $kind in
+		mysql) port=${ONCEWARD_MYSQL_PORT:-33984} ;;
+		mariadb) port=${ONCEWARD_MARIADB_PORT:-33985} ;;
+		redis) port=${ONCEWARD_REDIS_PORT:-33986} ;;
+		esac
+		state=$cache/$kind-$port
+		"$1"
+	done
+}
+
 case ${1:-} in
-start) start ;;
-env) print_env ;;
-stop) stop ;;
-*) fail "usage: $0 start|env|stop" ;;
+start)
+	each launch
+	each await
+	each print_env
+	;;
+env) each print_env ;;
+stop) each stop ;;
+serve)
+	(($# >= 4)) || fail "usage: $0 serve mysql|mariadb|redis|sentinel FOLDER PORT [OPTION...]"
+	kind=$2 port=$4
+	require "$kind"
+	mkdir -p "$3"
+	state=$(cd "$3" && pwd)
+	shift 4
+	serve "$@"
+	;;
+*) fail "usage: $0 start|env|stop|serve" ;;
 esac

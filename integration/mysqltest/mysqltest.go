@@ -1,5 +1,6 @@
-// Package mysqltest gives each test a database of its own on the MySQL server
-// named by ONCEWARD_MYSQL. A missing server fails the test.
+// Package mysqltest gives each test a database of its own, on the servers named
+// by ONCEWARD_MYSQL and ONCEWARD_MARIADB or on one that the test may kill. A
+// missing server fails the test.
 package mysqltest
 
 import (
@@ -10,35 +11,65 @@ import (
 	"testing"
 
 	"github.com/go-sql-driver/mysql"
+
+	"github.com/onceward/onceward/integration/internal/service"
 )
 
-const remedy = `start one with: eval "$(integration/services.sh start)"`
+// Server is one of the servers that all tests share.
+type Server string
+
+// The shared servers.
+const (
+	MySQL   Server = "MySQL"
+	MariaDB Server = "MariaDB"
+)
+
+// Each runs test as a subtest on MySQL, and then on MariaDB.
+func Each(t *testing.T, test func(t *testing.T, server Server)) {
+	t.Helper()
+	for _, server := range []Server{MySQL, MariaDB} {
+		t.Run(string(server), func(t *testing.T) { test(t, server) })
+	}
+}
 
 // Config creates an empty database, which is dropped when the test ends, and
 // returns the settings that reach it. The caller may change them.
-func Config(t testing.TB) *mysql.Config {
+func (s Server) Config(t testing.TB) *mysql.Config {
 	t.Helper()
-	dsn := os.Getenv("ONCEWARD_MYSQL")
+	variable := "ONCEWARD_" + strings.ToUpper(string(s))
+	dsn := os.Getenv(variable)
 	if dsn == "" {
-		t.Fatalf("ONCEWARD_MYSQL names no MySQL server; %s", remedy)
+		t.Fatalf("%s names no %s server; %s", variable, s, service.Remedy)
 	}
-	config, err := mysql.ParseDSN(dsn)
-	if err != nil {
-		t.Fatalf("ONCEWARD_MYSQL: %v", err)
-	}
-	admin := Open(t, config)
-	admin.SetMaxIdleConns(0)
-	name := "onceward_test_" + strings.ToLower(rand.Text())
-	if _, err := admin.Exec("CREATE DATABASE " + name); err != nil {
-		t.Fatalf("MySQL at %s: %v; %s", config.Addr, err, remedy)
-	}
+	config, admin := createDatabase(t, dsn)
+	name := config.DBName
 	t.Cleanup(func() {
 		if _, err := admin.Exec("DROP DATABASE " + name); err != nil {
 			t.Errorf("drop database %s: %v", name, err)
 		}
 	})
-	config.DBName = name
 	return config
+}
+
+func createDatabase(t testing.TB, dsn string) (config *mysql.Config, admin *sql.DB) {
+	t.Helper()
+	config, err := mysql.ParseDSN(dsn)
+	if err != nil {
+		t.Fatalf("the server's DSN: %v", err)
+	}
+	admin = Open(t, config)
+	admin.SetMaxIdleConns(0)
+	config.DBName = "onceward_test_" + strings.ToLower(rand.Text())
+	if _, err := admin.Exec("CREATE DATABASE " + config.DBName); err != nil {
+		t.Fatalf("server at %s: %v; %s", config.Addr, err, service.Remedy)
+	}
+	return config, admin
+}
+
+// Config is MySQL.Config.
+func Config(t testing.TB) *mysql.Config {
+	t.Helper()
+	return MySQL.Config(t)
 }
 
 // DSN is Config as a data source name, for a program that the test starts.
