@@ -94,6 +94,13 @@ func TestDirectoryServesOneClusterOfOneSize(t *testing.T) {
 	expectRefusal(t, broker.Config{Dir: dir}, "in use")
 }
 
+func TestFolderOfAnotherClusterIsRefused(t *testing.T) {
+	t.Parallel()
+	dir, other := used(t, 3), used(t, 3)
+	must(t, os.RemoveAll(filepath.Join(dir, "node-2")), os.Rename(filepath.Join(other, "node-2"), filepath.Join(dir, "node-2")))
+	expectRefusal(t, broker.Config{Dir: dir}, "different clusters")
+}
+
 func TestLostMetadataIsAnErrorAndDeletesNothing(t *testing.T) {
 	t.Parallel()
 	dir, aside := used(t, 3), filepath.Join(t.TempDir(), "controller")

@@ -29,6 +29,16 @@ func (r *rig) remove(node int, pattern string) {
 	}
 }
 
+func (r *rig) backUp(node int) (restore func()) {
+	dir, backup := filepath.Join(r.dir, fmt.Sprint("node-", node)), r.TempDir()
+	r.must(os.CopyFS(backup, os.DirFS(dir)))
+	return func() {
+		r.PowerLoss(node) // so that the simulated disk has nothing left to undo
+		r.remove(node, "*")
+		r.must(os.CopyFS(dir, os.DirFS(backup)))
+	}
+}
+
 func TestPowerCutLosesNothingByDefault(t *testing.T) {
 	r := newRig(t, brokertest.Durable, smallSegments)
 	var values []string
@@ -92,6 +102,66 @@ func TestNodeThatLostDataDoesNotLeadOverOneThatHasIt(t *testing.T) {
 	}
 }
 
+func TestNodeThatMayHaveLostDataWaitsForTheOtherHolder(t *testing.T) {
+	for name, harm := range map[string]func(r *rig, node int){
+		"damaged": func(r *rig, node int) { r.flipBit(r.files(node, "topics/"+topic+"-0.*/*.log")[0], 400) },
+		"wiped but for the metadata": func(r *rig, node int) {
+			r.remove(node, "topics")
+			r.remove(node, "checkpoint")
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, brokertest.Durable)
+			harmed, intact, stale := r.roles()
+			r.Kill(stale)
+			r.settle()
+			values := r.fill(5)
+			r.PowerLoss()
+			harm(r, harmed)
+			r.must(r.Restart(harmed, stale))
+			// Each of these takes the controller as long as an election would.
+			for i := range 10 {
+				r.must(r.CreateTopic(r.ctx, fmt.Sprint("other-", i), 1))
+			}
+			if state := r.describe(harmed); int(state.Leader) == harmed || int(state.Leader) == stale {
+				t.Fatalf("without node %d: %+v", intact, state)
+			}
+			r.restart()
+			r.expectReplicas(values...)
+		})
+	}
+}
+
+func TestOldCopyWithALongerLogDoesNotLead(t *testing.T) {
+	r := newRig(t, brokertest.Durable)
+	r.store(0, 0, "a")
+	old := r.leader()
+	r.Isolate(old)
+	r.strand(old, batchOf(2, 0, "never", "acknowledged", "at all"))
+	r.Kill(old)
+	r.Heal()
+	restore := r.backUp(old)
+	r.settle()
+	r.store(1, 1, "b")
+	r.restart()
+	r.PowerLoss()
+	restore()
+	r.restart()
+	r.expectReplicas("a", "b")
+}
+
+func TestChangedEpochOnDiskDoesNotStopWrites(t *testing.T) {
+	r := newRig(t, brokertest.Durable)
+	r.store(0, 0, "a")
+	r.PowerLoss()
+	for node := range 3 {
+		r.flipBit(r.files(node+1, "topics/"+topic+"-0.*/*.log")[0], 12+13)
+	}
+	r.restart()
+	r.store(1, 1, "b")
+	r.expectReplicas("a", "b")
+}
+
 func TestUncleanStopUnderNoSyncDoesNotLeadOverACleanLog(t *testing.T) {
 	r := newRig(t)
 	values := r.fill(5)
@@ -122,15 +192,13 @@ func TestNodeRestoredFromAnOldCopyRejoins(t *testing.T) {
 	r := newRig(t, brokertest.Durable)
 	r.store(0, 0, "a")
 	_, node, _ := r.roles()
-	dir, backup := filepath.Join(r.dir, fmt.Sprint("node-", node)), t.TempDir()
 	r.Kill(node)
-	r.must(os.CopyFS(backup, os.DirFS(dir)))
+	restore := r.backUp(node)
 	r.restart()
 	r.store(1, 1, "b")
 
 	r.Kill(node)
-	r.remove(node, "*")
-	r.must(os.CopyFS(dir, os.DirFS(backup)))
+	restore()
 	r.restart()
 	r.expectReplicas("a", "b")
 }

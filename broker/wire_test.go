@@ -164,6 +164,26 @@ func TestListOffsets(t *testing.T) {
 	}
 }
 
+func TestRecordIsFoundByTimeThoughItsBatchStatesNone(t *testing.T) {
+	r := newRig(t)
+	b := batchOf(1, 0, "a")
+	binary.BigEndian.PutUint64(b[35:], 0)
+	b.Seal(b.Stamp())
+	_, err := r.produce(r.leader(), produceRequest(-1, patience, b))
+	r.must(err)
+	if got, err := r.listOffset(r.leader(), 1000); err != nil || got != 0 {
+		t.Errorf("offset %d, %v", got, err)
+	}
+}
+
+func TestRequestForTooManyThingsIsRefused(t *testing.T) {
+	r := newRig(t)
+	req := &kmsg.OffsetFetchRequest{Group: groupID, Topics: []kmsg.OffsetFetchRequestTopic{{Topic: topic, Partitions: make([]int32, 1<<14)}}}
+	if _, err := r.dial(1).Request(r.ctx, req); err == nil {
+		t.Error("it was answered")
+	}
+}
+
 func TestTopicSettingsAreKeptOrRefused(t *testing.T) {
 	r := newRig(t)
 	for setting, want := range map[string]error{

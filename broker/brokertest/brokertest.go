@@ -11,6 +11,7 @@ import (
 	"log/slog"
 	"math/rand/v2"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -25,6 +26,8 @@ type Cluster struct {
 	nodes   *embedded.Cluster
 	network *simnet.Network
 	tap     tap
+
+	diskErrors atomic.Int64
 
 	// faults lets one change of the machines happen at a time.
 	faults   sync.Mutex

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"strings"
 	"sync/atomic"
 
 	"github.com/onceward/onceward/broker/internal/node"
@@ -101,6 +102,29 @@ func (c *Cluster) Heal() {
 	c.network.Heal()
 }
 
+// DiskOp is a use of a file.
+type DiskOp int
+
+// The operations that FailDisk can fail.
+const (
+	DiskRead  = DiskOp(simdisk.Read)
+	DiskWrite = DiskOp(simdisk.Write)
+	DiskSync  = DiskOp(simdisk.Sync)
+)
+
+// FailDisk makes an operation fail with err, such as syscall.ENOSPC, on those of
+// a node's files whose path within its folder starts with prefix. It replaces
+// the node's earlier fault, and a nil err ends that.
+func (c *Cluster) FailDisk(node int, op DiskOp, prefix string, err error) {
+	c.machines[c.ids([]int{node})[0]].disk.Fail(func(tried simdisk.Op, name string) error {
+		if err == nil || DiskOp(tried) != op || !strings.HasPrefix(name, prefix) {
+			return nil
+		}
+		c.diskErrors.Add(1)
+		return err
+	})
+}
+
 // DropAcks makes the next n produce requests that succeed lose their reply:
 // the batches are stored, and the connection closes. It replaces the count of
 // an earlier call, so DropAcks(0) ends the fault.
@@ -114,11 +138,13 @@ type Stats struct {
 	DuplicateRecords int64
 	// DroppedAcks were lost because of DropAcks.
 	DroppedAcks int64
+	// DiskErrors were caused by FailDisk.
+	DiskErrors int64
 }
 
 // Stats lets a test check that its fault happened.
 func (c *Cluster) Stats() Stats {
-	return Stats{c.tap.batches.Load(), c.tap.records.Load(), c.tap.dropped.Load()}
+	return Stats{c.tap.batches.Load(), c.tap.records.Load(), c.tap.dropped.Load(), c.diskErrors.Load()}
 }
 
 type tap struct{ batches, records, toDrop, dropped atomic.Int64 }

@@ -3,6 +3,7 @@ package record
 import (
 	"encoding/binary"
 	"fmt"
+	"math"
 
 	"github.com/segmentio/kafka-go"
 )
@@ -103,7 +104,8 @@ func (r *Reader) headers(c *cursor, keep bool) []kafka.Header {
 }
 
 // CheckFresh verifies that b is what a producer may send: whole records that
-// every consumer can read, at consecutive offsets.
+// every consumer can read, at consecutive offsets. It corrects the latest
+// timestamp in the header, which some clients leave unset.
 func (b Batch) CheckFresh() error {
 	if int64(b.Count()) != b.Span() {
 		return fmt.Errorf("%w: %d records over %d offsets", ErrCorrupt, b.Count(), b.Span())
@@ -111,10 +113,16 @@ func (b Batch) CheckFresh() error {
 	var r Reader
 	var rec Record
 	r.Reset(b)
+	latest := int64(math.MinInt64)
 	for want := b.BaseOffset(); r.next(&rec, false); want++ {
+		latest = max(latest, rec.Timestamp)
 		if rec.Offset != want {
 			return fmt.Errorf("%w: record offsets are not consecutive", ErrCorrupt)
 		}
+	}
+	if r.err == nil && latest != b.MaxTimestamp() {
+		binary.BigEndian.PutUint64(b[atMaxTime:], uint64(latest))
+		b.Seal(b.Stamp())
 	}
 	return r.err
 }

@@ -19,17 +19,6 @@ type Command struct {
 	Unfence     *Registration `json:",omitempty"`
 	Update      *Update       `json:",omitempty"`
 	CreateTopic *CreateTopic  `json:",omitempty"`
-	// TakeProducerIDs asks for a block of ProducerIDBlock ids.
-	TakeProducerIDs bool `json:",omitempty"`
-}
-
-// ProducerIDBlock is how many producer ids a node takes at a time.
-const ProducerIDBlock = 1000
-
-// Result is the outcome of a command.
-type Result struct {
-	Err             error
-	FirstProducerID int64
 }
 
 // Entry is a command as Raft's log holds it.
@@ -54,8 +43,8 @@ func Decode(data []byte) (Entry, error) {
 	return e, json.Unmarshal(data[1:], &e)
 }
 
-// Apply carries out the command that has the given index in Raft's log.
-func (m *Image) Apply(index uint64, c Command) Result {
+// Apply carries out the command that has the given index in Raft's log, or says why not.
+func (m *Image) Apply(index uint64, c Command) error {
 	e := editor{m, map[TopicID]bool{}}
 	switch {
 	case c.Register != nil:
@@ -67,10 +56,7 @@ func (m *Image) Apply(index uint64, c Command) Result {
 	case c.Update != nil:
 		e.update(c.Update)
 	case c.CreateTopic != nil:
-		return Result{Err: m.createTopic(c.CreateTopic)}
-	case c.TakeProducerIDs:
-		m.nextProducerID += ProducerIDBlock
-		return Result{FirstProducerID: m.nextProducerID - ProducerIDBlock}
+		return m.createTopic(c.CreateTopic)
 	}
-	return Result{}
+	return nil
 }

@@ -30,7 +30,7 @@ func newScript(t *testing.T, unclean bool) *script {
 }
 
 // apply sends c through the log's encoding, and checks that the image before it stays as it was.
-func (s *script) apply(c Command) Result {
+func (s *script) apply(c Command) error {
 	data, err := Entry{Command: c}.Encode()
 	entry, bad := Decode(data)
 	if err := errors.Join(err, bad); err != nil {
@@ -186,6 +186,33 @@ func TestNewerEpochDoesNotBeatAcknowledgedRecords(t *testing.T) {
 	s.expect(2, 2)
 }
 
+func TestLongStaleLogDoesNotBeatIntactOnes(t *testing.T) {
+	for _, knowsItIsStale := range []bool{true, false} {
+		s := newScript(t, false)
+		s.restart(1, false)
+		s.restart(2, false)
+		s.restart(3, knowsItIsStale)
+		floor := int64(15)
+		if knowsItIsStale {
+			floor = 5
+		}
+		s.report(1, 15, floor, 0, 0, 1, 5)
+		s.report(2, 15, floor, 0, 0, 1, 5)
+		s.report(3, 35, 5, 0, 0)
+		s.expect(1, 1)
+	}
+}
+
+func TestLeaderEpochRisesAboveTheWinnersLog(t *testing.T) {
+	s := newScript(t, false)
+	s.fence(3, 2, 1)
+	s.restart(2, false)
+	s.report(2, 9, 9, 0, 0, 4096, 8)
+	if p := s.partition(); p.Leader != 2 || p.LeaderEpoch <= 4096 {
+		t.Errorf("%+v", p)
+	}
+}
+
 func TestPartitionStaysOfflineWhenAcknowledgedRecordsAreGone(t *testing.T) {
 	s := newScript(t, false)
 	for node := range int32(3) {
@@ -210,7 +237,7 @@ func TestCreateTopic(t *testing.T) {
 		kafka.InvalidReplicationFactor: {Name: "x", Partitions: 1, Replicas: 4},
 		kafka.InvalidConfiguration:     {Name: "x", Partitions: 1, MinISR: 4},
 	} {
-		if err := s.apply(Command{CreateTopic: &c}).Err; !errors.Is(err, want) {
+		if err := s.apply(Command{CreateTopic: &c}); !errors.Is(err, want) {
 			t.Errorf("%+v: %v, want %v", c, err, want)
 		}
 	}

@@ -24,9 +24,8 @@ type Image struct {
 	Brokers   map[int32]Broker
 	Topics    map[string]*Topic
 
-	names          map[TopicID]string
-	partitions     int
-	nextProducerID int64
+	names      map[TopicID]string
+	partitions int
 }
 
 // Broker is a node's registration.

@@ -3,8 +3,6 @@ package controller
 import (
 	"maps"
 	"slices"
-
-	"github.com/onceward/onceward/broker/internal/log"
 )
 
 // Partition says who holds a partition and who may lead it. Its slices and map
@@ -26,15 +24,6 @@ type Partition struct {
 
 	// Reports holds what the live replicas have, while there is no leader.
 	Reports map[int32]LogState
-}
-
-// LogState is what a replica holds.
-type LogState struct {
-	End int64
-	// Floor is an offset below which the replica knows all was acknowledged.
-	// It is above End if the replica has lost some of that.
-	Floor  int64
-	Epochs log.Epochs
 }
 
 func without(nodes []int32, node int32) []int32 {
@@ -86,70 +75,4 @@ func (p *Partition) doubt(node int32) {
 	if slices.Contains(p.Eligible, node) {
 		p.Eligible, p.Unsure = without(p.Eligible, node), with(p.Unsure, node)
 	}
-}
-
-// AwaitsReports reports whether the partition is offline and a live replica
-// has yet to say what it holds.
-func (m *Image) AwaitsReports(p *Partition) bool {
-	return p.Leader == NoLeader && slices.ContainsFunc(p.Replicas, func(node int32) bool {
-		_, reported := p.Reports[node]
-		return m.Live(node) && !reported
-	})
-}
-
-// elect gives an offline partition a leader, if the reports allow.
-func (m *Image) elect(t *Topic, p *Partition) {
-	if p.Leader != NoLeader || m.AwaitsReports(p) {
-		return
-	}
-	winner, ok := p.cleanWinner()
-	if !ok && t.Unclean {
-		winner, ok = p.longest(p.Replicas)
-	}
-	if ok {
-		if !slices.Contains(p.Eligible, winner) && t.Unclean {
-			p.Eligible, p.Unsure = nil, nil // their logs need not match the winner's
-		}
-		p.setISR(t, []int32{winner})
-		p.setLeader(winner)
-	}
-}
-
-// cleanWinner finds a replica with all the acknowledged data that is left.
-// Every eligible or unsure replica once had it all, so the longest of those has
-// the most. Epochs cannot rank them: a leader may acknowledge records of an old
-// epoch while a stale replica ends in a newer one.
-func (p *Partition) cleanWinner() (winner int32, ok bool) {
-	reported := func(node int32) bool { _, ok := p.Reports[node]; return ok }
-	missing := func(node int32) bool { return !reported(node) }
-	if !slices.ContainsFunc(p.Eligible, reported) && (len(p.Eligible) > 0 || slices.ContainsFunc(p.Unsure, missing)) {
-		return 0, false
-	}
-	holders := slices.Concat(p.Eligible, p.Unsure)
-	if winner, ok = p.longest(holders); !ok {
-		return 0, false
-	}
-	// Any log that continues the winner's is as good, and may have what it lost.
-	// Going backwards leaves a tie to the preferred replica.
-	for _, node := range slices.Backward(p.Replicas) {
-		if state, ok := p.Reports[node]; ok && state.continues(p.Reports[winner]) {
-			winner = node
-		}
-	}
-	lacks := func(node int32) bool { return p.Reports[node].Floor > p.Reports[winner].End }
-	return winner, !slices.ContainsFunc(holders, lacks)
-}
-
-func (p *Partition) longest(nodes []int32) (best int32, found bool) {
-	for _, node := range nodes {
-		if state, ok := p.Reports[node]; ok && (!found || state.End > p.Reports[best].End) {
-			best, found = node, true
-		}
-	}
-	return best, found
-}
-
-// continues reports whether prefix is the start, or the whole, of s.
-func (s LogState) continues(prefix LogState) bool {
-	return prefix.End == 0 || s.End >= prefix.End && s.Epochs.At(prefix.End-1) == prefix.Epochs.Last()
 }

@@ -2,6 +2,7 @@
 package embedded
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -39,6 +40,7 @@ type Cluster struct {
 	mu     sync.Mutex
 	runs   map[int32]*run
 	closed bool
+	id     string
 
 	close func() error
 }
@@ -125,6 +127,9 @@ func (c *Cluster) Start(id int32, machine node.Machine) error {
 	})
 	if err != nil {
 		return fmt.Errorf("node %d in %s: %w", id, c.Config.Dir, err)
+	}
+	if c.id = cmp.Or(c.id, n.ClusterID()); n.ClusterID() != "" && n.ClusterID() != c.id {
+		return errors.Join(fmt.Errorf("the folders in %s come from different clusters: node-%d does not match those before it", c.Config.Dir, id), n.Discard())
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	r := &run{Node: n, muted: muted, stop: stop, done: make(chan struct{})}

@@ -11,15 +11,19 @@ import (
 )
 
 // Truncate durably drops the batch that holds offset, and all later ones. The
-// epoch table and producer state go back with it.
-func (l *Log) Truncate(offset int64) error {
+// epoch table and producer state go back with it. With keep, the bytes are set
+// aside. If it meets damage before offset, it drops nothing and returns a *DamageError.
+func (l *Log) Truncate(offset int64, keep bool) error {
 	if offset >= l.End() {
 		return nil
 	}
-	flawed := l.Flaw() == Corrupt
+	keep = keep || l.Flaw() > Torn
 	err := l.load(offset)
+	if err == nil && l.End() < offset && l.Flaw() != unwanted {
+		return &DamageError{l.dir, l.End(), disk.ErrDamaged}
+	}
 	if err == nil {
-		err = l.cut(flawed)
+		err = l.cut(keep)
 	}
 	if err != nil {
 		return fmt.Errorf("truncate %s to offset %d: %w", l.dir, offset, err)
@@ -28,11 +32,18 @@ func (l *Log) Truncate(offset int64) error {
 }
 
 // Condemn ends the log before the batch that holds offset, which the disk has
-// failed to keep. The rest stays on disk as a Corrupt flaw.
+// failed to keep. The rest stays on disk until the next Append, which sets aside
+// what had been synced.
 func (l *Log) Condemn(offset int64) error {
+	neverSynced := offset >= l.Synced() && l.Flaw() <= Torn
 	if err := l.load(min(offset, l.End())); err != nil || len(l.segments) == 0 {
 		return err
 	}
+	l.mu.Lock()
+	if neverSynced && l.flaw == unwanted {
+		l.flaw = Torn
+	}
+	l.mu.Unlock()
 	// Without its summary, the next Open reads the segment and finds the flaw too.
 	return l.removeSummary(l.segments[len(l.segments)-1].Base)
 }
@@ -89,9 +100,10 @@ func (l *Log) cutSegment(s *segment, keep bool, aside string) error {
 	if err = l.active.Sync(); err != nil {
 		l.mu.Lock()
 		defer l.mu.Unlock()
-		l.broken = err
+		l.broken = &DamageError{l.dir, l.synced, err}
+		return l.broken
 	}
-	return err
+	return nil
 }
 
 func (l *Log) copyTail(from int64, name string) error {
@@ -103,6 +115,20 @@ func (l *Log) copyTail(from int64, name string) error {
 	if err != nil {
 		return err
 	}
-	_, err = io.Copy(io.NewOffsetWriter(file, 0), io.NewSectionReader(l.active, from, size-from))
-	return errors.Join(err, file.Sync(), file.Close())
+	_, err = io.Copy(io.NewOffsetWriter(file, 0), readable{io.NewSectionReader(l.active, from, size-from)})
+	if err = errors.Join(err, file.Sync(), file.Close()); err != nil {
+		err = errors.Join(err, l.fs.Remove(name))
+	}
+	return err
+}
+
+// readable ends where the disk stops giving bytes.
+type readable struct{ io.Reader }
+
+func (r readable) Read(p []byte) (int, error) {
+	n, err := r.Reader.Read(p)
+	if err != nil {
+		err = io.EOF
+	}
+	return n, err
 }

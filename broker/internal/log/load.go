@@ -22,7 +22,12 @@ const (
 	Torn
 	// Corrupt means bytes that may once have been synced batches.
 	Corrupt
+	// unwanted means a sound batch beyond the limit of a load.
+	unwanted
 )
+
+// maxEpoch is far above any real leader epoch. No checksum covers that field.
+const maxEpoch = 1 << 30
 
 // Flaw tells why the log ends where it does.
 func (l *Log) Flaw() Flaw {
@@ -31,8 +36,7 @@ func (l *Log) Flaw() Flaw {
 	return l.flaw
 }
 
-// load rebuilds all state from the batches on disk that end by limit. Anything
-// further counts as Corrupt.
+// load rebuilds all state from the batches on disk that end by limit.
 func (l *Log) load(limit int64) (err error) {
 	l.layout.Lock()
 	defer l.layout.Unlock()
@@ -70,7 +74,7 @@ func (l *Log) load(limit int64) (err error) {
 			return err
 		}
 	}
-	if len(l.surplus) > 0 {
+	if len(l.surplus) > 0 && l.flaw != unwanted {
 		l.flaw = Corrupt
 	}
 	return nil
@@ -96,22 +100,24 @@ func (l *Log) scan(limit int64) error {
 	}
 	r := bufio.NewReaderSize(io.NewSectionReader(file, 0, size), int(min(size+record.HeaderSize, 256<<10)))
 	buf := make([]byte, disk.Overhead)
-	if _, err := io.ReadFull(r, buf); err != nil {
-		return err
-	}
-	if _, err := segmentFormat.Unseal(buf); errors.Is(err, disk.ErrDamaged) {
+	n, _ := io.ReadFull(r, buf) // what cannot be read is damaged
+	if _, err := segmentFormat.Unseal(buf[:n]); errors.Is(err, disk.ErrDamaged) {
 		l.flaw = Corrupt
 		return nil
 	} else if err != nil {
 		return fmt.Errorf("%s: %w", name, err)
 	}
 	for s.Size = disk.Overhead; s.Size < size; {
-		if buf, l.flaw, err = nextBatch(r, buf, size-s.Size); err != nil || l.flaw != None {
-			return err
+		if buf, l.flaw = nextBatch(r, buf, size-s.Size); l.flaw != None {
+			return nil
 		}
 		b := record.Batch(buf)
-		if b.Verify() != nil || b.BaseOffset() != l.end || b.LeaderEpoch() < l.history.Epochs.Last() || b.EndOffset() > limit {
+		if b.Verify() != nil || b.BaseOffset() != l.end || b.LeaderEpoch() < l.history.Epochs.Last() || b.LeaderEpoch() >= maxEpoch {
 			l.flaw = Corrupt
+			return nil
+		}
+		if b.EndOffset() > limit {
+			l.flaw = unwanted
 			return nil
 		}
 		l.admit(s, b)
@@ -120,22 +126,21 @@ func (l *Log) scan(limit int64) error {
 }
 
 // nextBatch reads a batch into buf from r, which has left bytes to give.
-func nextBatch(r *bufio.Reader, buf []byte, left int64) ([]byte, Flaw, error) {
+func nextBatch(r *bufio.Reader, buf []byte, left int64) ([]byte, Flaw) {
 	if left < record.HeaderSize {
-		return buf, Torn, nil
+		return buf, Torn
 	}
-	head, err := r.Peek(record.HeaderSize)
-	if err != nil {
-		return buf, None, err
-	}
+	head, unreadable := r.Peek(record.HeaderSize)
 	size, malformed := record.Size(head)
 	switch {
-	case malformed != nil, int64(size) > left && size > MaxBatch:
-		return buf, Corrupt, nil
+	case unreadable != nil, malformed != nil, int64(size) > left && size > MaxBatch:
+		return buf, Corrupt
 	case int64(size) > left:
-		return buf, Torn, nil
+		return buf, Torn
 	}
 	buf = slices.Grow(buf[:0], size)[:size]
-	_, err = io.ReadFull(r, buf)
-	return buf, None, err
+	if _, err := io.ReadFull(r, buf); err != nil {
+		return buf, Corrupt
+	}
+	return buf, None
 }

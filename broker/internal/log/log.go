@@ -155,7 +155,7 @@ func (l *Log) admit(s *segment, b record.Batch) {
 // makeRoom leaves an active segment that has its header and nothing after its last batch.
 func (l *Log) makeRoom() error {
 	if flaw := l.Flaw(); flaw != None {
-		if err := l.cut(flaw == Corrupt); err != nil {
+		if err := l.cut(flaw != Torn); err != nil {
 			return err
 		}
 	}
@@ -200,8 +200,8 @@ func (l *Log) roll() error {
 	return err
 }
 
-// Sync makes all that was appended before the call outlive a power cut. After
-// a failure the log is unusable until Condemn.
+// Sync makes all that was appended before the call outlive a power cut. A failure
+// is a *DamageError, after which the log is unusable until Condemn.
 func (l *Log) Sync() error {
 	l.layout.RLock()
 	defer l.layout.RUnlock()
@@ -222,7 +222,7 @@ func (l *Log) Sync() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if err != nil {
-		l.broken = fmt.Errorf("sync %s: %w", l.dir, err)
+		l.broken = &DamageError{l.dir, synced, fmt.Errorf("sync: %w", err)}
 		return l.broken
 	}
 	l.synced, l.newNames = end, false

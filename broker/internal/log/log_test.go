@@ -139,6 +139,26 @@ func TestReadNeverReturnsDamage(t *testing.T) {
 	}
 }
 
+func TestTruncateStopsAtDamageAndDropsNothing(t *testing.T) {
+	dir, _ := filled(t)
+	l := open(t, dir)
+	edit(t, dir, second+".log", func(b []byte) []byte { b[disk.Overhead+100] ^= 1; return b })
+	if damage, ok := errors.AsType[*DamageError](l.Truncate(7, false)); !ok || damage.Offset != 4 {
+		t.Fatal(damage)
+	}
+	if _, err := os.Stat(filepath.Join(dir, "log", third+".log")); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestReadNoticesAChangedEpoch(t *testing.T) {
+	dir, _ := filled(t)
+	edit(t, dir, first+".log", func(b []byte) []byte { b[disk.Overhead+13] ^= 1; return b })
+	if _, err := open(t, dir).Read(0, 10, 1); !errors.As(err, new(*DamageError)) {
+		t.Fatal(err)
+	}
+}
+
 func TestNewerSegmentIsLeftAlone(t *testing.T) {
 	dir, _ := filled(t)
 	edit(t, dir, third+".log", func(b []byte) []byte {

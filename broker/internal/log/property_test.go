@@ -69,7 +69,7 @@ func (m *model) Sync(t *rapid.T) {
 
 func (m *model) Truncate(t *rapid.T) {
 	offset := m.end() - rapid.Int64Range(0, min(8, m.end())).Draw(t, "records")
-	if err := m.log.Truncate(offset); err != nil {
+	if err := m.log.Truncate(offset, false); err != nil {
 		t.Fatal(err)
 	}
 	m.cut(offset)

@@ -41,6 +41,7 @@ func (l *Log) Read(from, upTo int64, maxBytes int) ([]byte, error) {
 	i := sort.Search(len(l.segments), func(i int) bool { return l.segments[i].Base > from }) - 1
 	base, sealed := l.segments[i].Base, i < len(l.segments)-1
 	start, end := l.segments[i].span(from, upTo)
+	epochs := l.history.Epochs
 	l.mu.Unlock()
 
 	file := l.active
@@ -53,10 +54,10 @@ func (l *Log) Read(from, upTo int64, maxBytes int) ([]byte, error) {
 		}
 		defer func() { _ = file.Close() }()
 	}
-	return l.readSpan(file, start, end, from, upTo, maxBytes)
+	return l.readSpan(file, epochs, start, end, from, upTo, maxBytes)
 }
 
-func (l *Log) readSpan(file disk.File, at mark, end, from, upTo int64, maxBytes int) ([]byte, error) {
+func (l *Log) readSpan(file disk.File, epochs Epochs, at mark, end, from, upTo int64, maxBytes int) ([]byte, error) {
 	want := max(maxBytes, record.HeaderSize)
 	if at.Offset < from {
 		want += markSpacing
@@ -72,8 +73,8 @@ func (l *Log) readSpan(file disk.File, at mark, end, from, upTo int64, maxBytes 
 		taken := 0
 		for {
 			b, _, err := record.Split(buf[taken:])
-			if err == nil && b.BaseOffset() != at.Offset {
-				err = fmt.Errorf("found offset %d", b.BaseOffset())
+			if err == nil && (b.BaseOffset() != at.Offset || b.LeaderEpoch() != epochs.At(at.Offset)) {
+				err = fmt.Errorf("found offset %d of epoch %d", b.BaseOffset(), b.LeaderEpoch())
 			}
 			if err == nil {
 				err = b.Verify()

@@ -10,14 +10,21 @@ import (
 	"github.com/onceward/onceward/broker/internal/disk"
 )
 
-const checkpointFile = "checkpoint"
+const (
+	checkpointFile = "checkpoint"
+	maxRuns        = 16
+)
 
 var checkpointFormat = disk.Format{Magic: "OWCP", Version: 1}
 
 // checkpoint is what a node needs at its next start to tell whether it has lost data.
 type checkpoint struct {
-	Node  int32
-	Nodes int
+	Node      int32
+	Nodes     int
+	ClusterID string
+	// Runs has the incarnations of which one is the last that registered. If
+	// the controller knows of another, the directory is an old copy.
+	Runs []string
 	// Whole means that all the node has vouched for is synced, but for losses
 	// that the controller knows of.
 	Whole bool
@@ -48,7 +55,10 @@ func readCheckpoint(c *Config) (checkpoint, error) {
 func (n *Node) saveCheckpoint(whole bool) error {
 	next := checkpoint{Node: n.ID, Nodes: len(n.Addrs), Whole: whole, Floors: n.replicas.Floors()}
 	next.Floors[controllerDir] = n.raftLog.Synced()
-	if !n.registered.Load() { // the node may still have to recover
+	if image := n.View().Image; n.In(image) {
+		next.ClusterID, next.Runs = image.ClusterID, []string{n.incarnation}
+	} else { // the node may still have to recover
+		next.ClusterID, next.Runs = n.clusterID, n.runs
 		next.Floors[controllerDir] = max(next.Floors[controllerDir], n.saved.Floors[controllerDir])
 	}
 	if reflect.DeepEqual(next, n.saved) {

@@ -11,7 +11,6 @@ import (
 	"net"
 	"net/netip"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"github.com/segmentio/kafka-go"
@@ -55,7 +54,8 @@ type Config struct {
 type Node struct {
 	Config
 	incarnation string
-	registered  atomic.Bool
+	clusterID   string
+	runs        []string
 	// saved is the checkpoint on disk, and lossy what Open found.
 	saved checkpoint
 	lossy []controller.PartitionID
@@ -66,12 +66,13 @@ type Node struct {
 	groups   *group.Coordinator
 }
 
-// Open reads the node's disk. Run must follow, if only to release it.
+// Open reads the node's disk. Run or Discard must follow.
 func Open(c Config) (_ *Node, err error) {
 	n := &Node{Config: c, incarnation: rand.Text()}
 	if n.saved, err = readCheckpoint(&n.Config); err != nil {
 		return nil, err
 	}
+	n.clusterID, n.runs = n.saved.ClusterID, append(slices.Clone(n.saved.Runs[max(0, len(n.saved.Runs)-maxRuns):]), n.incarnation)
 	nodes := slices.Sorted(maps.Keys(c.Addrs))
 	n.replicas, err = replica.Open(replica.Config{
 		Self: c.ID, Nodes: nodes, FS: c.FS, SegmentBytes: c.SegmentBytes, NoSync: c.NoSync,
@@ -90,11 +91,14 @@ func Open(c Config) (_ *Node, err error) {
 		Short: end < n.saved.Floors[controllerDir] || end == 0 && len(n.replicas.Floors()) > 0,
 	})
 	if err != nil {
-		return nil, errors.Join(err, n.replicas.Close(), n.raftLog.Close())
+		return nil, errors.Join(err, n.Discard())
 	}
 	n.groups = group.New(n.offsetsPartition, c.Logger)
 	return n, nil
 }
+
+// Discard releases a node that is not to run.
+func (n *Node) Discard() error { return errors.Join(n.replicas.Close(), n.raftLog.Close()) }
 
 func (n *Node) dial(ctx context.Context, node int32) (*wire.Conn, error) {
 	dialer := &kafka.Dialer{ClientID: fmt.Sprint("node-", n.ID), Timeout: n.SessionTimeout, DialFunc: n.Dial}
@@ -109,6 +113,9 @@ func (n *Node) offsetsPartition(index int32) *replica.Partition {
 	return n.replicas.Partition(controller.PartitionID{Topic: topic.ID, Index: index})
 }
 
+// ClusterID is that of the cluster which the disk belonged to at Open, if known.
+func (n *Node) ClusterID() string { return n.clusterID }
+
 // View is what the node knows of the cluster.
 func (n *Node) View() *quorum.View { return n.quorum.View() }
 
@@ -120,7 +127,6 @@ func (n *Node) In(image *controller.Image) bool {
 
 func (n *Node) onView(v *quorum.View) {
 	if n.In(v.Image) {
-		n.registered.Store(true)
 		n.replicas.Apply(v.Image, v.Adrift)
 	}
 }
@@ -132,15 +138,14 @@ func (n *Node) Run(ctx context.Context) error {
 	parts.Go(func() error { return n.quorum.Run(running) })
 	parts.Go(func() error { return n.stayRegistered(running) })
 	parts.Go(func() error {
-		return server.New(server.Config{
+		return (&server.Server{
 			Self: n.ID, Incarnation: n.incarnation, Addrs: n.Addrs, Logger: n.Logger, Tap: n.Tap,
 			Quorum: n.quorum, Replicas: n.replicas, Groups: n.groups,
 		}).Serve(running, n.Listener)
 	})
 	parts.Go(func() error {
 		n.replicas.Run(running, func(ctx context.Context, u *controller.Update) error {
-			_, err := n.quorum.Propose(ctx, controller.Command{Update: u})
-			return err
+			return n.quorum.Propose(ctx, controller.Command{Update: u})
 		})
 		return nil
 	})
@@ -156,6 +161,6 @@ func (n *Node) Run(ctx context.Context) error {
 	n.groups.Close()
 
 	lost := n.replicas.Close()
-	whole := lost == nil && (n.registered.Load() || n.saved.Whole && !n.quorum.Rewound())
+	whole := lost == nil && (n.In(n.View().Image) || n.saved.Whole && !n.quorum.Rewound())
 	return errors.Join(err, lost, n.saveCheckpoint(whole), n.raftLog.Close())
 }

@@ -3,6 +3,7 @@ package node
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/segmentio/kafka-go"
@@ -21,7 +22,15 @@ func (n *Node) stayRegistered(ctx context.Context) error {
 	}
 	ticker := time.NewTicker(checkpointInterval)
 	defer ticker.Stop()
-	for failing := false; ; {
+	for due, failing := true, false; ; {
+		if due {
+			// An older checkpoint only knows less, so the node can go on without.
+			err := n.saveCheckpoint(!n.NoSync)
+			if err != nil && !failing {
+				n.Logger.Error("disk error", "error", err)
+			}
+			due, failing = false, err != nil
+		}
 		view := n.View()
 		if err := n.mend(ctx, view.Image); err != nil {
 			return err
@@ -29,12 +38,7 @@ func (n *Node) stayRegistered(ctx context.Context) error {
 		select {
 		case <-view.Outdated():
 		case <-ticker.C:
-			// An older checkpoint only knows less, so the node can go on without.
-			err := n.saveCheckpoint(!n.NoSync)
-			if err != nil && !failing {
-				n.Logger.Error("disk error", "error", err)
-			}
-			failing = err != nil
+			due = true
 		case <-ctx.Done():
 			return ctx.Err()
 		}
@@ -52,16 +56,17 @@ func (n *Node) register(ctx context.Context) error {
 		if err := n.quorum.CatchUp(ctx); err != nil {
 			return err
 		}
-		if _, err := n.quorum.Propose(ctx, controller.Command{Register: &controller.Register{
-			Replaces:    controller.Registration{Node: n.ID, Epoch: n.View().Brokers[n.ID].Epoch},
+		last := n.View().Brokers[n.ID]
+		if err := n.quorum.Propose(ctx, controller.Command{Register: &controller.Register{
+			Replaces:    controller.Registration{Node: n.ID, Epoch: last.Epoch},
 			Incarnation: n.incarnation,
-			Unsure:      !whole || n.quorum.Rewound(),
+			Unsure:      !whole || !slices.Contains(n.runs, last.Incarnation) || n.quorum.Rewound(),
 			Lossy:       n.lossy,
 		}}); err != nil {
 			return err
 		}
 	}
-	return n.saveCheckpoint(!n.NoSync)
+	return nil
 }
 
 func (n *Node) mend(ctx context.Context, image *controller.Image) error {
@@ -76,7 +81,7 @@ func (n *Node) mend(ctx context.Context, image *controller.Image) error {
 	default:
 		return nil
 	}
-	if _, err := n.quorum.Propose(ctx, c); !errors.Is(err, kafka.TopicAlreadyExists) {
+	if err := n.quorum.Propose(ctx, c); !errors.Is(err, kafka.TopicAlreadyExists) {
 		return err
 	}
 	return nil

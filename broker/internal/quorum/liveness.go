@@ -62,7 +62,7 @@ func (l *loop) fenceTheDead() {
 			entry.Fence = &controller.Registration{Node: node, Epoch: view.Brokers[node].Epoch}
 			if data, err := entry.Encode(); err == nil {
 				l.Logger.Warn("fencing a node that does not answer", "peer", node)
-				l.fencing[node] = &call{ctx: context.Background(), ticket: entry.Ticket, data: data, answer: make(chan controller.Result, 1)}
+				l.fencing[node] = &call{ctx: context.Background(), ticket: entry.Ticket, data: data, answer: make(chan error, 1)}
 				l.begin(l.fencing[node])
 			}
 		}

@@ -23,6 +23,7 @@ type loop struct {
 	calls   map[string]*call
 	applied uint64
 
+	stalled         bool
 	leader          uint64
 	lastLeader      uint64
 	ticks           int
@@ -59,7 +60,7 @@ func (l *loop) run(ctx context.Context) (err error) {
 	defer ticker.Stop()
 	for err == nil {
 		for l.node.HasReady() {
-			if err := l.handleReady(); err != nil {
+			if err := l.handleReady(ctx); err != nil {
 				return err
 			}
 		}
@@ -132,11 +133,11 @@ func (l *loop) send(c *call) {
 	}
 }
 
-func (l *loop) handleReady() error {
+func (l *loop) handleReady(ctx context.Context) error {
 	ready := l.node.Ready()
 	if ready.MustSync {
 		state := l.node.BasicStatus().HardState
-		if err := l.store.save(state.GetTerm(), state.GetVote(), ready.Entries); err != nil {
+		if err := l.persist(ctx, state.GetTerm(), state.GetVote(), ready.Entries); err != nil {
 			return err
 		}
 	}
@@ -162,10 +163,32 @@ func (l *loop) handleReady() error {
 	return nil
 }
 
+// persist outlasts a disk that is full or failing. The node takes no part
+// meanwhile, and soon sends its clients elsewhere.
+func (l *loop) persist(ctx context.Context, term, vote uint64, entries []*pb.Entry) error {
+	for tries := 0; ; tries++ {
+		err := l.store.save(term, vote, entries)
+		if err == nil {
+			l.stalled = false
+			return nil
+		}
+		if tries == 0 {
+			l.Logger.Error("the node waits for its disk", "error", err)
+		}
+		l.stalled = tries > sessionTicks/2
+		l.publish(l.View().Image)
+		select {
+		case <-time.After(l.tick):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
 // apply publishes the effect of entries, and only then answers the calls that waited for them.
 func (l *loop) apply(entries []*pb.Entry) error {
 	image := l.View().Image
-	results := map[string]controller.Result{}
+	results := map[string]error{}
 	for _, e := range entries {
 		if e.GetIndex() <= l.applied {
 			continue
@@ -201,7 +224,7 @@ func (l *loop) publish(image *controller.Image) {
 	if l.leader != raft.None {
 		view.Controller, view.Adrift = int32(l.leader), false
 	}
-	if view == *old {
+	if view.Adrift = view.Adrift || l.stalled; view == *old {
 		return
 	}
 	view.outdated = make(chan struct{})

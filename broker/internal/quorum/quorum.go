@@ -102,7 +102,7 @@ func Tick(sessionTimeout time.Duration) time.Duration { return sessionTimeout / 
 // that its other logs may be too.
 func (q *Quorum) Rewound() bool { return q.rewind.Load() }
 
-// Run takes part until ctx ends or the node's disk fails.
+// Run takes part until ctx ends or the metadata cannot be recovered.
 func (q *Quorum) Run(ctx context.Context) error {
 	var links sync.WaitGroup
 	defer links.Wait()
@@ -142,33 +142,32 @@ type call struct {
 	data      []byte
 	idleTicks int
 	readIndex uint64
-	answer    chan controller.Result
+	answer    chan error
 }
 
-func (q *Quorum) await(ctx context.Context, ticket string, data []byte) (controller.Result, error) {
-	c := &call{ctx: ctx, ticket: ticket, data: data, answer: make(chan controller.Result, 1)}
+func (q *Quorum) await(ctx context.Context, ticket string, data []byte) error {
+	c := &call{ctx: ctx, ticket: ticket, data: data, answer: make(chan error, 1)}
 	q.do(ctx, func(l *loop) { l.begin(c) })
 	select {
-	case result := <-c.answer:
-		return result, result.Err
+	case err := <-c.answer:
+		return err
 	case <-ctx.Done():
-		return controller.Result{}, ctx.Err()
+		return ctx.Err()
 	}
 }
 
 // Propose returns once View shows the command's effect. If ctx ends first, it
 // may still take effect.
-func (q *Quorum) Propose(ctx context.Context, c controller.Command) (controller.Result, error) {
+func (q *Quorum) Propose(ctx context.Context, c controller.Command) error {
 	entry := controller.Entry{Ticket: rand.Text(), Command: c}
 	data, err := entry.Encode()
 	if err != nil {
-		return controller.Result{}, err
+		return err
 	}
 	return q.await(ctx, entry.Ticket, data)
 }
 
 // CatchUp returns once View shows all that any node had applied before the call.
 func (q *Quorum) CatchUp(ctx context.Context) error {
-	_, err := q.await(ctx, rand.Text(), nil)
-	return err
+	return q.await(ctx, rand.Text(), nil)
 }

@@ -14,7 +14,7 @@ import (
 )
 
 // ErrLost means that the metadata cannot be recovered from any node.
-var ErrLost = errors.New("no node has an intact copy of the cluster's metadata; nothing was deleted, so restore a controller folder from a backup")
+var ErrLost = errors.New("no node has an intact copy of the cluster's metadata; nothing was deleted, so restore the whole directory from a backup")
 
 // Export answers peer.RaftLogKey with the node's term and entries. Reject is
 // set if some are known to be missing.

@@ -22,6 +22,7 @@ type store struct {
 	*raft.MemoryStorage
 	log    *log.Log
 	voters []uint64
+	end    int64
 
 	// mu keeps a peer's copy from seeing half a change.
 	mu         sync.Mutex
@@ -44,6 +45,7 @@ func loadStore(l *log.Log, voters []uint64) (*store, error) {
 	if err := errors.Join(err, problem); err != nil {
 		return nil, fmt.Errorf("read the controller's log: %w", err)
 	}
+	s.end = l.End()
 	return s, nil
 }
 
@@ -77,13 +79,17 @@ func (s *store) save(term, vote uint64, entries []*pb.Entry) error {
 	var b record.Builder
 	b.Add(&record.Record{Timestamp: time.Now().UnixMilli(), Value: value})
 	batch := b.Finish(record.NoStamp())
-	batch.Place(s.log.End(), 0)
+	batch.Place(s.end, 0) // which the log refuses if it has lost an earlier change
 	if err = s.log.Append(batch); err == nil {
 		err = s.log.Sync()
+	}
+	if damage, ok := errors.AsType[*log.DamageError](err); ok {
+		err = errors.Join(err, s.log.Condemn(damage.Offset))
 	}
 	if err != nil {
 		return fmt.Errorf("write the controller's log: %w", err)
 	}
+	s.end++
 	return s.apply(change)
 }
 

@@ -58,8 +58,7 @@ func (p *Partition) Append(b record.Batch, leaderEpoch int32, all bool) (*Receip
 	if !duplicate {
 		b.Place(offset, p.state.LeaderEpoch)
 		if err := p.log.Append(b); err != nil {
-			p.set.syncSoon(p) // which finds out whether the log is still sound
-			return nil, p.storageError(err)
+			return nil, p.writeError(err)
 		}
 		p.onAppend.wake()
 		p.set.syncSoon(p)

@@ -137,7 +137,7 @@ func take(resp *kmsg.FetchResponse, asked []followed) (ok bool) {
 	return ok
 }
 
-func (p followed) current() bool { return !p.failed && p.state.LeaderEpoch == p.leaderEpoch }
+func (p followed) current() bool { return !p.failure.active && p.state.LeaderEpoch == p.leaderEpoch }
 
 func (p followed) nextFetch() (kmsg.FetchRequestTopicPartition, bool) {
 	p.mu.Lock()
@@ -158,10 +158,7 @@ func (p followed) store(got *kmsg.FetchResponseTopicPartition) error {
 	if diverging := got.DivergingEpoch; diverging.EndOffset >= 0 {
 		// If we never had the leader's epoch, this cuts to an older one and the next fetch asks again.
 		_, own := p.log.EndOf(diverging.Epoch)
-		if err := p.log.Truncate(min(own, diverging.EndOffset)); err != nil {
-			p.fail(min(own, diverging.EndOffset), err)
-		}
-		p.hw = min(p.hw, p.log.End())
+		p.truncate(min(own, diverging.EndOffset))
 		return nil
 	}
 	if len(got.RecordBatches) > 0 {
@@ -170,12 +167,22 @@ func (p followed) store(got *kmsg.FetchResponseTopicPartition) error {
 			err = p.log.Append(got.RecordBatches)
 		}
 		if err != nil {
-			p.set.syncSoon(p.Partition)
-			return p.storageError(err)
+			return p.writeError(err)
 		}
 	}
 	p.hw = max(p.hw, min(got.HighWatermark, p.log.End()))
 	return nil
+}
+
+func (p followed) truncate(offset int64) {
+	acknowledged := offset < min(max(p.floor, p.hw), p.log.End())
+	if acknowledged {
+		p.set.Logger.Error("the leader lacks acknowledged records, which are set aside in *.cut files", "log", p.dir, "from", offset)
+	}
+	if err := p.log.Truncate(offset, acknowledged); err != nil {
+		p.fail(offset, err)
+	}
+	p.hw = min(p.hw, p.log.End())
 }
 
 func verify(batches []byte) (err error) {

@@ -82,6 +82,21 @@ func TestFollowerThatKeepsPaceStaysInTheISR(t *testing.T) {
 	}
 }
 
+func TestReplicaThatKeepsFailingRestsEverLonger(t *testing.T) {
+	var f failure
+	now := start
+	for _, want := range []time.Duration{0, time.Second, 2 * time.Second, 4 * time.Second} {
+		f.begin(now, time.Second)
+		if f.recover(now.Add(time.Hour)) {
+			t.Fatal("recovered before the controller had heard")
+		}
+		f.untold = false
+		if now = now.Add(want); f.recover(now.Add(-1)) || !f.recover(now) {
+			t.Fatalf("rested for %v, want %v", f.rest, want)
+		}
+	}
+}
+
 func TestFollowerReturnsAtWatermarkAndEpochStart(t *testing.T) {
 	for name, c := range map[string]struct {
 		end, hw, brokerEpoch int64

@@ -1,7 +1,6 @@
 package replica
 
 import (
-	"errors"
 	"slices"
 	"sync"
 	"time"
@@ -15,8 +14,12 @@ import (
 // AnyEpoch stands for the leader epoch of a caller that does not know it.
 const AnyEpoch = -1
 
-// reportedEpochs is how much of the epoch table goes into an election.
-const reportedEpochs = 64
+const (
+	// reportedEpochs is how much of the epoch table goes into an election.
+	reportedEpochs = 64
+	// maxReports keeps an update small enough for one Raft message.
+	maxReports = 256
+)
 
 // Partition is this node's replica of one partition.
 type Partition struct {
@@ -30,11 +33,11 @@ type Partition struct {
 	topic *controller.Topic
 	state controller.Partition
 	// isr is nil unless state names this node as leader.
-	isr *isr
-	// failed is set from a loss of data until the controller has heard of it.
-	failed bool
-	hw     int64
-	floor  int64
+	isr           *isr
+	failure       failure
+	lastComplaint time.Time
+	hw            int64
+	floor         int64
 
 	receipts []*Receipt
 	onAppend watchers
@@ -54,7 +57,7 @@ func (p *Partition) apply(topic *controller.Topic) {
 }
 
 func (p *Partition) takeRole() {
-	if p.failed {
+	if p.failure.active {
 		return
 	}
 	if slices.Contains(p.state.ISR, p.set.Self) {
@@ -125,36 +128,6 @@ func (p *Partition) sync() {
 	p.advance()
 }
 
-// storageError turns an error of the log into one for a client, and fails the
-// replica if data is damaged. The lock must be held.
-func (p *Partition) storageError(err error) error {
-	if damage, ok := errors.AsType[*log.DamageError](err); ok {
-		p.fail(damage.Offset, err)
-	} else {
-		p.set.Logger.Error("disk error", "log", p.dir, "error", err)
-	}
-	return kafka.KafkaStorageError
-}
-
-// fail gives up the log from offset on. The replica then does nothing until
-// the controller has taken it out of the ISR.
-func (p *Partition) fail(offset int64, cause error) {
-	p.floor = max(p.floor, p.hw)
-	err := p.log.Condemn(offset)
-	p.set.Logger.Error("replica has lost data, and needs a peer to recover from", "log", p.dir, "error", errors.Join(cause, err))
-	p.failed, p.isr, p.hw = true, nil, min(p.hw, p.log.End())
-	p.interrupt()
-	signal(p.set.hasNews)
-}
-
-// resume follows the controller's acceptance of a failure.
-func (p *Partition) resume() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.failed = false
-	p.takeRole()
-}
-
 // raiseFloor returns the offset below which the disk has only acknowledged records, and should have them all.
 func (p *Partition) raiseFloor() int64 {
 	p.floor = max(p.floor, min(p.hw, p.log.Synced()))
@@ -165,9 +138,12 @@ func (p *Partition) raiseFloor() int64 {
 func (p *Partition) addNews(u *controller.Update, now time.Time) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if p.failure.recover(now) {
+		p.takeRole()
+	}
 	image := p.set.image.Load()
 	_, reported := p.state.Reports[p.set.Self]
-	if !p.failed && p.state.Leader == controller.NoLeader && !reported && image.Live(p.set.Self) {
+	if !p.failure.active && p.state.Leader == controller.NoLeader && !reported && image.Live(p.set.Self) && len(u.Reports) < maxReports {
 		if err := p.log.Sync(); err != nil {
 			p.fail(p.log.Synced(), err)
 		} else {
@@ -175,7 +151,7 @@ func (p *Partition) addNews(u *controller.Update, now time.Time) {
 			u.Reports = append(u.Reports, controller.Report{Partition: p.id, LeaderEpoch: p.state.LeaderEpoch, State: state})
 		}
 	}
-	if p.failed {
+	if p.failure.untold {
 		u.Failed = append(u.Failed, p.id)
 	}
 	if p.isr != nil {

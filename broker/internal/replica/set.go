@@ -200,7 +200,7 @@ func (s *Set) Run(ctx context.Context, tell func(context.Context, *controller.Up
 		}
 		if !u.Empty() && tell(ctx, u) == nil {
 			for _, id := range u.Failed {
-				s.Partition(id).resume()
+				s.Partition(id).told()
 			}
 		}
 	}
@@ -213,7 +213,7 @@ func (s *Set) Close() error {
 	partitions := s.all()
 	syncAll(partitions)
 	for _, p := range partitions {
-		if p.failed {
+		if p.failure.untold {
 			failures = append(failures, fmt.Errorf("log %s has failed", p.dir))
 		}
 		failures = append(failures, p.log.Close())

@@ -44,7 +44,7 @@ func (s *Server) createTopic(ctx context.Context, want kmsg.CreateTopicsRequestT
 	}
 	replicas, err := s.Quorum.View().CheckTopic(c)
 	if err == nil && !validateOnly {
-		_, err = s.Quorum.Propose(ctx, controller.Command{CreateTopic: c})
+		err = s.Quorum.Propose(ctx, controller.Command{CreateTopic: c})
 	}
 	if err == nil {
 		answer.TopicID, answer.NumPartitions, answer.ReplicationFactor = c.ID, int32(c.Partitions), int16(replicas)

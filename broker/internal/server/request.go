@@ -51,6 +51,9 @@ func parseRequest(frame []byte) (head header, req kmsg.Request, err error) {
 	if err := req.ReadFrom(body); err != nil {
 		return head, nil, fmt.Errorf("%w: %s request: %w", wire.ErrMalformed, kmsg.NameForKey(key), err)
 	}
+	if n := entries(req); n > maxEntries {
+		return head, nil, fmt.Errorf("%w: %s request names %d things, and the limit is %d", wire.ErrMalformed, kmsg.NameForKey(key), n, maxEntries)
+	}
 	return head, req, nil
 }
 
@@ -89,7 +92,7 @@ func (s *Server) begin(from caller, req kmsg.Request) reply {
 	case *kmsg.CreateTopicsRequest:
 		return s.createTopics(from, req)
 	case *kmsg.InitProducerIDRequest:
-		return s.initProducerID(from, req)
+		return initProducerID(req)
 	case *kmsg.FindCoordinatorRequest:
 		return s.findCoordinator(from, req)
 	case *kmsg.JoinGroupRequest:

@@ -2,6 +2,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -21,8 +22,8 @@ import (
 
 const maxConnections = 4096
 
-// Config gives the server the rest of its node.
-type Config struct {
+// Server serves one listener, with the other parts of its node.
+type Server struct {
 	Self        int32
 	Incarnation string
 	Addrs       map[int32]netip.AddrPort
@@ -41,17 +42,6 @@ type Tap interface {
 	// DropAck is asked before each reply that acknowledges a batch. If it
 	// returns true, the connection is closed instead.
 	DropAck() bool
-}
-
-// Server serves one listener.
-type Server struct {
-	Config
-	producerIDs producerIDs
-}
-
-// New returns a server that does nothing until Serve.
-func New(c Config) *Server {
-	return &Server{Config: c, producerIDs: producerIDs{turn: make(chan struct{}, 1)}}
 }
 
 // Serve returns once ctx has ended or the listener is closed, and all connections with it.
@@ -89,9 +79,10 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	}
 }
 
-// informed reports whether the node's view is fit to pass on to clients.
+// informed reports whether the node's view is fit to pass on to clients. The
+// offsets topic is made once all nodes have registered.
 func (s *Server) informed(v *quorum.View) bool {
-	return !v.Adrift && v.Brokers[s.Self].Incarnation == s.Incarnation
+	return !v.Adrift && v.Brokers[s.Self].Incarnation == s.Incarnation && v.Topics[controller.OffsetsTopic] != nil
 }
 
 // lookup finds what one request names.
@@ -148,7 +139,7 @@ func (l *lookup) partitionID(name string, id controller.TopicID, index int32) (c
 // partition finds this node's replica.
 func (l *lookup) partition(name string, topicID controller.TopicID, index int32) (*replica.Partition, error) {
 	id, err := l.partitionID(name, topicID, index)
-	if err != nil {
+	if err = cmp.Or(err, l.ctx.Err()); err != nil {
 		return nil, err
 	}
 	if p := l.Replicas.Partition(id); p != nil {

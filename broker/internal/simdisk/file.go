@@ -59,12 +59,31 @@ func (c *contents) revert(f disk.File, random *rand.Rand) error {
 
 type file struct {
 	disk.File
+	name     string
 	mount    *mount
 	contents *contents
 }
 
+func (f *file) do(op Op, act func() error) error {
+	return f.mount.do(func(d *Disk) error {
+		if d.fail != nil {
+			if err := d.fail(op, f.name); err != nil {
+				return err
+			}
+		}
+		return act()
+	})
+}
+
+func (f *file) ReadAt(p []byte, at int64) (int, error) {
+	if err := f.do(Read, func() error { return nil }); err != nil {
+		return 0, err
+	}
+	return f.File.ReadAt(p, at)
+}
+
 func (f *file) WriteAt(p []byte, at int64) (n int, err error) {
-	err = f.mount.do(func(*Disk) error {
+	err = f.do(Write, func() error {
 		if err = f.contents.willChange(f.File, at, at+int64(len(p))); err == nil {
 			n, err = f.File.WriteAt(p, at)
 		}
@@ -83,7 +102,7 @@ func (f *file) Truncate(size int64) error {
 }
 
 func (f *file) Sync() error {
-	err := f.mount.do(func(*Disk) error {
+	err := f.do(Sync, func() error {
 		*f.contents = contents{}
 		return nil
 	})

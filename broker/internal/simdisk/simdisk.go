@@ -25,6 +25,7 @@ type Disk struct {
 	mu      sync.Mutex
 	random  *rand.Rand
 	mounted *mount
+	fail    func(op Op, name string) error
 	files   map[string]*contents
 	names   []nameChange // not synced yet, oldest first
 }
@@ -46,6 +47,23 @@ func (d *Disk) Mount() disk.FS {
 	defer d.mu.Unlock()
 	d.mounted = &mount{d}
 	return d.mounted
+}
+
+// Op is a use of a file that can be made to fail.
+type Op int
+
+// The operations.
+const (
+	Read Op = iota
+	Write
+	Sync
+)
+
+// Fail has fail, unless it is nil, asked before each operation. Its error is the operation's.
+func (d *Disk) Fail(fail func(op Op, name string) error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.fail = fail
 }
 
 // Detach fails all further use by the present process, as if it were killed.
@@ -127,7 +145,7 @@ func (m *mount) Open(name string) (f disk.File, err error) {
 		if d.files[name] == nil {
 			d.files[name] = &contents{}
 		}
-		f = &file{File: f, mount: m, contents: d.files[name]}
+		f = &file{File: f, name: name, mount: m, contents: d.files[name]}
 		return nil
 	})
 	return f, err
