@@ -18,8 +18,9 @@ const claimColumns = "store, scope, id, fingerprint, token, state, partition_id,
 type claimState int64
 
 const (
-	stateApplied claimState = 1
-	stateParked  claimState = 2
+	stateApplied   claimState = 1
+	stateParked    claimState = 2
+	stateDiscarded claimState = 3
 )
 
 // claimKey is the identity of a message within a store.
@@ -34,7 +35,11 @@ type claim struct {
 	fingerprint dedup.Fingerprint
 	token       int64
 	state       claimState
-	result      []byte
+	partition   int
+	offset      int64
+	// sent is the latest time among the messages that bore the id.
+	sent   sql.NullInt64
+	result []byte
 }
 
 // claim locks the id of every entry, waiting for other transactions that hold
@@ -51,38 +56,43 @@ func (t *transaction) claim(ctx context.Context, entries []*entry) (map[claimKey
 		return nil, err
 	}
 
-	earlier := make(map[claimKey]claim)
-	for scope, where := range t.store.whereClaims(sorted) {
-		query := fmt.Sprintf("SELECT id, fingerprint, token, state, result FROM %s%s AND token <> %d%s",
-			t.dialect.claims, where, t.token, t.dialect.forUpdate)
-		err := eachRow(ctx, t.tx, query, func(rows *sql.Rows) error {
+	earlier, err := t.store.readClaims(ctx, t.direct.tx, sorted,
+		fmt.Sprintf(" AND token <> %d%s", t.token, t.store.dialect.forUpdate))
+	if err == nil && len(earlier) == 0 {
+		err = fmt.Errorf("%w: onceward_claims refused an id that it does not hold", ErrSchema)
+	}
+	return earlier, err
+}
+
+// readClaims returns the claims on the ids of entries. ending follows the WHERE clause.
+func (s *Store) readClaims(ctx context.Context, db querier, entries []*entry, ending string) (map[claimKey]claim, error) {
+	claims := make(map[claimKey]claim)
+	for scope, where := range s.whereClaims(entries) {
+		query := "SELECT id, fingerprint, token, state, partition_id, log_offset, message_time, result FROM " +
+			s.dialect.claims + where + ending
+		err := eachRow(ctx, db, query, func(rows *sql.Rows) error {
 			var (
 				id          string
 				fingerprint sql.RawBytes
 				c           claim
 			)
-			if err := rows.Scan(&id, &fingerprint, &c.token, &c.state, &c.result); err != nil {
-				return err
-			}
+			err := rows.Scan(&id, &fingerprint, &c.token, &c.state, &c.partition, &c.offset, &c.sent, &c.result)
 			copy(c.fingerprint[:], fingerprint)
-			earlier[claimKey{scope, id}] = c
-			return nil
+			claims[claimKey{scope, id}] = c
+			return err
 		})
 		if err != nil {
 			return nil, err
 		}
 	}
-	if len(earlier) == 0 {
-		return nil, fmt.Errorf("%w: onceward_claims refused an id that it does not hold", ErrSchema)
-	}
-	return earlier, nil
+	return claims, nil
 }
 
 func (t *transaction) insertClaims(entries []*entry) string {
 	const usualRowSize = 256
 	now := time.Now().UnixMilli()
 	query := make([]byte, 0, usualRowSize*(len(entries)+1))
-	query = append(query, t.dialect.insert...)
+	query = append(query, t.store.dialect.insert...)
 	query = append(query, " INTO onceward_claims ("+claimColumns+") VALUES "...)
 	for i, e := range entries {
 		if i > 0 {
@@ -103,7 +113,7 @@ func (t *transaction) insertClaims(entries []*entry) string {
 		}
 		query = append(appendInt(query, now), ')')
 	}
-	return string(append(query, t.dialect.orTouchClaim...))
+	return string(append(query, t.store.dialect.orTouchClaim...))
 }
 
 // whereClaims returns, for each scope among entries, a WHERE clause that picks their claims.
@@ -128,7 +138,7 @@ func (t *transaction) moveClaims(ctx context.Context, entries []*entry, from, to
 	total := 0
 	for _, where := range t.store.whereClaims(entries) {
 		n, err := t.exec(ctx, fmt.Sprintf("UPDATE %s SET state = %d, token = %d%s AND state = %d",
-			t.dialect.claims, to, t.token, where, from))
+			t.store.dialect.claims, to, t.token, where, from))
 		if err != nil {
 			return 0, err
 		}
@@ -140,7 +150,7 @@ func (t *transaction) moveClaims(ctx context.Context, entries []*entry, from, to
 // dropClaims gives up claims that this transaction made.
 func (t *transaction) dropClaims(ctx context.Context, entries []*entry) error {
 	for _, where := range t.store.whereClaims(entries) {
-		if _, err := t.exec(ctx, t.dialect.deleteClaims+where); err != nil {
+		if _, err := t.exec(ctx, t.store.dialect.deleteClaims+where); err != nil {
 			return err
 		}
 	}

@@ -50,6 +50,11 @@ type Config struct {
 	// would commit claims without their writes, and lose those messages.
 	AllowProcedures bool
 
+	// NoHiddenTriggers vouches that no table given to Tx.Insert or Tx.Add has a
+	// trigger that MySQL hides, as it does from a user without the TRIGGER
+	// privilege. Otherwise such a user's buffered writes are not merged.
+	NoHiddenTriggers bool
+
 	// MaxBatch is the most messages in one transaction: at most 4096, and 500
 	// by default.
 	MaxBatch int

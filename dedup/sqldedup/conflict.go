@@ -33,8 +33,8 @@ func (t *transaction) keepConflicts(ctx context.Context, entries []*entry) error
 		if omitted {
 			m.Key, m.Value, m.Headers = nil, nil, nil
 		}
-		_, err := t.ExecContext(ctx,
-			"INSERT INTO onceward_conflicts (store, "+conflictColumns+") VALUES (?,?,?,?,?,?,?,?,?,?,?,?)"+t.dialect.orLock,
+		_, err := t.direct.ExecContext(ctx,
+			"INSERT INTO onceward_conflicts (store, "+conflictColumns+") VALUES (?,?,?,?,?,?,?,?,?,?,?,?)"+t.store.dialect.orLock,
 			append(t.store.keptArgs(e.key.id, &m), e.fingerprint[:], omitted, time.Now().UnixMilli())...)
 		if err != nil {
 			return err

@@ -96,7 +96,7 @@ func (c *courier) transactPrefix(
 ) (got span, err error) {
 	tried := false
 	err = c.store.transact(ctx, func(t *transaction) error {
-		if tried {
+		if tried && !t.inOrder {
 			entries = entries[:(len(entries)+1)/2]
 			c.pacer.collide()
 		}
@@ -109,16 +109,22 @@ func (c *courier) transactPrefix(
 
 // applyGuarded runs the user's function on fresh, which is not empty.
 func (c *courier) applyGuarded(ctx context.Context, t *transaction, fresh []*entry) (got span, err error) {
+	start := time.Now()
 	err = t.guard(ctx, fresh[0], func() error {
-		start := time.Now()
 		got, err = c.apply(ctx, &t.Tx, fresh)
-		if err == nil || ctx.Err() != nil {
-			c.pacer.measure(got.end, time.Since(start))
-		}
 		return err
 	})
-	// An earlier message may have ignored the error that ended the transaction.
-	if f, blamed := errors.AsType[*fault](err); blamed && f.lost && ctx.Err() == nil {
+	if err == nil || ctx.Err() != nil {
+		c.pacer.measure(got.end, time.Since(start))
+	}
+	f, blamed := errors.AsType[*fault](err)
+	switch {
+	case !blamed:
+	case t.broken != nil && len(fresh) > 1:
+		// The write may be any message's. Fewer of them will tell.
+		got, f.retryInOrder = span{0, len(fresh)}, false
+	case f.lost && ctx.Err() == nil:
+		// An earlier message may have ignored the error that ended the transaction.
 		got.start = 0
 	}
 	return got, err

@@ -32,6 +32,15 @@ type dialect struct {
 	// deleteClaims begins a DELETE of such rows.
 	claims, deleteClaims string
 
+	// inspect describes a table.
+	inspect func(ctx context.Context, db querier, table string) (*shape, error)
+	// add is the assignment that adds the first argument of an UPDATE to column.
+	// orAdd ends an INSERT that adds to column if key exists. Names come quoted.
+	add   func(column string) string
+	orAdd func(key, column string) string
+	// statementValues is the most arguments in a statement of buffered rows.
+	statementValues int
+
 	// singleWriter is true if one transaction at a time can write.
 	singleWriter bool
 	// snapshot is true if the first plain read fixes what later ones see.

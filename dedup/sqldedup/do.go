@@ -89,6 +89,6 @@ func (t *transaction) applyRequest(
 		return nil, err
 	}
 	where := t.store.whereClaim(e)
-	_, err = t.exec(ctx, fmt.Sprintf("UPDATE %s SET result = %s%s", t.dialect.claims, appendBytes(nil, value), where))
+	_, err = t.exec(ctx, fmt.Sprintf("UPDATE %s SET result = %s%s", t.store.dialect.claims, appendBytes(nil, value), where))
 	return value, err
 }

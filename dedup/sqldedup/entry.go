@@ -21,6 +21,11 @@ type entry struct {
 	cause error
 	// seq is its row in onceward_parked, if it came from there.
 	seq int64
+
+	// For an EffectHandler: whether a call was begun before ours, whether ours
+	// has succeeded, and with what.
+	mayHaveRun, called bool
+	result             []byte
 }
 
 func (s *Store) newEntry(m *consumer.Message) *entry {

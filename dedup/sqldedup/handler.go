@@ -1,6 +1,7 @@
 package sqldedup
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,13 +24,16 @@ func (s *Store) Handler(fn func(ctx context.Context, tx *Tx, m *consumer.Message
 		maxRun = 1
 	}
 	// Aiming well below the limit makes it rare that claims must be given back.
-	return s.newHandler(maxRun, s.config.MaxTxTime/2, func(ctx context.Context, tx *Tx, fresh []*entry) (span, error) {
+	return s.newHandler(maxRun, s.maxTransactions(), s.config.MaxTxTime/2, func(ctx context.Context, tx *Tx, fresh []*entry) (span, error) {
 		start := time.Now()
 		for i, e := range fresh {
 			if i > 0 && time.Since(start) > s.config.MaxTxTime {
 				return span{0, i}, nil
 			}
 			if err := recovering("handler", func() error { return fn(ctx, tx, e.message) }); err != nil {
+				return span{i, i + 1}, err
+			}
+			if err := tx.spill(ctx); err != nil {
 				return span{i, i + 1}, err
 			}
 		}
@@ -42,13 +46,14 @@ func (s *Store) Handler(fn func(ctx context.Context, tx *Tx, m *consumer.Message
 // is never empty. If fn fails, it is called with ever fewer of the messages until
 // the one at fault is found; the others are applied.
 func (s *Store) BatchHandler(fn func(ctx context.Context, tx *Tx, fresh []*consumer.Message) error) consumer.Handler {
-	return s.newHandler(s.config.MaxBatch, s.config.MaxTxTime, func(ctx context.Context, tx *Tx, fresh []*entry) (span, error) {
+	apply := func(ctx context.Context, tx *Tx, fresh []*entry) (span, error) {
 		messages := make([]*consumer.Message, len(fresh))
 		for i, e := range fresh {
 			messages[i] = e.message
 		}
 		return span{0, len(fresh)}, recovering("handler", func() error { return fn(ctx, tx, messages) })
-	})
+	}
+	return s.newHandler(s.config.MaxBatch, s.maxTransactions(), s.config.MaxTxTime, apply)
 }
 
 func recovering(who string, fn func() error) (err error) {
@@ -66,15 +71,19 @@ type handler struct {
 	live, retries *courier
 	// wake tells Maintain that a key may be due.
 	wake chan struct{}
+	// call is set for an EffectHandler, whose runs have one message.
+	call callFunc
 }
 
-func (s *Store) newHandler(maxRun int, txTime time.Duration, apply applyFunc) *handler {
-	workers := maxWorkers
+// maxTransactions is how many can be of use at once.
+func (s *Store) maxTransactions() int {
 	if s.dialect.singleWriter {
-		workers = 1
-	} else if pool := s.db.Stats().MaxOpenConnections; pool > 0 {
-		workers = min(workers, pool)
+		return 1
 	}
+	return min(maxWorkers, cmp.Or(s.db.Stats().MaxOpenConnections, maxWorkers))
+}
+
+func (s *Store) newHandler(maxRun, workers int, txTime time.Duration, apply applyFunc) *handler {
 	return &handler{
 		store:   s,
 		live:    &courier{store: s, apply: apply, pacer: newPacer(maxRun, workers, txTime)},

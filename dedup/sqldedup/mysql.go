@@ -7,11 +7,14 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 
 	"github.com/go-sql-driver/mysql"
 )
 
 const (
+	// MariaDB ends a transaction that would lock a row newer than its snapshot.
+	mysqlRecordChanged   = 1020
 	mysqlLockWaitTimeout = 1205
 	mysqlDeadlock        = 1213
 )
@@ -23,13 +26,18 @@ func MySQL(ctx context.Context, db *sql.DB, config Config) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	interpolates, err := probeMySQL(ctx, db)
+	server, err := probeMySQL(ctx, db)
 	if err != nil {
 		return nil, fmt.Errorf("sqldedup: open store %q: %w", config.Name, err)
 	}
 	// With no scope given, the level holds for the next transaction only.
 	level := strings.ReplaceAll(strings.ToUpper(config.Isolation.String()), " ", "-")
-	setup := "SET autocommit = 0, @@transaction_isolation = '" + level + "'"
+	setup := "SET autocommit = 0, @@" + server.isolationVariable + " = '" + level + "'"
+	blind := !server.showsTriggers && !config.NoHiddenTriggers
+	warnOfBlindness := sync.OnceFunc(func() {
+		config.Logger.Warn("buffered writes are sent one by one, because the server hides triggers from this user: " +
+			"grant it TRIGGER on the database, or set Config.NoHiddenTriggers")
+	})
 
 	return open(ctx, db, config, dialect{
 		schema: MySQLSchema(),
@@ -43,7 +51,7 @@ func MySQL(ctx context.Context, db *sql.DB, config Config) (*Store, error) {
 		vet:        func(query string) error { return vetMySQL(query, config.AllowProcedures) },
 		contended: func(err error) bool {
 			e, ok := errors.AsType[*mysql.MySQLError](err)
-			return ok && (e.Number == mysqlDeadlock || e.Number == mysqlLockWaitTimeout)
+			return ok && (e.Number == mysqlDeadlock || e.Number == mysqlLockWaitTimeout || e.Number == mysqlRecordChanged)
 		},
 		refusedCommit: func(error) bool { return false },
 
@@ -57,37 +65,22 @@ func MySQL(ctx context.Context, db *sql.DB, config Config) (*Store, error) {
 		claims:       "onceward_claims FORCE INDEX (PRIMARY)",
 		deleteClaims: "DELETE onceward_claims FROM onceward_claims FORCE INDEX (PRIMARY)",
 
+		inspect: func(ctx context.Context, db querier, table string) (*shape, error) {
+			if blind && !strings.HasPrefix(table, "onceward_") {
+				warnOfBlindness()
+			}
+			return inspectMySQL(ctx, db, table, blind)
+		},
+		add: func(column string) string { return column + " = COALESCE(" + column + ", 0) + ?" },
+		orAdd: func(_, column string) string {
+			return " ON DUPLICATE KEY UPDATE " + column + " = COALESCE(" + column + ", 0) + VALUES(" + column + ")"
+		},
+		statementValues: 2048,
+
 		snapshot:   config.Isolation == sql.LevelRepeatableRead,
-		reuseExec:  !interpolates,
-		reuseQuery: !interpolates,
+		reuseExec:  !server.interpolates,
+		reuseQuery: !server.interpolates,
 	})
-}
-
-// probeMySQL checks db's settings, and reports whether its driver sends
-// arguments inside the statement (interpolateParams) instead of preparing it.
-func probeMySQL(ctx context.Context, db *sql.DB) (interpolates bool, err error) {
-	conn, err := db.Conn(ctx)
-	if err != nil {
-		return false, err
-	}
-	defer func() { _ = conn.Close() }()
-
-	var autocommit bool
-	if err := conn.QueryRowContext(ctx, "SELECT @@autocommit").Scan(&autocommit); err != nil {
-		return false, err
-	}
-	if !autocommit {
-		return false, errors.New("autocommit is off, so pooled connections would read from old snapshots: " +
-			"put autocommit=1 in the DSN")
-	}
-	err = conn.Raw(func(raw any) error {
-		if execer, ok := raw.(driver.ExecerContext); ok {
-			_, err := execer.ExecContext(ctx, "DO ?", []driver.NamedValue{{Ordinal: 1, Value: int64(0)}})
-			interpolates = err == nil
-		}
-		return nil
-	})
-	return interpolates, err
 }
 
 type mysqlSession struct{ conn *sql.Conn }

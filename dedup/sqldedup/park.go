@@ -113,8 +113,8 @@ func (s *Store) whereKey(key keyHash) string {
 // lockKey locks q's row. If there is none it makes one that is due at retryAt,
 // or never if that is the zero time.
 func (t *transaction) lockKey(ctx context.Context, q queue, retryAt time.Time) error {
-	_, err := t.ExecContext(ctx,
-		"INSERT INTO onceward_parked_keys ("+parkedKeyColumns+") VALUES (?,?,?,?,0)"+t.dialect.orLock,
+	_, err := t.direct.ExecContext(ctx,
+		"INSERT INTO onceward_parked_keys ("+parkedKeyColumns+") VALUES (?,?,?,?,0)"+t.store.dialect.orLock,
 		[]byte(t.store.config.Name), q.hash[:], []byte(q.topic), millis(retryAt))
 	return err
 }
@@ -137,7 +137,7 @@ func (t *transaction) park(ctx context.Context, entries []*entry) error {
 			}
 			locked[key] = true
 		}
-		_, err := t.ExecContext(ctx,
+		_, err := t.direct.ExecContext(ctx,
 			"INSERT INTO onceward_parked (store, "+parkedColumns+") VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
 			append(t.store.keptArgs(e.key.id, &e.message.Message),
 				key[:], reasonFor(e.cause), consumer.IsPermanent(e.cause), attempts, now.UnixMilli())...)

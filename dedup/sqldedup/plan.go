@@ -7,6 +7,8 @@ type verdict int
 
 const (
 	toApply verdict = iota
+	// toCall leaves no claim: the outside call comes first.
+	toCall
 	toPark
 	isDuplicate
 	isConflict

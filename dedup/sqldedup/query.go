@@ -45,8 +45,8 @@ type querier interface {
 // errEnough, from the function given to eachRow, ends the reading without an error.
 var errEnough = errors.New("enough rows")
 
-func eachRow(ctx context.Context, db querier, query string, scan func(*sql.Rows) error) error {
-	rows, err := db.QueryContext(ctx, query)
+func eachRow(ctx context.Context, db querier, query string, scan func(*sql.Rows) error, args ...any) error {
+	rows, err := db.QueryContext(ctx, query, args...)
 	if err != nil {
 		return err
 	}

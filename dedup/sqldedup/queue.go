@@ -35,8 +35,8 @@ func (t *transaction) dequeue(ctx context.Context, q queue, entries []*entry) er
 		}
 	}
 	var permanent bool
-	err := t.tx.QueryRowContext(ctx,
-		"SELECT permanent FROM onceward_parked"+where+" ORDER BY seq LIMIT 1"+t.dialect.forUpdate).Scan(&permanent)
+	err := t.direct.tx.QueryRowContext(ctx,
+		"SELECT permanent FROM onceward_parked"+where+" ORDER BY seq LIMIT 1"+t.store.dialect.forUpdate).Scan(&permanent)
 	switch {
 	case errors.Is(err, sql.ErrNoRows):
 		_, err = t.exec(ctx, "DELETE FROM onceward_parked_keys"+where)
@@ -56,8 +56,8 @@ func (t *transaction) recordFailure(ctx context.Context, key dueKey, e *entry, c
 		return err
 	}
 	var still bool
-	err := t.tx.QueryRowContext(ctx, fmt.Sprintf(
-		"SELECT permanent = 0 FROM onceward_parked WHERE seq = %d%s", e.seq, t.dialect.forUpdate)).Scan(&still)
+	err := t.direct.tx.QueryRowContext(ctx, fmt.Sprintf(
+		"SELECT permanent = 0 FROM onceward_parked WHERE seq = %d%s", e.seq, t.store.dialect.forUpdate)).Scan(&still)
 	if errors.Is(err, sql.ErrNoRows) || err == nil && !still {
 		return t.dequeue(ctx, key.queue, nil) // another process has had the last word
 	} else if err != nil {
@@ -67,7 +67,7 @@ func (t *transaction) recordFailure(ctx context.Context, key dueKey, e *entry, c
 	if _, excused := consumer.RetryDelay(cause); excused {
 		attempts--
 	}
-	_, err = t.ExecContext(ctx, "UPDATE onceward_parked SET reason = ?, permanent = ?, attempts = ? WHERE seq = ?",
+	_, err = t.direct.ExecContext(ctx, "UPDATE onceward_parked SET reason = ?, permanent = ?, attempts = ? WHERE seq = ?",
 		reasonFor(cause), consumer.IsPermanent(cause), attempts, e.seq)
 	if err != nil {
 		return err
@@ -76,7 +76,7 @@ func (t *transaction) recordFailure(ctx context.Context, key dueKey, e *entry, c
 }
 
 func (t *transaction) schedule(ctx context.Context, key keyHash, retryAt time.Time, failures int) error {
-	_, err := t.ExecContext(ctx, "UPDATE onceward_parked_keys SET retry_at = ?, failures = ?"+t.store.whereKey(key),
+	_, err := t.direct.ExecContext(ctx, "UPDATE onceward_parked_keys SET retry_at = ?, failures = ?"+t.store.whereKey(key),
 		millis(retryAt), failures)
 	return err
 }

@@ -153,14 +153,19 @@ func (s *Store) frontOfQueue(ctx context.Context, key keyHash, limit int) ([]*en
 
 // commitParked is the commitFunc for messages from the front of one queue.
 func (h *handler) commitParked(ctx context.Context, entries []*entry) (span, error) {
+	if e := entries[0]; h.needsCall(e) {
+		err := h.store.transact(ctx, func(t *transaction) error { return t.announceParkedCall(ctx, e) })
+		if err == nil {
+			err = h.makeCall(ctx, e)
+		}
+		if err != nil {
+			return span{0, 1}, err
+		}
+	}
 	got, err := h.retries.transactPrefix(ctx, entries, func(t *transaction, entries []*entry) (span, error) {
 		// Of two processes that retry the key, the second waits here for the first.
-		moved, err := t.moveClaims(ctx, entries, stateParked, stateApplied)
-		if err != nil {
+		if err := t.takeParked(ctx, entries, stateApplied); err != nil {
 			return span{}, err
-		}
-		if moved != len(entries) {
-			return span{}, errOvertaken
 		}
 		got, err := h.retries.applyGuarded(ctx, t, entries)
 		if err != nil {
@@ -175,4 +180,13 @@ func (h *handler) commitParked(ctx context.Context, entries []*entry) (span, err
 		h.store.count(dedup.Stats{Applied: int64(got.end)})
 	}
 	return got, err
+}
+
+// takeParked locks the claims of entries, which must all be parked, and gives them a state.
+func (t *transaction) takeParked(ctx context.Context, entries []*entry, state claimState) error {
+	moved, err := t.moveClaims(ctx, entries, stateParked, state)
+	if err == nil && moved != len(entries) {
+		return errOvertaken
+	}
+	return err
 }

@@ -25,16 +25,27 @@ func (h *handler) commitRun(ctx context.Context, entries []*entry) (span, error)
 	got, err := h.live.transactPrefix(ctx, entries, func(t *transaction, entries []*entry) (span, error) {
 		earlier, err := t.claim(ctx, entries)
 		if err == nil && !s.dialect.snapshot {
-			parked, err = s.parkedKeys(ctx, t.tx, entries)
+			parked, err = s.parkedKeys(ctx, t.direct.tx, entries)
 		}
 		if err != nil {
 			return span{}, err
 		}
 		verdicts = plan(entries, earlier, maps.Clone(parked))
+		if v := &verdicts[0]; h.needsCall(entries[0]) && (*v == toApply || *v == toPark) {
+			if *v, err = t.judgeCall(ctx, entries[0], *v); err != nil {
+				return span{}, err
+			}
+		}
 		return h.carryOut(ctx, t, entries, verdicts)
 	})
 	if err != nil {
 		return got, err
+	}
+	if verdicts[0] == toCall {
+		if err := h.makeCall(ctx, entries[0]); err != nil {
+			return got, err
+		}
+		return h.commitRun(ctx, entries)
 	}
 	verdicts = verdicts[:got.end]
 	s.count(tally(verdicts))

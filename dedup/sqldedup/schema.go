@@ -77,6 +77,20 @@ func MySQLSchema() []string {
 	PRIMARY KEY (store, key_hash),
 	KEY onceward_parked_keys_due (store, scope, retry_at)
 ) ENGINE = InnoDB`,
+		`CREATE TABLE IF NOT EXISTS onceward_calls (
+	store       VARBINARY(64)  NOT NULL,
+	scope       VARBINARY(255) NOT NULL,
+	id          VARBINARY(255) NOT NULL,
+	fingerprint BINARY(32)     NOT NULL,
+	started_at  BIGINT         NOT NULL,
+	PRIMARY KEY (store, scope, id)
+) ENGINE = InnoDB`,
+		`CREATE TABLE IF NOT EXISTS onceward_horizons (
+	store        VARBINARY(64)  NOT NULL,
+	scope        VARBINARY(255) NOT NULL,
+	message_time BIGINT         NOT NULL,
+	PRIMARY KEY (store, scope)
+) ENGINE = InnoDB`,
 		`CREATE TABLE IF NOT EXISTS onceward_format (
 	id      INT NOT NULL PRIMARY KEY,
 	version INT NOT NULL
@@ -145,6 +159,20 @@ func SQLiteSchema() []string {
 	PRIMARY KEY (store, key_hash)
 ) WITHOUT ROWID`,
 		`CREATE INDEX IF NOT EXISTS onceward_parked_keys_due ON onceward_parked_keys (store, scope, retry_at)`,
+		`CREATE TABLE IF NOT EXISTS onceward_calls (
+	store       BLOB    NOT NULL,
+	scope       BLOB    NOT NULL,
+	id          BLOB    NOT NULL,
+	fingerprint BLOB    NOT NULL,
+	started_at  INTEGER NOT NULL,
+	PRIMARY KEY (store, scope, id)
+) WITHOUT ROWID`,
+		`CREATE TABLE IF NOT EXISTS onceward_horizons (
+	store        BLOB    NOT NULL,
+	scope        BLOB    NOT NULL,
+	message_time INTEGER NOT NULL,
+	PRIMARY KEY (store, scope)
+) WITHOUT ROWID`,
 		`CREATE TABLE IF NOT EXISTS onceward_format (
 	id      INTEGER PRIMARY KEY,
 	version INTEGER NOT NULL

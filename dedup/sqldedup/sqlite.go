@@ -60,6 +60,14 @@ func SQLite(ctx context.Context, db *sql.DB, config Config) (*Store, error) {
 		claims:       "onceward_claims",
 		deleteClaims: "DELETE FROM onceward_claims",
 
+		inspect: inspectSQLite,
+		add:     func(column string) string { return sqliteAdd(column, "?1") },
+		orAdd: func(key, column string) string {
+			return " ON CONFLICT (" + key + ") DO UPDATE SET " + sqliteAdd(column, "excluded."+column)
+		},
+		// There is no round trip to save, and a short statement is parsed once and run often.
+		statementValues: 128,
+
 		singleWriter: true,
 		// A prepared query has one cursor, which a handler's nested loop would disturb.
 		reuseExec: true,

@@ -22,6 +22,7 @@ import (
 	"github.com/onceward/onceward/dedup"
 	"github.com/onceward/onceward/dedup/sqldedup"
 	contract "github.com/onceward/onceward/internal/sqlcontract"
+	"github.com/onceward/onceward/internal/sqlcontract/property"
 )
 
 // rivalFile, if set, makes the test binary a process that applies sharedOrders to that file.
@@ -48,7 +49,7 @@ func openSQLite(t testing.TB, dsn string) *sql.DB {
 func sqliteWith(open func(testing.TB) *sql.DB) contract.Database {
 	return contract.Database{
 		Open: open, NewStore: sqldedup.SQLite, Schema: sqldedup.SQLiteSchema(),
-		Serial: "INTEGER PRIMARY KEY", SingleWriter: true,
+		Serial: "INTEGER PRIMARY KEY", Unsigned: "INTEGER CHECK (n >= 0)", NoCase: "NOCASE", SingleWriter: true,
 	}
 }
 
@@ -58,7 +59,7 @@ func sqliteFile(options string) contract.Database {
 
 func sqliteInMemory() contract.Database {
 	return sqliteWith(func(t testing.TB) *sql.DB {
-		db := openSQLite(t, ":memory:")
+		db := openSQLite(t, ":memory:?_pragma=foreign_keys(1)")
 		db.SetMaxOpenConns(1)
 		return db
 	})
@@ -75,6 +76,8 @@ func TestSQLiteContract(t *testing.T) {
 		})
 	}
 }
+
+func TestWritesLeaveTheTablesAsOneByOne(t *testing.T) { property.CheckWrites(t, sqliteInMemory()) }
 
 func BenchmarkSQLite(b *testing.B) {
 	contract.Bench(b, sqliteFile("?_pragma=journal_mode(WAL)"))

@@ -27,7 +27,8 @@ type Store struct {
 	// name is Config.Name as an SQL literal.
 	name string
 	// turn, if not nil, is held during each use of db.
-	turn chan struct{}
+	turn   chan struct{}
+	shapes shapes
 
 	mu    sync.Mutex
 	stats dedup.Stats

@@ -38,6 +38,8 @@ type fault struct {
 	// lost is true if the transaction was gone when the handler returned, in
 	// which case cause may be a mere consequence.
 	lost bool
+	// retryInOrder is true if cause may be due to the merging of buffered writes.
+	retryInOrder bool
 }
 
 func (f *fault) Error() string { return f.cause.Error() }
@@ -52,9 +54,9 @@ func outage(err error) error {
 // a deadlock or the like. On SQLite, work's first statement must be a write.
 func (s *Store) transact(ctx context.Context, work func(*transaction) error) error {
 	backoff := retry.New(firstPause, longestPause)
-	losses := 0
+	losses, inOrder := 0, false
 	for try := 1; ; try++ {
-		err := s.try(ctx, work)
+		err := s.try(ctx, inOrder, work)
 		f, blamed := errors.AsType[*fault](err)
 		switch {
 		case err == nil:
@@ -63,6 +65,8 @@ func (s *Store) transact(ctx context.Context, work func(*transaction) error) err
 			// The handler may have called it permanent, so only its text is kept.
 			err = errors.New("other transactions keep getting in the way: " + err.Error())
 		case errors.Is(err, errCommitLost):
+		case blamed && f.retryInOrder:
+			inOrder = true
 		case blamed && f.lost:
 			if losses++; losses == maxLosses {
 				return err
@@ -76,15 +80,25 @@ func (s *Store) transact(ctx context.Context, work func(*transaction) error) err
 	}
 }
 
-func (s *Store) try(ctx context.Context, work func(*transaction) error) error {
+func (s *Store) try(ctx context.Context, inOrder bool, work func(*transaction) error) error {
 	t, err := s.begin(ctx)
 	if err != nil {
 		return err
 	}
 	defer t.rollback(ctx)
+	t.inOrder = inOrder
 	if err := work(t); err != nil {
 		return err
 	}
+	if err := s.commit(ctx, t); err != nil {
+		return err
+	}
+	t.runHooks(ctx)
+	return nil
+}
+
+// commit returns nil only if t is known to have committed.
+func (s *Store) commit(ctx context.Context, t *transaction) error {
 	switch err := t.commit(ctx); {
 	case err == nil, s.dialect.contended(err):
 		return err
@@ -133,17 +147,17 @@ func (s *Store) holderOf(ctx context.Context, key claimKey) (int64, error) {
 	return t.token, err
 }
 
-// guard calls handle, which runs a user's function, and makes sure that the
-// transaction is still the one that claimed witness. A rollback takes that claim
-// with it, whether or not anyone saw the error.
+// guard calls handle, which runs a user's function, sends what that has buffered,
+// and makes sure that the transaction is still the one that claimed witness.
+// A rollback takes that claim with it, whether or not anyone saw the error.
 func (t *transaction) guard(ctx context.Context, witness *entry, handle func() error) error {
 	t.witness = &witness.key
-	cause := handle()
-	query := fmt.Sprintf("SELECT 1 FROM %s%s AND token = %d", t.dialect.claims, t.store.whereClaim(witness), t.token)
-	err := t.tx.QueryRowContext(ctx, query).Scan(new(int))
+	cause := t.finish(ctx, handle())
+	query := fmt.Sprintf("SELECT 1 FROM %s%s AND token = %d", t.store.dialect.claims, t.store.whereClaim(witness), t.token)
+	err := t.direct.tx.QueryRowContext(ctx, query).Scan(new(int))
 	switch {
 	case cause != nil:
-		return &fault{cause: cause, lost: err != nil}
+		return &fault{cause: cause, lost: err != nil, retryInOrder: t.broken != nil && t.reordered}
 	case err == nil:
 		return nil
 	case ctx.Err() != nil:

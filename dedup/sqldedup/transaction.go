@@ -20,7 +20,6 @@ var (
 // transaction is the store's side of a Tx: one try, on one connection.
 type transaction struct {
 	Tx
-	store   *Store
 	conn    *sql.Conn
 	session session
 
@@ -47,7 +46,7 @@ func (s *Store) begin(ctx context.Context) (*transaction, error) {
 		return nil, err
 	}
 	t := &transaction{
-		Tx: Tx{dialect: &s.dialect}, store: s, conn: conn, session: session,
+		Tx: Tx{store: s, direct: direct{dialect: &s.dialect}, lifetime: ctx}, conn: conn, session: session,
 		token: rand.Int64(), decision: make(chan bool, 1), ended: make(chan struct{}),
 	}
 	begun := make(chan error, 1)
@@ -72,7 +71,7 @@ func (t *transaction) oversee(ctx context.Context, begun chan<- error) {
 	// ends, and we could restore the connection before that had happened.
 	lasting := context.WithoutCancel(ctx)
 	var err error
-	t.tx, err = t.conn.BeginTx(lasting, nil)
+	t.direct.tx, err = t.conn.BeginTx(lasting, nil)
 	begun <- err
 	if err == nil {
 		commit := false
@@ -82,10 +81,10 @@ func (t *transaction) oversee(ctx context.Context, begun chan<- error) {
 		}
 		if commit {
 			t.session.allowCommit()
-			err = t.tx.Commit()
+			err = t.direct.tx.Commit()
 			t.outcome = err
 		} else {
-			err = t.tx.Rollback()
+			err = t.direct.tx.Rollback()
 			t.outcome = errRolledBack
 		}
 	}
@@ -124,7 +123,20 @@ func (t *transaction) await(ctx context.Context) error {
 	return errNoReply
 }
 
+// runHooks is for a transaction that has committed.
+func (t *transaction) runHooks(ctx context.Context) {
+	for _, hook := range t.hooks {
+		err := recovering("a function that runs after the commit", func() error {
+			hook()
+			return nil
+		})
+		if err != nil {
+			t.store.config.Logger.ErrorContext(ctx, "the transaction has committed all the same", "error", err)
+		}
+	}
+}
+
 // exec runs one of the store's own statements and returns the number of affected rows.
 func (t *transaction) exec(ctx context.Context, query string) (int, error) {
-	return affected(t.tx.ExecContext(ctx, query))
+	return affected(t.direct.tx.ExecContext(ctx, query))
 }

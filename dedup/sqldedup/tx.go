@@ -3,105 +3,119 @@ package sqldedup
 import (
 	"context"
 	"database/sql"
-	"strings"
+	"errors"
 	"sync"
+
+	"github.com/onceward/onceward/internal/deferred"
 )
 
-// maxReused is the most statements that one transaction keeps prepared.
-const maxReused = 64
-
-// Tx is the transaction that holds a message's claim. Its methods are those of
-// *sql.Tx, so generated queries and ORMs can run on it. The store ends it, and
-// other messages may share it. Close all Rows before the handler returns, and
-// use neither Tx nor its statements afterwards.
+// Tx is the transaction that holds a message's claim. Its ExecContext,
+// QueryContext, QueryRowContext and PrepareContext are those of *sql.Tx, so
+// generated queries and ORMs can run on it. Each first sends what Insert, Add
+// and Defer have buffered, so a handler reads its own writes.
+//
+// The store ends the transaction, and other messages may share it. Close all
+// Rows before the handler returns, and use neither Tx nor its statements
+// afterwards: a method that has no error to return then panics.
 //
 // If the database rolls the transaction back, as after a deadlock, nothing that
 // the handler goes on to write persists, even if it ignores the error.
 type Tx struct {
-	tx      *sql.Tx
-	dialect *dialect
+	store  *Store
+	direct direct
+	// lifetime ends with the transaction. It serves the methods that take no context.
+	lifetime context.Context
 
 	mu     sync.Mutex
-	reused map[string]*sql.Stmt
+	buffer buffer
+	hooks  []func()
+	// broken is why buffered writes were lost. Only undoing the savepoint in
+	// which that happened lets the transaction commit.
+	broken error
+	// inOrder forbids a write to overtake those of other tables, and reordered
+	// tells that one did.
+	inOrder, reordered bool
+	// savepoints is how many are open.
+	savepoints int
+	// prepared is true if the handler holds a statement of its own.
+	prepared bool
+	// finished is true once the user's function has returned.
+	finished bool
 }
+
+var _ deferred.Tx = (*Tx)(nil)
 
 // ExecContext is sql.Tx.ExecContext. A statement with arguments is prepared once
 // for all the messages that share the transaction.
 func (t *Tx) ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error) {
-	stmt, err := t.admit(ctx, query, t.dialect.reuseExec && len(args) > 0)
-	switch {
-	case err != nil:
+	if err := t.flush(ctx); err != nil {
 		return nil, err
-	case stmt != nil:
-		return stmt.ExecContext(ctx, args...)
 	}
-	return t.tx.ExecContext(ctx, query, args...)
+	return t.direct.ExecContext(ctx, query, args...)
 }
 
 // QueryContext is sql.Tx.QueryContext.
 func (t *Tx) QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error) {
-	stmt, err := t.admit(ctx, query, t.dialect.reuseQuery && len(args) > 0)
-	switch {
-	case err != nil:
+	if err := t.flush(ctx); err != nil {
 		return nil, err
-	case stmt != nil:
-		return stmt.QueryContext(ctx, args...)
 	}
-	return t.tx.QueryContext(ctx, query, args...)
+	return t.direct.QueryContext(ctx, query, args...)
 }
 
 // QueryRowContext is sql.Tx.QueryRowContext.
 func (t *Tx) QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row {
-	stmt, err := t.admit(ctx, query, t.dialect.reuseQuery && len(args) > 0)
-	switch {
-	case err != nil:
-		// Only database/sql can make a Row, and it reports a dead context's error.
-		dead, cancel := context.WithCancel(ctx)
-		cancel()
-		return t.tx.QueryRowContext(failedContext{dead, err}, "")
-	case stmt != nil:
-		return stmt.QueryRowContext(ctx, args...)
+	if err := t.flush(ctx); err != nil {
+		return t.direct.failedRow(ctx, err)
 	}
-	return t.tx.QueryRowContext(ctx, query, args...)
+	return t.direct.QueryRowContext(ctx, query, args...)
 }
 
-// PrepareContext is sql.Tx.PrepareContext. The statement is closed with the transaction.
+// PrepareContext is sql.Tx.PrepareContext. The statement is closed with the
+// transaction. It runs without Tx knowing, so from here on Insert, Add and Defer
+// write at once, which they cannot while Rows are open.
 func (t *Tx) PrepareContext(ctx context.Context, query string) (*sql.Stmt, error) {
-	if err := t.dialect.vet(query); err != nil {
-		return nil, err
-	}
-	return t.tx.PrepareContext(ctx, query)
-}
-
-// admit vets query. It returns a statement to run in its place only if reuse is true.
-func (t *Tx) admit(ctx context.Context, query string, reuse bool) (*sql.Stmt, error) {
-	if !reuse {
-		return nil, t.dialect.vet(query)
-	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if stmt, ok := t.reused[query]; ok {
-		return stmt, nil
-	}
-	// A text of several statements cannot be prepared as a whole.
-	if len(t.reused) == maxReused || strings.Contains(strings.TrimRight(query, "; \t\r\n"), ";") {
-		return nil, t.dialect.vet(query)
-	}
-	stmt, err := t.PrepareContext(ctx, query)
-	if err != nil {
+	if err := t.flushLocked(ctx); err != nil {
 		return nil, err
 	}
-	if t.reused == nil {
-		t.reused = make(map[string]*sql.Stmt)
+	t.prepared = true
+	return t.direct.prepare(ctx, query)
+}
+
+// AfterCommit has hook called once the transaction has committed, after the
+// hooks added before it and ahead of the message's offset. It is never called
+// for work that was rolled back, but a crash or an unknown outcome skips it: what
+// must happen belongs in the outbox. A panic in it is logged.
+func (t *Tx) AfterCommit(hook func()) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.mustBeOpen()
+	t.hooks = append(t.hooks, hook)
+}
+
+func (t *Tx) mustBeOpen() {
+	if t.finished {
+		panic("sqldedup: Tx is used after its handler returned")
 	}
-	t.reused[query] = stmt
-	return stmt, nil
 }
 
-// failedContext is an ended context with an error of our choice.
-type failedContext struct {
-	context.Context
-	err error
+// finish takes the result of the user's function, sends what that has buffered,
+// and returns the result that counts.
+func (t *Tx) finish(ctx context.Context, result error) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.finished = true
+	return t.conclude(ctx, result)
 }
 
-func (c failedContext) Err() error { return c.err }
+// conclude lets no function hide the loss of its buffered writes. t.mu must be held.
+func (t *Tx) conclude(ctx context.Context, result error) error {
+	switch {
+	case result == nil:
+		return t.flushLocked(ctx)
+	case t.broken != nil && !errors.Is(result, t.broken):
+		return t.broken
+	}
+	return result
+}

@@ -20,6 +20,10 @@ type Database struct {
 	Schema []string
 	// Serial defines a primary key column that numbers rows as they are inserted.
 	Serial string
+	// Unsigned is a column type that refuses negative numbers.
+	Unsigned string
+	// NoCase is a collation that ignores case.
+	NoCase string
 	// SingleWriter is true if transactions that write cannot overlap.
 	SingleWriter bool
 	// Isolation goes into every store's Config.
@@ -33,7 +37,10 @@ type test struct {
 
 // Run runs the suite on d.
 func Run(t *testing.T, d Database) {
-	for _, tests := range [][]test{doTests(), handlerTests(), parkingTests(), retryTests(), schemaTests(), rivalTests()} {
+	for _, tests := range [][]test{
+		doTests(), handlerTests(), bufferTests(), savepointTests(), effectTests(),
+		parkingTests(), retryTests(), schemaTests(), rivalTests(),
+	} {
 		for _, test := range tests {
 			t.Run(test.name, func(t *testing.T) { test.run(t, d) })
 		}
@@ -46,7 +53,7 @@ func bothHandlers(run func(*testing.T, *Fixture)) func(*testing.T, Database) {
 		t.Run("Handler", func(t *testing.T) { run(t, New(t, d)) })
 		t.Run("BatchHandler", func(t *testing.T) {
 			f := New(t, d)
-			f.batch = true
+			f.Batch = true
 			run(t, f)
 		})
 	}

@@ -224,7 +224,7 @@ func txRunsEveryKindOfStatement(t *testing.T, f *Fixture) {
 
 // A service can move between a kafka-go Reader loop and consumer.Run.
 func doAndHandlerShareIDs(t *testing.T, f *Fixture) {
-	run, h := Messages("a1=10 a2=20 b1=30"), f.handler(Record)
+	run, h := Messages("a1=10 a2=20 b1=30"), f.Handler(Record)
 	request := func(i int) dedup.Request {
 		return dedup.Request{Scope: run[i].Topic, ID: run[i].ID(), Key: run[i].Key, Payload: run[i].Value}
 	}

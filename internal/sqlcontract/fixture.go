@@ -2,6 +2,7 @@ package sqlcontract
 
 import (
 	"context"
+	"crypto/rand"
 	"database/sql"
 	"errors"
 	"iter"
@@ -27,10 +28,10 @@ type Func = func(context.Context, *sqldedup.Tx, *consumer.Message) error
 type Fixture struct {
 	DB    *sql.DB
 	Store *sqldedup.Store
+	Batch bool
 
 	t        testing.TB
 	database Database
-	batch    bool
 }
 
 // New makes a Fixture that lasts for the test.
@@ -71,9 +72,9 @@ func (f *Fixture) Exec(query string, args ...any) {
 	Must(f.t, err)
 }
 
-// handler wraps fn as a Handler, or as a BatchHandler if the test is of that.
-func (f *Fixture) handler(fn Func) consumer.Handler {
-	if !f.batch {
+// Handler wraps fn as a Handler, or as a BatchHandler if f.Batch is set.
+func (f *Fixture) Handler(fn Func) consumer.Handler {
+	if !f.Batch {
 		return f.Store.Handler(fn)
 	}
 	return f.Store.BatchHandler(func(ctx context.Context, tx *sqldedup.Tx, fresh []*consumer.Message) error {
@@ -113,17 +114,35 @@ func failing(id string, err error) Func {
 // Effects returns the ids that were written, in order.
 func (f *Fixture) Effects() []string {
 	f.t.Helper()
-	rows, err := f.DB.QueryContext(f.t.Context(), "SELECT id FROM effects ORDER BY seq")
+	return f.Rows("SELECT id FROM effects ORDER BY seq")
+}
+
+// Rows runs a query outside the store, and returns each row with spaces between its values.
+func (f *Fixture) Rows(query string, args ...any) []string {
+	f.t.Helper()
+	rows, err := f.DB.QueryContext(f.t.Context(), query, args...)
 	Must(f.t, err)
 	defer func() { Must(f.t, rows.Close()) }()
-	var ids []string
+	columns, err := rows.Columns()
+	Must(f.t, err)
+	values, into := make([]string, len(columns)), make([]any, len(columns))
+	for i := range values {
+		into[i] = &values[i]
+	}
+	var all []string
 	for rows.Next() {
-		var id string
-		Must(f.t, rows.Scan(&id))
-		ids = append(ids, id)
+		Must(f.t, rows.Scan(into...))
+		all = append(all, strings.Join(values, " "))
 	}
 	Must(f.t, rows.Err())
-	return ids
+	return all
+}
+
+// Transact runs fn through f.Store.Do, under a new id.
+func (f *Fixture) Transact(fn func(context.Context, *sqldedup.Tx) error) error {
+	_, err := f.Store.Do(f.t.Context(), dedup.Request{ID: rand.Text()},
+		func(ctx context.Context, tx *sqldedup.Tx) ([]byte, error) { return nil, fn(ctx, tx) })
+	return err
 }
 
 // WantEffects checks the effects against a list of ids with spaces between.

@@ -33,20 +33,20 @@ func handlerTests() []test {
 }
 
 func copiesAreAppliedOnce(t *testing.T, f *Fixture) {
-	h := f.handler(Record)
+	h := f.Handler(Record)
 	Deliver(t, h, Messages("b1 a2 b1 a1"))
 	Deliver(t, h, Messages("a2 c1 a1 c1 b2"))
 	f.WantEffects("b1 a2 a1 c1 b2")
 	Equal(t, "stats", f.Store.Stats(), dedup.Stats{Applied: 5, Duplicates: 4})
 
 	f.Reopen(sqldedup.Config{})
-	Deliver(t, f.handler(Record), Messages("b1 a2 a1 c1 b2"))
+	Deliver(t, f.Handler(Record), Messages("b1 a2 a1 c1 b2"))
 	f.WantEffects("b1 a2 a1 c1 b2")
 	Equal(t, "stats after a restart", f.Store.Stats(), dedup.Stats{Duplicates: 5})
 }
 
 func conflictIsKeptAndItsKeyFlowsOn(t *testing.T, f *Fixture) {
-	h := f.handler(func(ctx context.Context, tx *sqldedup.Tx, m *consumer.Message) error {
+	h := f.Handler(func(ctx context.Context, tx *sqldedup.Tx, m *consumer.Message) error {
 		return Write(ctx, tx, m.ID()+"="+string(m.Value))
 	})
 	Deliver(t, h, Messages("a1=10 a1=99 a2=20"))
@@ -70,7 +70,7 @@ func failureIsBlamedOnItsMessage(t *testing.T, f *Fixture) {
 			ids = append(ids, fmt.Sprintf("%c%d.%d", 'a'+i%2, culprit, i))
 		}
 		run := Messages(strings.Join(ids, " "))
-		results := f.handler(failing(ids[culprit], errDownstream)).Handle(t.Context(), run)
+		results := f.Handler(failing(ids[culprit], errDownstream)).Handle(t.Context(), run)
 		Equal(t, "number of results", len(results), size)
 		Must(t, errors.Join(results[:culprit]...))
 		WantError(t, results[culprit], errDownstream)
@@ -79,14 +79,14 @@ func failureIsBlamedOnItsMessage(t *testing.T, f *Fixture) {
 		}
 		f.WantEffects(want + strings.Join(ids[:culprit], " "))
 
-		Deliver(t, f.handler(Record), run)
+		Deliver(t, f.Handler(Record), run)
 		want += strings.Join(ids, " ") + " "
 		f.WantEffects(want)
 	}
 }
 
 func panicIsBlamedOnItsMessage(t *testing.T, f *Fixture) {
-	h := f.handler(func(ctx context.Context, tx *sqldedup.Tx, m *consumer.Message) error {
+	h := f.Handler(func(ctx context.Context, tx *sqldedup.Tx, m *consumer.Message) error {
 		if m.ID() == "b1" {
 			panic("no such customer")
 		}
@@ -109,7 +109,7 @@ func WantOutage(t testing.TB, err error) {
 }
 
 func outageCountsAsNoAttempt(t *testing.T, f *Fixture) {
-	h, run := f.handler(Record), Messages("a1 b1 a2")
+	h, run := f.Handler(Record), Messages("a1 b1 a2")
 	Must(t, f.DB.Close())
 	results := h.Handle(t.Context(), run)
 	WantOutage(t, results[0])
@@ -124,7 +124,7 @@ func outageCountsAsNoAttempt(t *testing.T, f *Fixture) {
 // If it were blamed while its predecessors are undone, it could be parked ahead of them.
 func stuckMessageIsNotBlamedAheadOfOthers(t *testing.T, f *Fixture) {
 	var timeOut context.CancelFunc
-	h := f.handler(func(ctx context.Context, tx *sqldedup.Tx, m *consumer.Message) error {
+	h := f.Handler(func(ctx context.Context, tx *sqldedup.Tx, m *consumer.Message) error {
 		if m.ID() == "a3" {
 			timeOut()
 			return ctx.Err()
@@ -151,13 +151,13 @@ func fingerprintCanBeNarrowed(t *testing.T, f *Fixture) {
 	f.Reopen(sqldedup.Config{Fingerprint: func(r dedup.Request) dedup.Fingerprint {
 		return dedup.FingerprintOf(r.Payload[:bytes.IndexByte(r.Payload, '@')])
 	}})
-	Deliver(t, f.handler(Record), Messages("a1=10@noon a1=10@dusk a1=99@noon b1=panics"))
+	Deliver(t, f.Handler(Record), Messages("a1=10@noon a1=10@dusk a1=99@noon b1=panics"))
 	Equal(t, "stats", f.Store.Stats(), dedup.Stats{Applied: 1, Duplicates: 1, Conflicts: 1, Parked: 1})
 	f.WantParked("b1")
 }
 
 func topicsKeepIDsApart(t *testing.T, f *Fixture) {
-	h, run := f.handler(Record), Messages("a1 a1 a1 a2")
+	h, run := f.Handler(Record), Messages("a1 a1 a1 a2")
 	run[1].Topic, run[3].Topic = "refunds", "refunds"
 	Deliver(t, h, run[:3])
 	Deliver(t, h, run)
@@ -176,7 +176,7 @@ func transactionsAreSharedUpToMaxBatch(t *testing.T, f *Fixture) {
 		last  *sqldedup.Tx
 		sizes []int
 	)
-	h := f.handler(func(_ context.Context, tx *sqldedup.Tx, _ *consumer.Message) error {
+	h := f.Handler(func(_ context.Context, tx *sqldedup.Tx, _ *consumer.Message) error {
 		if tx != last {
 			last, sizes = tx, append(sizes, 0)
 		}
@@ -185,7 +185,7 @@ func transactionsAreSharedUpToMaxBatch(t *testing.T, f *Fixture) {
 	})
 	Deliver(t, h, Messages("a1 a2 a3 a4 b1"))
 	want := []int{3, 2}
-	if f.database.Isolation == sql.LevelRepeatableRead && !f.batch {
+	if f.database.Isolation == sql.LevelRepeatableRead && !f.Batch {
 		want = []int{1, 1, 1, 1, 1}
 	}
 	Equal(t, "messages in each transaction", sizes, want)
@@ -193,9 +193,9 @@ func transactionsAreSharedUpToMaxBatch(t *testing.T, f *Fixture) {
 }
 
 func slowHandlerGivesBackItsClaims(t *testing.T, f *Fixture) {
-	Must(t, f.handler(Record).Park(t.Context(), Messages("p1")[0], consumer.Permanent(errDownstream)))
+	Must(t, f.Handler(Record).Park(t.Context(), Messages("p1")[0], consumer.Permanent(errDownstream)))
 	f.Reopen(sqldedup.Config{MaxTxTime: time.Nanosecond})
-	h, run := f.handler(Record), Messages("a1 a2 p2 a1=99 a2 b1")
+	h, run := f.Handler(Record), Messages("a1 a2 p2 a1=99 a2 b1")
 	done, err := Handle(t.Context(), h, run)
 	Must(t, err)
 	Equal(t, "done in one call", done, 1)

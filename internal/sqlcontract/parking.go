@@ -30,7 +30,7 @@ func parkingTests() []test {
 }
 
 func badMessagesAreParkedOnceWithTheirReason(t *testing.T, f *Fixture) {
-	h := f.handler(func(ctx context.Context, tx *sqldedup.Tx, m *consumer.Message) error {
+	h := f.Handler(func(ctx context.Context, tx *sqldedup.Tx, m *consumer.Message) error {
 		if err := json.Unmarshal(m.Value, new(int)); err != nil {
 			return consumer.Permanent(err)
 		}
@@ -70,10 +70,10 @@ func badMessagesAreParkedOnceWithTheirReason(t *testing.T, f *Fixture) {
 }
 
 func successorParksBehindWhatAnotherOwnerParked(t *testing.T, f *Fixture) {
-	former := f.handler(Record)
+	former := f.Handler(Record)
 	f.Reopen(sqldedup.Config{})
 	run := Messages("a1 a2 b1 a3")
-	Must(t, f.handler(Record).Park(t.Context(), run[0], errDownstream))
+	Must(t, f.Handler(Record).Park(t.Context(), run[0], errDownstream))
 	Deliver(t, former, run[:3])
 	Deliver(t, former, run[3:])
 	f.WantEffects("b1")
@@ -81,13 +81,13 @@ func successorParksBehindWhatAnotherOwnerParked(t *testing.T, f *Fixture) {
 	Equal(t, "reason of a successor", f.parked()[1].Reason, "")
 
 	f.Reopen(sqldedup.Config{Name: "shipping"})
-	Deliver(t, f.handler(Record), run[3:])
+	Deliver(t, f.Handler(Record), run[3:])
 	f.WantEffects("b1 a3")
 	f.WantParked("")
 }
 
 func parkLeavesASettledMessageAlone(t *testing.T, f *Fixture) {
-	h, run := f.handler(Record), Messages("a1 a1=99 b1 b1 a2")
+	h, run := f.Handler(Record), Messages("a1 a1=99 b1 b1 a2")
 	Deliver(t, h, run[:1])
 	for _, m := range run[:4] {
 		Must(t, h.Park(t.Context(), m, errDownstream))
@@ -108,7 +108,7 @@ func parkedMessageIsKeptExactly(t *testing.T, f *Fixture) {
 		{Topic: "orders", Partition: 1},
 		{Topic: "orders", Partition: 2, Key: []byte{}, Value: []byte{}},
 	}
-	h := f.handler(Record)
+	h := f.Handler(Record)
 	for i, m := range messages {
 		Must(t, h.Park(t.Context(), consumer.NewMessage(m, fmt.Sprint(i), 5), errors.New(strings.Repeat("€", 5000))))
 	}
@@ -124,7 +124,7 @@ func parkedMessageIsKeptExactly(t *testing.T, f *Fixture) {
 }
 
 func keylessMessagesQueueByPartition(t *testing.T, f *Fixture) {
-	h, run := f.handler(Record), Messages("x1 x2 y1 a1")
+	h, run := f.Handler(Record), Messages("x1 x2 y1 a1")
 	run[0].Key, run[1].Key, run[2].Key, run[2].Partition = nil, nil, nil, 1
 	Must(t, h.Park(t.Context(), run[0], errDownstream))
 	Deliver(t, h, run[1:])
@@ -141,8 +141,8 @@ func manyParkedKeysAllHoldTheirSuccessors(t *testing.T, f *Fixture) {
 		blockers = append(blockers, consumer.NewMessage(m, "", 1))
 		successors = append(successors, consumer.NewMessage(m, fmt.Sprint(i), 1))
 	}
-	f.batch = true
-	h := f.handler(Record)
+	f.Batch = true
+	h := f.Handler(Record)
 	Deliver(t, h, blockers)
 	Deliver(t, h, append(successors, Messages("a1")...))
 	f.WantEffects("a1")
@@ -150,7 +150,7 @@ func manyParkedKeysAllHoldTheirSuccessors(t *testing.T, f *Fixture) {
 }
 
 func oversizedMessageCannotBeParked(t *testing.T, f *Fixture) {
-	h, run := f.handler(Record), Messages("a1 b1 a2")
+	h, run := f.Handler(Record), Messages("a1 b1 a2")
 	run[2].Value = make([]byte, sqldedup.MaxKeptSize)
 	Must(t, h.Park(t.Context(), run[0], errDownstream))
 	done, err := Handle(t.Context(), h, run)

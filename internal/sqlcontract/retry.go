@@ -30,7 +30,7 @@ func failingKeyDrainsInOrderUnaided(t *testing.T, f *Fixture) {
 		}
 		return failing("a1", errDownstream)(ctx, tx, m)
 	}
-	h, run := f.handler(fn), Messages("a1 a2 b1 a3 b2 a4")
+	h, run := f.Handler(fn), Messages("a1 a2 b1 a3 b2 a4")
 	Must(t, h.Park(t.Context(), run[0], context.DeadlineExceeded))
 	Deliver(t, h, run[1:3])
 	f.MaintainUntil(func() bool {
@@ -43,7 +43,7 @@ func failingKeyDrainsInOrderUnaided(t *testing.T, f *Fixture) {
 
 	healed.Store(true)
 	f.Reopen(sqldedup.Config{})
-	h = f.handler(fn)
+	h = f.Handler(fn)
 	f.MaintainUntil(func() bool { return f.Store.Stats().Applied == 3 }, h)
 	Deliver(t, h, run)
 	f.WantEffects("b1 b2 a1 a2 a3 a4")
@@ -52,7 +52,7 @@ func failingKeyDrainsInOrderUnaided(t *testing.T, f *Fixture) {
 }
 
 func permanentFailureWaitsForAPerson(t *testing.T, f *Fixture) {
-	h := f.handler(failing("b2", consumer.Permanent(errDownstream)))
+	h := f.Handler(failing("b2", consumer.Permanent(errDownstream)))
 	run := Messages("a1 b1 c1 a2 b2 b3 c2 c3")
 	run[6] = consumer.NewMessage(run[6].Message, "", 1)
 	Must(t, h.Park(t.Context(), run[0], consumer.Permanent(errDownstream)))
@@ -65,7 +65,7 @@ func permanentFailureWaitsForAPerson(t *testing.T, f *Fixture) {
 	}, h)
 
 	// A key that falls due later shows that Maintain has passed the others over.
-	h = f.handler(Record)
+	h = f.Handler(Record)
 	Must(t, h.Park(t.Context(), Messages("d1")[0], errDownstream))
 	f.MaintainUntil(func() bool { return len(f.parked()) <= 6 }, h)
 	Equal(t, "number of effects", len(f.Effects()), 3)
@@ -78,7 +78,7 @@ func permanentFailureWaitsForAPerson(t *testing.T, f *Fixture) {
 
 func retryAfterIsHeededAndIsNoAttempt(t *testing.T, f *Fixture) {
 	var calls atomic.Int64
-	h := f.handler(func(ctx context.Context, tx *sqldedup.Tx, m *consumer.Message) error {
+	h := f.Handler(func(ctx context.Context, tx *sqldedup.Tx, m *consumer.Message) error {
 		if m.ID() != "a1" {
 			return Record(ctx, tx, m)
 		}
@@ -96,7 +96,7 @@ func retryAfterIsHeededAndIsNoAttempt(t *testing.T, f *Fixture) {
 }
 
 func retriesLeaveOtherTopicsAlone(t *testing.T, f *Fixture) {
-	h, run := f.handler(Record), Messages("a1 b1")
+	h, run := f.Handler(Record), Messages("a1 b1")
 	run[0].Topic = "refunds"
 	Must(t, h.Park(t.Context(), run[0], errDownstream))
 	// It falls due later, so by its turn Maintain has passed the other over.
@@ -108,7 +108,7 @@ func retriesLeaveOtherTopicsAlone(t *testing.T, f *Fixture) {
 
 func stuckRetryIsCancelled(t *testing.T, f *Fixture) {
 	f.Reopen(sqldedup.Config{RetryTimeout: 100 * time.Millisecond})
-	h := f.handler(func(ctx context.Context, tx *sqldedup.Tx, m *consumer.Message) error {
+	h := f.Handler(func(ctx context.Context, tx *sqldedup.Tx, m *consumer.Message) error {
 		if m.Attempt() == 2 {
 			<-ctx.Done()
 			return ctx.Err()
@@ -122,7 +122,7 @@ func stuckRetryIsCancelled(t *testing.T, f *Fixture) {
 
 func slowRetriesKeepTheRestParked(t *testing.T, f *Fixture) {
 	f.Reopen(sqldedup.Config{MaxTxTime: time.Nanosecond})
-	h, run := f.handler(Record), Messages("a1 a2 a3")
+	h, run := f.Handler(Record), Messages("a1 a2 a3")
 	Must(t, h.Park(t.Context(), run[0], errDownstream))
 	Deliver(t, h, run)
 	f.MaintainUntil(f.drained, h)

@@ -67,7 +67,7 @@ func rivalOwnersApplyEachMessageOnceInOrder(t *testing.T, f *Fixture) {
 	defer group.Wait()
 	for i := range uint64(owners) {
 		f.Reopen(sqldedup.Config{})
-		handlers = append(handlers, f.handler(flaky))
+		handlers = append(handlers, f.Handler(flaky))
 		h, dice := handlers[i], rand.New(rand.NewPCG(seed, i+1))
 		group.Go(func() { finished <- own(t.Context(), h, Messages(strings.Join(log, " ")), dice) })
 	}

@@ -1,0 +1,47 @@
+package sqldedup
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"slices"
+)
+
+// ErrExpired is why a message is parked that is no newer than one whose id was
+// pruned. The store can no longer tell whether it has been applied.
+var ErrExpired = errors.New("the message is older than Config.Retention lets the store remember, " +
+	"and may have been applied: discard it if so, and else retry it")
+
+// horizons holds, for each scope that has lost claims to retention, the latest
+// time among their messages. A horizon rises no later than those claims go, so
+// whoever claims an id and then reads the horizon cannot miss both.
+type horizons map[string]int64
+
+// cover reports whether e's claim may have been pruned. That is so for any
+// message without a time, once anything was.
+func (h horizons) cover(e *entry) bool {
+	horizon, pruned := h[e.key.scope]
+	return pruned && e.message.Time.UnixMilli() <= horizon
+}
+
+func (s *Store) readHorizons(ctx context.Context, db querier, entries []*entry) (horizons, error) {
+	var scopes []string
+	for _, e := range entries {
+		if !slices.Contains(scopes, e.key.scope) {
+			scopes = append(scopes, e.key.scope)
+		}
+	}
+	found := make(horizons)
+	query := fmt.Sprintf("SELECT scope, message_time FROM onceward_horizons WHERE store = %s AND scope IN (%s)",
+		s.name, bytesList(scopes))
+	return found, eachRow(ctx, db, query, func(rows *sql.Rows) error {
+		var (
+			scope   string
+			horizon int64
+		)
+		err := rows.Scan(&scope, &horizon)
+		found[scope] = horizon
+		return err
+	})
+}

@@ -1,0 +1,106 @@
+package sqldedup
+
+import (
+	"context"
+	"database/sql"
+	"math"
+	"strings"
+)
+
+const (
+	mysqlTable = `SELECT COALESCE(engine, '') FROM information_schema.tables
+		WHERE table_schema = DATABASE() AND table_name = ?`
+	mysqlTriggers = `SELECT 1 FROM information_schema.triggers
+		WHERE event_object_schema = DATABASE() AND event_object_table = ?`
+	mysqlColumns = `SELECT column_name, data_type, column_type, COALESCE(character_octet_length, 0),
+			COALESCE(numeric_precision - numeric_scale, 0), COALESCE(collation_name, ''),
+			is_nullable = 'NO' AND column_default IS NULL, COALESCE(extra, '')
+		FROM information_schema.columns WHERE table_schema = DATABASE() AND table_name = ?`
+	// A key on the start of a column, or on an expression, is no key on that column.
+	mysqlKeys = `SELECT index_name, index_name = 'PRIMARY', IF(sub_part IS NULL, COALESCE(column_name, ''), '')
+		FROM information_schema.statistics WHERE table_schema = DATABASE() AND table_name = ? AND non_unique = 0
+		ORDER BY index_name, seq_in_index`
+
+	// The server shows triggers only to those who may create them.
+	mysqlSeesTriggers = `SELECT COUNT(*) > 0 FROM (
+			SELECT grantee FROM information_schema.user_privileges WHERE privilege_type = 'TRIGGER'
+			UNION ALL SELECT grantee FROM information_schema.schema_privileges
+			WHERE privilege_type = 'TRIGGER' AND CAST(DATABASE() AS BINARY) LIKE CAST(table_schema AS BINARY)
+		) granted WHERE REPLACE(CAST(grantee AS BINARY), x'27', '') = CAST(CURRENT_USER() AS BINARY)`
+)
+
+// inspectMySQL describes table. If blind is true, it may have triggers that the server hides.
+func inspectMySQL(ctx context.Context, db querier, table string, blind bool) (*shape, error) {
+	// A view or a temporary table has no engine here, and anything may lie behind it.
+	s := &shape{columns: make(map[string]column), triggers: true}
+	err := eachRow(ctx, db, mysqlTable, func(rows *sql.Rows) error {
+		err := rows.Scan(&s.engine)
+		s.triggers = blind || s.engine == ""
+		if strings.EqualFold(s.engine, "InnoDB") {
+			s.engine = ""
+		}
+		return err
+	}, table)
+	if err != nil {
+		return nil, err
+	}
+	err = eachRow(ctx, db, mysqlTriggers, func(*sql.Rows) error {
+		s.triggers = true
+		return nil
+	}, table)
+	if err != nil {
+		return nil, err
+	}
+	if err := eachRow(ctx, db, mysqlColumns, s.scanMySQLColumn, table); err != nil {
+		return nil, err
+	}
+	// Unlike the lists of constraints, this is the same on both servers and for every user.
+	if !s.triggers || len(s.columns) == 0 {
+		err = eachRow(ctx, db, "SHOW CREATE TABLE "+quote(table), func(rows *sql.Rows) error {
+			var definition string
+			err := rows.Scan(new(string), &definition)
+			s.checks = checkWord.MatchString(definition)
+			return err
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return s, s.readKeys(ctx, db, mysqlKeys, table)
+}
+
+func (s *shape) scanMySQLColumn(rows *sql.Rows) error {
+	var (
+		c                            column
+		name, base, collation, extra string
+		length, digits               int
+	)
+	if err := rows.Scan(&name, &base, &c.kind, &length, &digits, &collation, &c.required, &extra); err != nil {
+		return err
+	}
+	extra = strings.ToLower(extra)
+	c.required = c.required && !strings.Contains(extra, "auto_increment")
+	c.generated = strings.Contains(extra, " generated")
+	c.loose = collation != "" && !strings.HasSuffix(collation, "_bin")
+	switch base {
+	case "varbinary", "binary":
+		c.bytes = length
+	case "tinyint":
+		c.sumLimit = math.MaxInt8
+	case "smallint":
+		c.sumLimit = math.MaxInt16
+	case "mediumint":
+		c.sumLimit = 1<<23 - 1
+	case "int":
+		c.sumLimit = math.MaxInt32
+	case "bigint":
+		c.sumLimit = math.MaxInt64
+	case "decimal":
+		c.sumLimit = int64(math.Pow10(min(digits, 18))) - 1
+	}
+	if strings.Contains(c.kind, "unsigned") {
+		c.sumLimit = 0
+	}
+	s.columns[strings.ToLower(name)] = c
+	return nil
+}

@@ -1,0 +1,228 @@
+// Package property is the randomised part of the suite that every SQL store must pass.
+package property
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+	"github.com/segmentio/kafka-go"
+	"pgregory.net/rapid"
+
+	"github.com/onceward/onceward/consumer"
+	"github.com/onceward/onceward/dedup"
+	"github.com/onceward/onceward/dedup/sqldedup"
+	contract "github.com/onceward/onceward/internal/sqlcontract"
+)
+
+// CheckWrites draws messages that mix buffered and direct writes, savepoints and
+// failures, and compares the tables with a model that takes them one by one.
+// rapid prints the seed of a failure.
+func CheckWrites(t *testing.T, d contract.Database) {
+	f := contract.New(t, d)
+	f.Exec("CREATE TABLE orders (id BIGINT PRIMARY KEY)")
+	f.Exec("CREATE TABLE items (seq " + d.Serial + ", id BIGINT, FOREIGN KEY (id) REFERENCES orders (id))")
+	f.Exec("CREATE TABLE plain (k INT PRIMARY KEY, n BIGINT NOT NULL)")
+	f.Exec("CREATE TABLE checked (k INT PRIMARY KEY, n BIGINT NOT NULL CHECK (n >= 0))")
+	f.Exec("CREATE TABLE signless (k INT PRIMARY KEY, n " + d.Unsigned + ")")
+	f.Exec("CREATE TABLE watched (k INT PRIMARY KEY, n BIGINT NOT NULL)")
+	f.Exec("CREATE TRIGGER watch AFTER UPDATE ON watched FOR EACH ROW BEGIN INSERT INTO effects (id) VALUES (NEW.n); END")
+
+	var failed, undone int
+	rapid.Check(t, func(t *rapid.T) {
+		for _, table := range append(counterTables(), "items", "orders", "effects") {
+			f.Exec("DELETE FROM " + table)
+		}
+		var (
+			orders   int64
+			programs = make([][]step, rapid.IntRange(1, 12).Draw(t, "messages"))
+			run      []*consumer.Message
+			want     = model{Counters: make(map[string]int64)}
+		)
+		for i := range programs {
+			programs[i] = drawSteps(t, &orders, 2)
+			run = append(run, consumer.NewMessage(kafka.Message{Topic: "orders", Offset: int64(i)}, rand.Text(), 1))
+			if !want.attempt(programs[i], &undone) {
+				want.Failed, failed = append(want.Failed, int64(i)), failed+1
+			}
+		}
+
+		got := model{Counters: make(map[string]int64)}
+		f.Batch = rapid.Bool().Draw(t, "batch")
+		h := f.Handler(func(ctx context.Context, tx *sqldedup.Tx, m *consumer.Message) error {
+			return perform(ctx, tx, programs[m.Offset], &got.Hooks)
+		})
+		for len(run) > 0 {
+			done, err := contract.Handle(t.Context(), h, run)
+			if errors.Is(err, dedup.ErrUnavailable) {
+				t.Fatal(err)
+			} else if err != nil {
+				t.Logf("message %d: %v", run[done].Offset, err)
+				got.Failed = append(got.Failed, run[done].Offset)
+				done++
+			}
+			run = run[done:]
+		}
+		got.read(t, f)
+		if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); diff != "" {
+			t.Fatalf("(-one by one +store):\n%s", diff)
+		}
+	})
+	if failed == 0 || undone == 0 {
+		t.Errorf("%d messages failed and %d savepoints were undone; want some of each", failed, undone)
+	}
+}
+
+func counterTables() []string { return []string{"plain", "checked", "signless", "watched"} }
+
+// step is one thing that a handler does.
+type step struct {
+	Kind, Table string
+	Key, N      int64
+	Inner       []step
+}
+
+func drawSteps(t *rapid.T, orders *int64, depth int) []step {
+	kinds := []string{"add", "add", "add", "add", "add", "row", "row", "order", "item", "hook", "create", "direct", "read", "savepoint"}
+	steps := make([]step, rapid.IntRange(0, 6).Draw(t, "steps"))
+	for i := range steps {
+		s := step{Kind: rapid.SampledFrom(kinds).Draw(t, "kind"), N: rapid.Int64Range(-4, 9).Draw(t, "n")}
+		switch s.Kind {
+		case "add", "create", "read":
+			s.Table, s.Key = rapid.SampledFrom(counterTables()).Draw(t, "table"), rapid.Int64Range(0, 2).Draw(t, "key")
+			if s.Table == "plain" && s.Key == 0 {
+				s.N *= math.MaxInt64 / 9
+			}
+		case "order":
+			*orders++
+			s.N = *orders
+		case "item": // Order 0 never exists.
+			s.N = *orders - rapid.Int64Range(0, *orders).Draw(t, "age")
+		case "direct":
+			s.Kind = rapid.SampledFrom([]string{"direct", "direct", "fail", "prepared"}).Draw(t, "way")
+		case "savepoint":
+			if depth > 0 {
+				s.Inner = drawSteps(t, orders, depth-1)
+			}
+		}
+		steps[i] = s
+	}
+	t.Logf("%+v", steps)
+	return steps
+}
+
+func perform(ctx context.Context, tx *sqldedup.Tx, steps []step, hooks *[]int64) (err error) {
+	for _, s := range steps {
+		switch s.Kind {
+		case "add":
+			tx.Add(contract.CounterIn(s.Table), s.N, s.Key)
+		case "create":
+			tx.Insert(sqldedup.Table{Name: s.Table, Columns: []string{"k", "n"}}, s.Key, s.N)
+		case "row":
+			contract.Buffer(tx, fmt.Sprint(s.N))
+		case "order", "item":
+			tx.Insert(sqldedup.Table{Name: s.Kind + "s", Columns: []string{"id"}}, s.N)
+		case "hook":
+			tx.AfterCommit(func() { *hooks = append(*hooks, s.N) })
+		case "direct":
+			err = contract.Write(ctx, tx, fmt.Sprint(s.N))
+		case "prepared":
+			stmt, err := tx.PrepareContext(ctx, "INSERT INTO effects (id) VALUES (?)")
+			if err != nil {
+				return err
+			}
+			contract.Buffer(tx, "prepared")
+			if _, err := stmt.ExecContext(ctx, fmt.Sprint(s.N)); err != nil {
+				return err
+			}
+		case "read":
+			var n int64
+			err = tx.QueryRowContext(ctx, "SELECT COALESCE(MAX(n), 0) FROM "+s.Table+" WHERE k = ?", s.Key).Scan(&n)
+			contract.Buffer(tx, fmt.Sprint(n))
+		case "savepoint":
+			if tx.Savepoint(ctx, func() error { return perform(ctx, tx, s.Inner, hooks) }) != nil {
+				contract.Buffer(tx, "undone")
+			}
+		case "fail":
+			err = errors.New("the handler fails")
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// model is the tables, the hooks that ran and the messages that failed.
+type model struct {
+	Effects, Orders, Items []string
+	Counters               map[string]int64
+	Hooks, Failed          []int64
+}
+
+// attempt takes all of steps or none.
+func (m *model) attempt(steps []step, undone *int) bool {
+	before := *m
+	before.Counters = maps.Clone(m.Counters)
+	for _, s := range steps {
+		if !m.take(s, undone) {
+			*m = before
+			return false
+		}
+	}
+	return true
+}
+
+func (m *model) take(s step, undone *int) bool {
+	key, text := fmt.Sprint(s.Table, s.Key), fmt.Sprint(s.N)
+	old, exists := m.Counters[key]
+	switch s.Kind {
+	case "add", "create":
+		n := old + s.N
+		m.Counters[key] = n
+		if exists && s.Table == "watched" {
+			m.Effects = append(m.Effects, fmt.Sprint(n))
+		}
+		overflows, negative := (n > old) != (s.N > 0), n < 0 && (s.Table == "checked" || s.Table == "signless")
+		return !overflows && !negative && (!exists || s.Kind == "add")
+	case "row", "direct":
+		m.Effects = append(m.Effects, text)
+	case "prepared":
+		m.Effects = append(m.Effects, "prepared", text)
+	case "read":
+		m.Effects = append(m.Effects, fmt.Sprint(old))
+	case "order":
+		m.Orders = append(m.Orders, text)
+	case "item":
+		m.Items = append(m.Items, text)
+		return slices.Contains(m.Orders, text)
+	case "hook":
+		m.Hooks = append(m.Hooks, s.N)
+	case "savepoint":
+		if !m.attempt(s.Inner, undone) {
+			m.Effects = append(m.Effects, "undone")
+			*undone++
+		}
+	}
+	return s.Kind != "fail"
+}
+
+func (m *model) read(t *rapid.T, f *contract.Fixture) {
+	m.Effects, m.Orders, m.Items = f.Effects(), f.Rows("SELECT id FROM orders ORDER BY id"), f.Rows("SELECT id FROM items ORDER BY seq")
+	for _, table := range counterTables() {
+		for _, row := range f.Rows("SELECT k, n FROM " + table) {
+			var k, n int64
+			if _, err := fmt.Sscan(row, &k, &n); err != nil {
+				t.Fatalf("row %q of %s: %v", row, table, err)
+			}
+			m.Counters[fmt.Sprint(table, k)] = n
+		}
+	}
+}
