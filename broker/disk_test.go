@@ -43,16 +43,18 @@ func TestPartitionOutlivesOneFailingDisk(t *testing.T) {
 	for name, c := range map[string]struct {
 		op      brokertest.DiskOp
 		durable bool
+		files   string
 	}{
-		"writes":                         {brokertest.DiskWrite, true},
-		"syncs":                          {brokertest.DiskSync, true},
-		"syncs of segments under NoSync": {brokertest.DiskSync, false},
+		"writes":                         {brokertest.DiskWrite, true, orderLogs},
+		"writes, of the Raft log too":    {brokertest.DiskWrite, true, ""},
+		"syncs":                          {brokertest.DiskSync, true, orderLogs},
+		"syncs of segments under NoSync": {brokertest.DiskSync, false, orderLogs},
 	} {
 		for i, role := range []string{"leader", "follower"} {
 			t.Run(role+" fails its "+name, func(t *testing.T) {
 				r := newRig(t, smallSegments, func(config *broker.Config) { config.NoSync = !c.durable })
 				values := r.send(nil, 2)
-				r.FailDisk((r.leader()-1+i)%3+1, c.op, orderLogs, syscall.EIO)
+				r.FailDisk((r.leader()-1+i)%3+1, c.op, c.files, syscall.EIO)
 				values = r.send(values, 20)
 				r.mendDisks()
 				r.settle()

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/consumer/internal/fetch"
+	"github.com/onceward/onceward/consumer/internal/group"
 	"github.com/onceward/onceward/internal/header"
 	"github.com/onceward/onceward/internal/record"
 )
@@ -35,13 +36,17 @@ func (f *feeder) run(ctx context.Context, stream *fetch.Stream) error {
 		if err == nil {
 			err = f.feed(ctx, chunk)
 		}
-		if r, ok := errors.AsType[*fetch.RangeError](err); ok {
-			return &GapError{Topic: f.partition.Topic, Partition: int(f.partition.Number), Offset: r.Offset, LogStart: r.Start, LogEnd: r.End}
-		}
 		if err != nil {
-			return fmt.Errorf("read topic %q partition %d: %w", f.partition.Topic, f.partition.Number, err)
+			return readError(f.partition, err)
 		}
 	}
+}
+
+func readError(p group.Partition, err error) error {
+	if r, ok := errors.AsType[*fetch.RangeError](err); ok {
+		return &GapError{Topic: p.Topic, Partition: int(p.Number), Offset: r.Offset, LogStart: r.Start, LogEnd: r.End}
+	}
+	return fmt.Errorf("read topic %q partition %d: %w", p.Topic, p.Number, err)
 }
 
 func (f *feeder) feed(ctx context.Context, chunk fetch.Chunk) error {
@@ -50,45 +55,58 @@ func (f *feeder) feed(ctx context.Context, chunk fetch.Chunk) error {
 		left += min(batch.Count(), maxWindow)
 	}
 	var rec record.Record
+	err := eachRecord(&f.reader, &rec, chunk, func(batch record.Batch) error {
+		if f.slab == nil {
+			f.slab = make([]Message, 0, min(max(left, 1), slabSize))
+		}
+		left--
+		f.slab = f.slab[:len(f.slab)+1]
+		m := &f.slab[len(f.slab)-1]
+		m.claim, m.epoch = f.claim, batch.LeaderEpoch()
+		if m.fill(f.partition, &rec, chunk.HighWatermark, f.consumer.config.MessageID); len(f.slab) < cap(f.slab) {
+			return nil
+		}
+		return f.admit(ctx)
+	})
+	if err == nil {
+		err = f.admit(ctx)
+	}
+	if err == nil {
+		f.pass(chunk.Batches[len(chunk.Batches)-1])
+	}
+	return err
+}
+
+// eachRecord reads the chunk's messages into rec, and calls visit with the batch of each.
+func eachRecord(reader *record.Reader, rec *record.Record, chunk fetch.Chunk, visit func(record.Batch) error) error {
 	for _, batch := range chunk.Batches {
 		if batch.Control() {
 			continue
 		}
-		for f.reader.Reset(batch); f.reader.Next(&rec); left-- {
+		for reader.Reset(batch); reader.Next(rec); {
 			if rec.Offset < chunk.From {
 				continue
 			}
-			if f.slab == nil {
-				f.slab = make([]Message, 0, min(max(left, 1), slabSize))
-			}
-			f.slab = f.slab[:len(f.slab)+1]
-			f.fill(&f.slab[len(f.slab)-1], &rec, batch.LeaderEpoch(), chunk.HighWatermark)
-			if len(f.slab) == cap(f.slab) {
-				if err := f.admit(ctx); err != nil {
-					return err
-				}
+			if err := visit(batch); err != nil {
+				return err
 			}
 		}
-		if err := f.reader.Err(); err != nil {
+		if err := reader.Err(); err != nil {
 			return fmt.Errorf("batch at offset %d: %w", batch.BaseOffset(), err)
 		}
 	}
-	if err := f.admit(ctx); err != nil {
-		return err
-	}
-	f.pass(chunk.Batches[len(chunk.Batches)-1])
 	return nil
 }
 
-func (f *feeder) fill(m *Message, rec *record.Record, epoch int32, highWatermark int64) {
-	m.Topic, m.Partition, m.Offset, m.HighWaterMark = f.partition.Topic, int(f.partition.Number), rec.Offset, highWatermark
+func (m *Message) fill(p group.Partition, rec *record.Record, highWatermark int64, findID func(*Message) (string, error)) {
+	m.Topic, m.Partition, m.Offset, m.HighWaterMark = p.Topic, int(p.Number), rec.Offset, highWatermark
 	m.Key, m.Value, m.Headers = rec.Key, rec.Value, rec.Headers
 	if rec.Timestamp >= 0 {
 		m.Time = time.UnixMilli(rec.Timestamp)
 	}
-	m.claim, m.epoch, m.attempt = f.claim, epoch, 1
+	m.attempt = 1
 	m.idErr = guard(func() error {
-		id, err := f.consumer.config.MessageID(m)
+		id, err := findID(m)
 		if err == nil {
 			m.id = id
 		}

@@ -91,6 +91,7 @@ func (s *shift) end(ctx context.Context) error {
 	}
 	s.cancel()
 	s.alarm.Stop()
+	s.repace.Stop()
 	s.runner.shift = nil
 	s.runner.rested.broadcast()
 	err, halt := s.err, c.haltedBy()

@@ -257,3 +257,37 @@ func TestMaintainErrorEndsRun(t *testing.T) {
 		t.Errorf("Run returned %v, want Maintain's error", err)
 	}
 }
+
+// widening allows a second call only once it has been asked while one was stuck.
+type widening struct {
+	consumer.HandlerFunc
+	stuck *atomic.Bool
+}
+
+func (w widening) Pace() consumer.Pace {
+	if w.stuck.Load() {
+		return consumer.Pace{Run: 1, Workers: 2}
+	}
+	return consumer.Pace{Run: 1, Workers: 1}
+}
+
+func TestPaceIsAskedAgainWhileEveryCallIsStuck(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, 1)
+	r.send("stuck", "other")
+	var stuck atomic.Bool
+	passed := make(chan struct{})
+	// With this session time-out, no heartbeat wakes a worker while the test lasts.
+	run := r.run(r.consumer(consumer.Config{SessionTimeout: 10 * testTimeout}), widening{func(context.Context, *consumer.Message) error {
+		if stuck.Swap(true) {
+			close(passed)
+		}
+		select {
+		case <-passed:
+		case <-r.ctx.Done():
+		}
+		return nil
+	}, &stuck})
+	receive(r, passed, "the second call")
+	run.stop()
+}

@@ -9,6 +9,10 @@ import (
 	"github.com/onceward/onceward/consumer/internal/schedule"
 )
 
+// repaceInterval is how often a handler whose Pace holds work back is asked
+// again. If its calls are stuck, nothing else would give it the chance to take more.
+const repaceInterval = 100 * time.Millisecond
+
 var errGoexit = errors.New("the handler called runtime.Goexit")
 
 // shift is one call of Run, and its workers.
@@ -31,6 +35,8 @@ type shift struct {
 	waking   bool // one of them has been signalled
 	busy     int
 	alarm    *time.Timer // for the next retry
+	repace   *time.Timer // for asking Pace again, while heldBack
+	heldBack bool
 	stopping bool
 	err      error
 }
@@ -58,6 +64,12 @@ func newShift(ctx context.Context, r *runner, h Handler) *shift {
 			s.setAlarm()
 			s.recruit()
 		}
+	})
+	s.repace = time.AfterFunc(repaceInterval, func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		s.heldBack = false
+		s.recruit()
 	})
 	return s
 }
@@ -124,9 +136,12 @@ func (s *shift) next(run *schedule.Run[*Message]) bool {
 				s.scheduler.Take(run, pace.Run)
 				if s.busy++; s.busy != pace.Workers {
 					s.recruit()
+				} else {
+					s.holdBack()
 				}
 				return true
 			}
+			s.holdBack()
 		}
 		s.asleep++
 		s.idle.Wait()
@@ -134,6 +149,13 @@ func (s *shift) next(run *schedule.Run[*Message]) bool {
 		s.waking = false
 	}
 	return false
+}
+
+func (s *shift) holdBack() {
+	if !s.heldBack {
+		s.heldBack = true
+		s.repace.Reset(repaceInterval)
+	}
 }
 
 // over looks at the contexts itself, so that a handler which cancels Run's is not called again.

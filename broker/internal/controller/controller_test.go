@@ -29,8 +29,14 @@ func newScript(t *testing.T, unclean bool) *script {
 	return s
 }
 
-// apply sends c through the log's encoding, and checks that the image before it stays as it was.
-func (s *script) apply(c Command) error {
+func (s *script) apply(c Command) {
+	if err := s.try(c); err != nil {
+		s.Fatal(err)
+	}
+}
+
+// try sends c through the log's encoding, and checks that the image before it stays as it was.
+func (s *script) try(c Command) error {
 	data, err := Entry{Command: c}.Encode()
 	entry, bad := Decode(data)
 	if err := errors.Join(err, bad); err != nil {
@@ -237,7 +243,7 @@ func TestCreateTopic(t *testing.T) {
 		kafka.InvalidReplicationFactor: {Name: "x", Partitions: 1, Replicas: 4},
 		kafka.InvalidConfiguration:     {Name: "x", Partitions: 1, MinISR: 4},
 	} {
-		if err := s.apply(Command{CreateTopic: &c}); !errors.Is(err, want) {
+		if err := s.try(Command{CreateTopic: &c}); !errors.Is(err, want) {
 			t.Errorf("%+v: %v, want %v", c, err, want)
 		}
 	}

@@ -1,6 +1,7 @@
 package embedded
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -26,7 +27,7 @@ func (c *Cluster) Await(ctx context.Context, nodes func() []int32, check func(*q
 			}
 			select {
 			case <-r.done:
-				return errors.Join(r.err, ErrClosed)
+				return cmp.Or(r.err, ErrClosed)
 			default:
 			}
 			if view := r.View(); !c.knowsOf(view, ids) || !check(view) {

@@ -8,6 +8,7 @@ import (
 	"github.com/segmentio/kafka-go"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/onceward/onceward/internal/cluster"
 	"github.com/onceward/onceward/internal/wire"
 )
 
@@ -15,12 +16,6 @@ import (
 // in a way that should be final. A deposed leader with a shorter log, or a bit
 // flipped on the way, look the same and pass.
 const maxStrikes = 9
-
-// ListOffsets takes these in place of a time.
-const (
-	latest   = -1
-	earliest = -2
-)
 
 // setBack rests a stream after a failure of its own, or ends it.
 func (s *source) setBack(r route, err error) {
@@ -39,7 +34,7 @@ func (s *source) setBack(r route, err error) {
 
 // placeAtStart moves a stream to the earliest offset. The error is the connection's.
 func (s *source) placeAtStart(ctx context.Context, r route) error {
-	offset, ok, err := s.listOffset(ctx, r, earliest)
+	offset, ok, err := s.listOffset(ctx, r, cluster.Earliest)
 	if ok {
 		r.offset = offset
 	}
@@ -48,7 +43,7 @@ func (s *source) placeAtStart(ctx context.Context, r route) error {
 
 // explainRange follows up an offset that is out of range. The error is the connection's.
 func (s *source) explainRange(ctx context.Context, r route) error {
-	start, ok, err := s.listOffset(ctx, r, earliest)
+	start, ok, err := s.listOffset(ctx, r, cluster.Earliest)
 	if !ok {
 		return err
 	}
@@ -56,7 +51,7 @@ func (s *source) explainRange(ctx context.Context, r route) error {
 		r.offset = start
 		return nil
 	}
-	end, ok, err := s.listOffset(ctx, r, latest)
+	end, ok, err := s.listOffset(ctx, r, cluster.Latest)
 	if ok {
 		s.setBack(r, &RangeError{Offset: r.offset, Start: start, End: end})
 	}

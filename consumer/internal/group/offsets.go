@@ -106,6 +106,12 @@ func commitError(resp *kmsg.OffsetCommitResponse, asked int) error {
 	return nil
 }
 
+// Committed reads the group's offsets, for a member that does not run.
+func (m *Member) Committed(ctx context.Context, partitions []Partition) (Checkpoints, error) {
+	defer m.offsets.hangUp()
+	return m.fetchOffsets(ctx, partitions)
+}
+
 // fetchOffsets takes a partition for one without an offset only if the
 // coordinator says so in as many words.
 func (m *Member) fetchOffsets(ctx context.Context, partitions []Partition) (stored Checkpoints, err error) {

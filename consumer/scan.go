@@ -1,0 +1,153 @@
+package consumer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"sync"
+	"time"
+
+	"github.com/onceward/onceward/consumer/internal/group"
+	"github.com/onceward/onceward/internal/cluster"
+	"github.com/onceward/onceward/internal/record"
+)
+
+// surveyTimeout is how long Scan tries to learn where to start and end.
+const surveyTimeout = 30 * time.Second
+
+// Range is a topic from a starting point on.
+type Range struct {
+	Topic string
+	// Since starts each partition at its first message of that time or later.
+	// Default: the earliest message.
+	Since time.Time
+	// Offsets gives the start of single partitions, in place of Since.
+	Offsets map[int]int64
+}
+
+// Scanned is a message that Scan found.
+type Scanned struct {
+	*Message
+	// Committed means that the group's offset was past it when the scan began.
+	Committed bool
+}
+
+// Scan yields the messages of r up to where the topic ended when it began, one
+// partition after another, as a consumer with that config would see them. It
+// neither joins the group nor commits, and ignores config.Topics. It waits out
+// an outage until ctx ends. An error is the last thing that it yields.
+func Scan(ctx context.Context, config Config, r Range) iter.Seq2[Scanned, error] {
+	return func(yield func(Scanned, error) bool) {
+		err := scan(ctx, config, r, func(s Scanned) bool { return yield(s, nil) })
+		if err != nil && !errors.Is(err, errScanStopped) {
+			yield(Scanned{}, err)
+		}
+	}
+}
+
+var errScanStopped = errors.New("the scan's reader has had enough")
+
+// stretch is the part of one partition to be read.
+type stretch struct {
+	partition             group.Partition
+	start, committed, end int64
+}
+
+func scan(ctx context.Context, config Config, r Range, yield func(Scanned) bool) error {
+	if err := cluster.CheckTopicName(r.Topic); err != nil {
+		return fmt.Errorf("Range.Topic: %w", err)
+	}
+	config.Topics = []string{r.Topic}
+	c, err := New(config)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = c.Close() }() // it has nothing to commit
+	stretches, err := c.survey(ctx, r)
+	if err != nil {
+		return err
+	}
+	var fetching sync.WaitGroup
+	defer fetching.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	fetching.Go(func() { c.fetcher.Run(ctx) })
+	for _, s := range stretches {
+		if err := c.scanStretch(ctx, s, yield); err != nil {
+			return readError(s.partition, err)
+		}
+	}
+	return nil
+}
+
+func (c *Consumer) survey(ctx context.Context, r Range) ([]stretch, error) {
+	ctx, cancel := context.WithTimeout(ctx, surveyTimeout)
+	defer cancel()
+	since := int64(cluster.Earliest)
+	if r.Since.UnixMilli() > 0 {
+		since = r.Since.UnixMilli()
+	}
+	// The ends come first, so that a partition with nothing since that time has nothing before its end either.
+	ends, err := c.cluster.ListOffsets(ctx, r.Topic, cluster.Latest)
+	if err != nil {
+		return nil, err
+	}
+	starts, err := c.cluster.ListOffsets(ctx, r.Topic, since)
+	if err != nil {
+		return nil, err
+	}
+	ends = ends[:min(len(ends), len(starts))]
+	for number, offset := range r.Offsets {
+		if number < 0 || number >= len(ends) {
+			return nil, fmt.Errorf("Range.Offsets names partition %d, and topic %q has %d", number, r.Topic, len(ends))
+		}
+		if offset < 0 || offset > ends[number] {
+			return nil, fmt.Errorf("Range.Offsets starts partition %d at %d, and it ends at %d", number, offset, ends[number])
+		}
+		starts[number] = offset
+	}
+	partitions := make([]group.Partition, len(ends))
+	for i := range partitions {
+		partitions[i] = group.Partition{Topic: r.Topic, Number: int32(i)}
+	}
+	committed, err := c.member.Committed(ctx, partitions)
+	if err != nil {
+		return nil, fmt.Errorf("read the offsets of group %q: %w", c.config.GroupID, err)
+	}
+	var stretches []stretch
+	for i, p := range partitions {
+		if starts[i] >= 0 && starts[i] < ends[i] {
+			stretches = append(stretches, stretch{p, starts[i], committed[p].Offset, ends[i]})
+		}
+	}
+	return stretches, nil
+}
+
+func (c *Consumer) scanStretch(ctx context.Context, s stretch, yield func(Scanned) bool) error {
+	stream := c.fetcher.Open(s.partition.Topic, s.partition.Number, s.start)
+	defer c.fetcher.Close(stream)
+	var reader record.Reader
+	var rec record.Record
+	for next := s.start; next < s.end; {
+		chunk, err := stream.Next(ctx)
+		if err != nil {
+			return err
+		}
+		err = eachRecord(&reader, &rec, chunk, func(record.Batch) error {
+			if rec.Offset >= s.end {
+				return nil
+			}
+			m := new(Message)
+			if m.fill(s.partition, &rec, chunk.HighWatermark, c.config.MessageID); !yield(Scanned{m, rec.Offset < s.committed}) {
+				return errScanStopped
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+		next = chunk.Batches[len(chunk.Batches)-1].EndOffset()
+	}
+	return nil
+}
