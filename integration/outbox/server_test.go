@@ -1,0 +1,94 @@
+package outbox_test
+
+import (
+	"database/sql"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/go-sql-driver/mysql"
+
+	"github.com/onceward/onceward/integration/faultproxy"
+	"github.com/onceward/onceward/integration/mysqltest"
+	contract "github.com/onceward/onceward/internal/outboxcontract"
+	"github.com/onceward/onceward/producer/outbox"
+)
+
+func TestUnsafeTablesAreRefusedWithWhatToChange(t *testing.T) {
+	mysqltest.Each(t, func(t *testing.T, server mysqltest.Server) {
+		for change, mention := range map[string]string{
+			"ALTER TABLE onceward_outbox ENGINE = MyISAM":                    `engine of onceward_outbox is "myisam": change it to InnoDB`,
+			"ALTER TABLE onceward_outbox_keys DROP PRIMARY KEY":              "primary key of onceward_outbox_keys",
+			"ALTER TABLE onceward_outbox MODIFY topic VARCHAR(249) NOT NULL": "change it to VARBINARY(249)",
+			"ALTER TABLE onceward_outbox MODIFY payload BLOB":                "change it to MEDIUMBLOB",
+			"ALTER TABLE onceward_outbox MODIFY seq BIGINT NOT NULL":         "AUTO_INCREMENT",
+			"ALTER TABLE onceward_outbox DROP INDEX onceward_outbox_queue":   "onceward_outbox_queue",
+		} {
+			contract.New(t, database(server)).ExpectRefusal(change, mention)
+		}
+	})
+}
+
+func TestUnsafeSettingsAreRefusedWithWhatToChange(t *testing.T) {
+	mysqltest.Each(t, func(t *testing.T, server mysqltest.Server) {
+		dsn := database(server, isolation(server, "READ-UNCOMMITTED"), func(c *mysql.Config) { c.Params["autocommit"] = "0" }).DSN(t)
+		db, err := sql.Open("mysql", dsn)
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer func() { _ = db.Close() }()
+		_, err = outbox.MySQL(t.Context(), db, outbox.Config{})
+		for _, mention := range []string{"autocommit=1", "set it to READ-COMMITTED"} {
+			if err == nil || !strings.Contains(err.Error(), mention) {
+				t.Errorf("got %v; want an error with %q", err, mention)
+			}
+		}
+	})
+}
+
+func TestRowIsOnDiskBeforeItIsSent(t *testing.T) {
+	mysqltest.Each(t, func(t *testing.T, server mysqltest.Server) {
+		f := contract.New(t, database(server))
+		var binlogSyncsFirst bool
+		f.Must(f.DB.QueryRowContext(f.Ctx, "SELECT @@log_bin AND @@sync_binlog = 1").Scan(&binlogSyncsFirst))
+		f.Commit(contract.Message("k", "v"))
+		r := f.StartRelay()
+		f.AwaitBacklog(0)
+		seen := r.SQL.Seen("")
+		at := func(part string) int {
+			return slices.IndexFunc(seen, func(s string) bool { return strings.Contains(s, part) })
+		}
+		listed, synced, read := at("SELECT seq, size"), at("syncs + 1"), at("SELECT seq, key_hash")
+		if binlogSyncsFirst && synced >= 0 || !binlogSyncsFirst && (synced < listed || synced > read) {
+			t.Errorf("binary log synced: %v; the relay ran:\n%s", binlogSyncsFirst, strings.Join(seen, "\n"))
+		}
+	})
+}
+
+func TestCutLinkLosesNothingAndMakesNoCopies(t *testing.T) {
+	mysqltest.Each(t, func(t *testing.T, server mysqltest.Server) {
+		var proxy *faultproxy.Proxy
+		f := contract.New(t, database(server, func(c *mysql.Config) {
+			proxy = faultproxy.New(t, c.Addr)
+			c.Addr = proxy.Addr()
+		}))
+		want := contract.History{}
+		var faults []*faultproxy.Fault
+		for _, statement := range []string{"SET turn", "SELECT seq, size", "SELECT seq, key_hash", "DELETE onceward_outbox", "DELETE k"} {
+			faults = append(faults, proxy.Arm(statement, faultproxy.CutBefore), proxy.Arm(statement, faultproxy.CutAfter))
+		}
+		f.StartRelay()
+		f.FeedUntil("each statement has lost its request and its reply", want, func() bool {
+			return !slices.ContainsFunc(faults, func(fault *faultproxy.Fault) bool {
+				select {
+				case <-fault.Happened():
+					return false
+				default:
+					return true
+				}
+			})
+		})
+		f.AwaitNoLockRows()
+		f.ExpectOnce(contract.Topic, want)
+	})
+}

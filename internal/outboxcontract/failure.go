@@ -1,0 +1,148 @@
+package outboxcontract
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/segmentio/kafka-go"
+
+	"github.com/onceward/onceward/producer"
+	"github.com/onceward/onceward/producer/outbox"
+)
+
+const deleteRows = "DELETE"
+
+func failureTests() []test {
+	return []test{
+		{"MissingTopicHoldsUpNoOtherAndLosesNothing", missingTopicHoldsUpNoOtherAndLosesNothing},
+		{"MessageThatTheBrokerRefusesHoldsOnlyItsKey", messageThatTheBrokerRefusesHoldsOnlyItsKey},
+		{"DeletingAnUnsendableRowFreesItsKey", deletingAnUnsendableRowFreesItsKey},
+		{"DatabaseOutageMakesNoCopies", databaseOutageMakesNoCopies},
+		{"BrokerOutageMakesNoCopies", brokerOutageMakesNoCopies},
+		{"LateDeleteSparesANewRowWithTheSameSeq", lateDeleteSparesANewRowWithTheSameSeq},
+		{"ClosedProducerEndsRunAndKeepsTheRows", closedProducerEndsRunAndKeepsTheRows},
+	}
+}
+
+func missingTopicHoldsUpNoOtherAndLosesNothing(f *Fixture) {
+	// It differs from Topic only in case, which a text column would overlook.
+	const missing, rows = "Events", 1000
+	late := History{}
+	var msgs []kafka.Message
+	for range rows / 10 {
+		msgs = append(msgs, late.Add(10)...)
+	}
+	for i := range msgs {
+		msgs[i].Topic = missing
+	}
+	f.Commit(msgs...)
+	r := f.StartRelay()
+	f.Await("a send has failed", func() bool { return r.Stats().Failed > 0 })
+	want := History{}
+	f.Commit(want.Add(10)...)
+	f.AwaitBacklog(rows)
+	f.ExpectOnce(Topic, want)
+
+	f.Must(f.Cluster().CreateTopic(f.Ctx, missing, partitions))
+	f.AwaitBacklog(0)
+	f.ExpectOnce(missing, late)
+}
+
+func messageThatTheBrokerRefusesHoldsOnlyItsKey(f *Fixture) {
+	want := History{"k": {"before"}}
+	msgs := append(want.Add(30), Message("k", "before"), Message("k", "poison"))
+	var behind []string
+	for i := range 40 { // enough for a second page
+		behind = append(behind, fmt.Sprint("behind ", i))
+		msgs = append(append(msgs, Message("k", behind[i])), want.Add(30)...)
+	}
+	f.Commit(msgs...)
+	r := f.NewRelay(outbox.Config{}, producer.Config{MaxBatchBytes: 1000})
+	r.Cable.Spoil("poison")
+	r.Start()
+	f.AwaitBacklog(41)
+	spoilt := r.Cable.Spoilt.Load()
+	f.Await("the message is tried again", func() bool { return r.Cable.Spoilt.Load() > spoilt })
+	f.ExpectOnce(Topic, want)
+
+	r.Cable.Spoil("")
+	f.AwaitBacklog(0)
+	want["k"] = append(append(want["k"], "poison"), behind...)
+	f.ExpectOnce(Topic, want)
+}
+
+func deletingAnUnsendableRowFreesItsKey(f *Fixture) {
+	f.Commit(Message("large", strings.Repeat("x", 1000)), Message("corrupt", "v"),
+		Message("large", "behind"), Message("corrupt", "behind"), Message("other", "v"))
+	pending := f.Pending()
+	f.Exec(fmt.Sprintf("UPDATE onceward_outbox SET headers = x'ff' WHERE seq = %d", pending[1].Seq))
+	f.NewRelay(outbox.Config{}, producer.Config{MaxBatchBytes: 1000}).Start()
+	f.AwaitBacklog(4)
+	f.ExpectOnce(Topic, History{"other": {"v"}})
+
+	f.Exec(fmt.Sprintf("DELETE FROM onceward_outbox WHERE seq IN (%d, %d)", pending[0].Seq, pending[1].Seq))
+	f.AwaitBacklog(0)
+	f.ExpectOnce(Topic, History{"other": {"v"}, "large": {"behind"}, "corrupt": {"behind"}})
+}
+
+func databaseOutageMakesNoCopies(f *Fixture) {
+	r, want := f.StartRelay(), History{}
+	for _, step := range []string{"", "SELECT seq, size", "SELECT seq, key_hash", deleteRows} {
+		refused := r.SQL.Refused()
+		r.SQL.Cut(step)
+		f.Commit(want.Add(20)...)
+		f.Await("statements fail at "+step, func() bool { return r.SQL.Refused() >= refused+2 })
+		r.SQL.Mend()
+		f.AwaitBacklog(0)
+	}
+	f.ExpectOnce(Topic, want)
+}
+
+func brokerOutageMakesNoCopies(f *Fixture) {
+	r, want := f.StartRelay(), History{}
+	f.Cluster().DropAcks(1)
+	f.Commit(want.Add(20)...)
+	f.AwaitBacklog(0)
+	if f.Cluster().Stats().DuplicateBatches == 0 {
+		f.Error("the producer never had to retry")
+	}
+	f.Cluster().PowerLoss()
+	reads := len(r.SQL.Seen("SELECT seq, key_hash"))
+	f.Commit(want.Add(20)...)
+	f.Await("the relay has read the rows", func() bool { return len(r.SQL.Seen("SELECT seq, key_hash")) > reads })
+	r.AwaitLooks(2)
+	f.Commit(want.Add(20)...)
+	f.AwaitBacklog(40)
+	f.Must(f.Cluster().Restart())
+	f.AwaitBacklog(0)
+	f.ExpectOnce(Topic, want)
+}
+
+// A replica that takes over without the latest rows numbers new ones as it did those.
+func lateDeleteSparesANewRowWithTheSameSeq(f *Fixture) {
+	r := f.NewRelay(outbox.Config{}, producer.Config{})
+	r.SQL.Cut(deleteRows)
+	f.Commit(Message("k", "old"))
+	old := f.Pending()[0]
+	r.Start()
+	f.Await("the row is sent", func() bool { return r.Stats().Sent == 1 })
+	f.Commit(Message("k", "new"))
+	f.Exec(fmt.Sprintf("DELETE FROM onceward_outbox WHERE seq = %d", old.Seq))
+	f.Exec(fmt.Sprintf("UPDATE onceward_outbox SET seq = %d, enqueued_at = enqueued_at + 1", old.Seq))
+	r.SQL.Mend()
+	f.AwaitBacklog(0)
+	f.ExpectOnce(Topic, History{"k": {"old", "new"}})
+}
+
+func closedProducerEndsRunAndKeepsTheRows(f *Fixture) {
+	r := f.NewRelay(outbox.Config{}, producer.Config{})
+	f.Must(r.Producer.Close())
+	f.Commit(Message("k", "v"))
+	if err := r.Run(f.Ctx); !errors.Is(err, producer.ErrClosed) {
+		f.Errorf("Run returned %v", err)
+	}
+	f.StartRelay() // which would wait an hour, had the first kept its lease
+	f.AwaitBacklog(0)
+	f.ExpectOnce(Topic, History{"k": {"v"}})
+}

@@ -1,0 +1,122 @@
+package outbox
+
+import (
+	"context"
+	"database/sql"
+	"strconv"
+	"time"
+
+	"github.com/onceward/onceward/internal/retry"
+	"github.com/onceward/onceward/internal/sqlrow"
+)
+
+const (
+	// statementTimeout ends a relay's statement on a link that has gone silent.
+	statementTimeout = 30 * time.Second
+	// busyPatience is how long a statement tries to get past SQLite's lock.
+	busyPatience = 30 * time.Second
+)
+
+// dialect is all that differs between databases.
+type dialect struct {
+	schema     []string
+	schemaName string
+	// checkServer and checkTables refuse what would break a promise.
+	checkServer, checkTables func(context.Context, *database) error
+
+	// byTopic and bySeq name the table with the index to use, and deleteBySeq
+	// begins a DELETE. Statistics of a queue are always stale, and a DELETE
+	// that scanned would wait for every open transaction that has written a row.
+	byTopic, bySeq, deleteBySeq string
+	// now is the database's time in Unix milliseconds.
+	now string
+
+	// connections is the most that an Outbox uses at once.
+	connections int
+	// locksKeys is true if Enqueue leaves lock rows.
+	locksKeys bool
+	// embedded is true if a statement runs in this process.
+	embedded bool
+}
+
+// database runs the outbox's own statements. Each commits by itself, so a
+// process that stalls holds no lock that others could wait for.
+type database struct {
+	dialect
+	pool  *sql.DB
+	turns chan struct{} // one for each connection in use
+	// showsUnsynced is true if a row can be read before its commit is on disk.
+	showsUnsynced bool
+}
+
+// do calls use, which runs one statement, and again while SQLite is busy.
+func (d *database) do(ctx context.Context, use func(context.Context, *sql.Conn) error) error {
+	pause := retry.New(shortestPause, 16*shortestPause)
+	for start := time.Now(); ; {
+		err := d.try(ctx, use)
+		if !sqlrow.SQLiteBusy(err) || time.Since(start) > busyPatience || pause.Wait(ctx) != nil {
+			return err
+		}
+	}
+}
+
+func (d *database) try(ctx context.Context, use func(context.Context, *sql.Conn) error) error {
+	select {
+	case d.turns <- struct{}{}:
+		defer func() { <-d.turns }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	conn, err := d.pool.Conn(ctx)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = conn.Close() }()
+	if d.embedded {
+		// An interrupted connection is closed, and a database in memory goes with it.
+		ctx = context.WithoutCancel(ctx)
+	}
+	return use(ctx, conn)
+}
+
+// exec returns the number of rows that statement affected.
+func (d *database) exec(ctx context.Context, statement string) (rows int64, err error) {
+	err = d.do(ctx, func(ctx context.Context, conn *sql.Conn) error {
+		result, err := conn.ExecContext(ctx, statement)
+		if err == nil {
+			rows, err = result.RowsAffected()
+		}
+		return err
+	})
+	return rows, err
+}
+
+// collect reads all rows of query, each into a T, before it lets the connection go.
+func collect[T any](ctx context.Context, d *database, query string, scan func(*sql.Rows, *T) error) (all []T, err error) {
+	err = d.do(ctx, func(ctx context.Context, conn *sql.Conn) error {
+		all = nil
+		return sqlrow.Each(ctx, conn, query, func(rows *sql.Rows) error {
+			var blank T
+			all = append(all, blank)
+			return scan(rows, &all[len(all)-1])
+		})
+	})
+	if err != nil {
+		return nil, err
+	}
+	return all, nil
+}
+
+func scanOne[T any](rows *sql.Rows, into *T) error { return rows.Scan(into) }
+
+// inList returns the numbers of items, of which there must be some, as "(1,2,3)".
+func inList[T any](items []T, number func(T) int64) string {
+	list := make([]byte, 0, 12*len(items))
+	for _, item := range items {
+		list = strconv.AppendInt(append(list, ','), number(item), 10)
+	}
+	list[0] = '('
+	return string(append(list, ')'))
+}
+
+func itself(n int64) int64 { return n }

@@ -1,0 +1,147 @@
+package outbox
+
+import (
+	"errors"
+	"maps"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/segmentio/kafka-go"
+
+	"github.com/onceward/onceward/internal/retry"
+	"github.com/onceward/onceward/internal/sqlrow"
+)
+
+const (
+	// maxHeldKeys is how many keys of a topic may wait behind a refused message
+	// while the others flow. One more holds up the topic.
+	maxHeldKeys = 256
+	// longestHold is the longest wait before a refused message is tried again.
+	longestHold = time.Minute
+	// forgetAfter is how long a lane is kept after its last pass.
+	forgetAfter = time.Minute
+)
+
+// lane decides, without I/O, what to send next of one topic and when.
+type lane struct {
+	topic string
+	// window is the most rows in a pass. A broker refuses whole batches, so after
+	// a refusal it falls to one, to find the message to blame.
+	window   int
+	held     map[int64]*hold // by key hash
+	backoff  *retry.Backoff
+	notUntil time.Time
+	settled  time.Time
+	warned   time.Time
+
+	// unanswered is when the oldest send began that no broker has stored or
+	// refused, or nil. The running pass writes it.
+	unanswered atomic.Pointer[time.Time]
+}
+
+// hold is a key whose first message was refused.
+type hold struct {
+	backoff *retry.Backoff
+	until   time.Time
+}
+
+// order says which rows a pass is to send.
+type order struct {
+	topic string
+	limit int
+	// probing is true if they are the rows of key alone, and false if of any but the held keys.
+	probing bool
+	key     int64
+	held    []int64
+}
+
+// outcome is what came of a pass.
+type outcome struct {
+	listed, stored int
+	took           time.Duration
+	// failure is the first error of the database or of a send, and culprit the row of that send.
+	failure error
+	culprit row
+}
+
+// verdict is what a pass leaves waiting.
+type verdict int
+
+const (
+	flowing verdict = iota
+	keyHeld
+	topicHeld
+)
+
+func newLane(topic string) *lane {
+	return &lane{topic: topic, window: listRows, held: map[int64]*hold{}, backoff: retry.New(firstRetry, longestRetry)}
+}
+
+// next returns the order for a pass, if one is due.
+func (l *lane) next(now time.Time) (_ order, due bool) {
+	if now.Before(l.notUntil) {
+		return order{}, false
+	}
+	for key, h := range l.held {
+		if !now.Before(h.until) {
+			return order{topic: l.topic, limit: 1, probing: true, key: key}, true
+		}
+	}
+	return order{topic: l.topic, limit: l.window, held: slices.Collect(maps.Keys(l.held))}, true
+}
+
+// settle takes the outcome of the pass that followed o.
+func (l *lane) settle(o order, out outcome, now time.Time) verdict {
+	l.settled = now
+	switch refused := isRefusal(out.failure); {
+	case out.failure == nil:
+		l.backoff.Reset()
+		switch {
+		case o.probing:
+			delete(l.held, o.key)
+		case out.listed == o.limit:
+			l.window = min(4*l.window, listRows)
+		case out.listed == 0 && len(l.held) > 0:
+			// Finding nothing meant reading past every row of the held keys.
+			l.notUntil = now.Add(min(10*out.took, time.Second))
+		}
+		return flowing
+	case refused && o.limit > 1:
+		l.window = 1
+		return flowing
+	case refused && (o.probing || len(l.held) < maxHeldKeys):
+		key := out.culprit.keyHash
+		if l.held[key] == nil {
+			l.held[key] = &hold{backoff: retry.New(firstRetry, longestHold)}
+		}
+		l.held[key].until = now.Add(l.held[key].backoff.NextBackOff())
+		return keyHeld
+	default:
+		l.notUntil = now.Add(l.backoff.NextBackOff())
+		return topicHeld
+	}
+}
+
+// isRefusal reports whether err blames what a message holds, not its topic or an outage.
+func isRefusal(err error) bool {
+	code, _ := errors.AsType[kafka.Error](err)
+	switch code {
+	case kafka.MessageSizeTooLarge, kafka.RecordListTooLarge, kafka.InvalidMessage, kafka.InvalidRecord, kafka.InvalidTimestamp:
+		return true
+	default:
+		return errors.Is(err, sqlrow.ErrCorruptHeaders)
+	}
+}
+
+func (l *lane) awaitAnswer() { l.unanswered.CompareAndSwap(nil, new(time.Now())) }
+func (l *lane) answered()    { l.unanswered.Store(nil) }
+
+func (l *lane) unansweredFor(now time.Time) time.Duration {
+	if since := l.unanswered.Load(); since != nil {
+		return now.Sub(*since)
+	}
+	return 0
+}
+
+func (l *lane) forgettable(now time.Time) bool { return now.Sub(l.settled) > forgetAfter }

@@ -1,0 +1,86 @@
+package outbox
+
+import (
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/binary"
+	"fmt"
+	mathrand "math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/segmentio/kafka-go"
+
+	"github.com/onceward/onceward/internal/cluster"
+	"github.com/onceward/onceward/internal/header"
+	"github.com/onceward/onceward/internal/record"
+	"github.com/onceward/onceward/internal/sqlrow"
+)
+
+// MaxMessageBytes is the largest batch that one message, with its key, headers
+// and id, may make. It is the default limit of the producer and of a broker.
+const MaxMessageBytes = 1_048_588
+
+const newColumns = "topic, key_hash, size, enqueued_at, message_time, message_key, payload, headers"
+
+// newRow is a message on its way into the table.
+type newRow struct {
+	keyHash int64
+	keyed   bool
+	values  []byte // of newColumns, as SQL literals
+}
+
+// encode says why m could never be sent, or returns its row.
+func encode(m *kafka.Message, now time.Time) (newRow, error) {
+	if err := cluster.CheckTopicName(m.Topic); err != nil {
+		return newRow{}, err
+	}
+	rec := record.Record{Timestamp: now.UnixMilli(), Key: m.Key, Value: m.Value, Headers: m.Headers}
+	if !m.Time.IsZero() {
+		rec.Timestamp = m.Time.UnixMilli()
+	}
+	if rec.Timestamp < 0 {
+		return newRow{}, fmt.Errorf("its Time, %v, is before 1970: %w", m.Time, kafka.InvalidTimestamp)
+	}
+	if id, found := header.Last(m.Headers, header.ID); !found {
+		rec.Headers = append(slices.Clip(m.Headers), kafka.Header{Key: header.ID, Value: []byte(rand.Text())})
+	} else if len(id) == 0 {
+		return newRow{}, fmt.Errorf("its id, the %s header, is empty: %w", header.ID, kafka.InvalidRecord)
+	}
+	var alone record.Builder
+	size := alone.SizeWith(&rec)
+	if size > MaxMessageBytes {
+		return newRow{}, fmt.Errorf("it takes %d bytes and MaxMessageBytes is %d: %w", size, MaxMessageBytes, kafka.MessageSizeTooLarge)
+	}
+
+	row := newRow{keyHash: hashKey(m.Topic, m.Key), keyed: m.Key != nil}
+	v := sqlrow.AppendBytes(make([]byte, 0, 2*(size+len(m.Topic))), m.Topic)
+	for _, n := range [...]int64{row.keyHash, int64(size), now.UnixMilli(), rec.Timestamp} {
+		v = sqlrow.AppendInt(v, n)
+	}
+	v = sqlrow.AppendNullable(sqlrow.AppendNullable(v, m.Key), m.Value)
+	row.values = sqlrow.AppendNullable(v, sqlrow.AppendHeaders(make([]byte, 0, 128), rec.Headers))
+	return row, nil
+}
+
+// hashKey is part of the tables' format, as all writers must lock the same row.
+// It is never negative. Keys that collide merely wait for each other. Messages
+// without a key have no order, so each counts as a key of its own.
+func hashKey(topic string, key []byte) int64 {
+	if key == nil {
+		return mathrand.Int64()
+	}
+	both := append(append(append(make([]byte, 0, 128), topic...), 0), key...)
+	sum := sha256.Sum256(both)
+	return int64(binary.BigEndian.Uint64(sum[:]) >> 1)
+}
+
+// row is a message that was read from the table.
+type row struct {
+	seq        int64
+	keyHash    int64
+	enqueuedAt int64
+	message    kafka.Message
+	// corrupt says why message lacks its headers, if it does.
+	corrupt error
+}

@@ -1,0 +1,63 @@
+package outbox
+
+import (
+	"context"
+	"fmt"
+	"time"
+)
+
+const (
+	// sweepEvery is how often at most a relay deletes lock rows.
+	sweepEvery = time.Second
+	// sweepRows is the most that one statement deletes, and so keeps writers waiting for.
+	sweepRows = 256
+)
+
+// sweepWhenRung deletes lock rows at the start, for what a crash left, and then
+// whenever the relay has sent something. It returns when ctx ends.
+func (o *Outbox) sweepWhenRung(ctx context.Context, rung chan struct{}) {
+	var warned time.Time
+	for {
+		if err := o.db.sweep(ctx); err != nil && ctx.Err() == nil {
+			o.warn(&warned, "outbox relay cannot delete lock rows, and keeps trying", "error", err)
+			ring(rung)
+		}
+		select {
+		case <-rung:
+		case <-ctx.Done():
+			return
+		}
+		select {
+		case <-time.After(sweepEvery):
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// sweep deletes the lock rows that no transaction holds: they mean nothing once
+// it has ended. It waits for no lock, so it cannot deadlock with a writer.
+func (d *database) sweep(ctx context.Context) error {
+	for after, more := int64(-1), true; more; {
+		var err error
+		if after, more, err = d.sweepSome(ctx, after); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (d *database) sweepSome(ctx context.Context, after int64) (last int64, more bool, err error) {
+	ctx, cancel := context.WithTimeout(ctx, statementTimeout)
+	defer cancel()
+	query := fmt.Sprintf("SELECT key_hash FROM onceward_outbox_keys WHERE key_hash > %d ORDER BY key_hash LIMIT %d", after, sweepRows)
+	keys, err := collect(ctx, d, query, scanOne[int64])
+	if err != nil || len(keys) == 0 {
+		return after, false, err
+	}
+	// The LIMIT keeps the server from merging the inner SELECT into the DELETE, which would wait.
+	_, err = d.exec(ctx, fmt.Sprintf(`DELETE k FROM
+		(SELECT key_hash FROM onceward_outbox_keys FORCE INDEX (PRIMARY) WHERE key_hash IN %s LIMIT %d FOR UPDATE SKIP LOCKED) AS idle
+		STRAIGHT_JOIN onceward_outbox_keys AS k FORCE INDEX (PRIMARY) ON k.key_hash = idle.key_hash`, inList(keys, itself), sweepRows))
+	return keys[len(keys)-1], len(keys) == sweepRows, err
+}
