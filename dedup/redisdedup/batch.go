@@ -1,0 +1,130 @@
+package redisdedup
+
+import (
+	"context"
+	"runtime"
+	"sync"
+	"time"
+)
+
+const (
+	// A batch is bounded, as Redis serves nobody else while it runs one.
+	maxBatchSteps = 256
+	maxBatchBytes = 1 << 20
+	maxBatchArgs  = 8192
+
+	// With few batches in flight each is large, which is what gives the speed.
+	eagerFlights = 2
+	// More may leave once they have waited for overdue, as behind a slow sync.
+	maxFlights = 16
+	overdue    = 5 * time.Millisecond
+)
+
+// step is one worker's claim or finish.
+type step struct {
+	finishing    bool
+	record, lock string
+	// args are this step's part of the script's, and size their bytes.
+	args []any
+	size int
+	// ended is closed if the worker has stopped waiting.
+	ended <-chan struct{}
+
+	// These are set once the step's batch has landed.
+	reply any
+	err   error
+}
+
+// batch is steps that share a round trip and a sync.
+type batch struct {
+	steps      []*step
+	size, args int
+	landed     chan struct{}
+}
+
+func (b *batch) fits(s *step) bool {
+	return len(b.steps) < maxBatchSteps && b.size+s.size <= maxBatchBytes && b.args+len(s.args) <= maxBatchArgs
+}
+
+// batcher gathers the steps of all workers. A step that finds Redis idle leaves
+// at once; a batch is what arrived while others were in flight.
+type batcher struct {
+	// send sets the reply or the error of each step.
+	send func(steps []*step)
+
+	mu      sync.Mutex
+	waiting []*batch
+	flights int
+}
+
+// add queues s, and returns a channel that is closed when s has its outcome.
+func (b *batcher) add(s *step) (landed <-chan struct{}) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if len(b.waiting) == 0 || !b.waiting[len(b.waiting)-1].fits(s) {
+		fresh := &batch{landed: make(chan struct{})}
+		b.waiting = append(b.waiting, fresh)
+		if b.flights < eagerFlights {
+			b.flights++
+			go b.fly()
+		} else {
+			time.AfterFunc(overdue, func() { b.hurry(fresh) })
+		}
+	}
+	last := b.waiting[len(b.waiting)-1]
+	last.steps = append(last.steps, s)
+	last.size += s.size
+	last.args += len(s.args)
+	return last.landed
+}
+
+func (b *batcher) hurry(late *batch) {
+	b.mu.Lock()
+	room := len(b.waiting) > 0 && b.waiting[0] == late && b.flights < maxFlights
+	if room {
+		b.flights++
+	}
+	b.mu.Unlock()
+	if room {
+		b.fly()
+	}
+}
+
+// fly sends batches until none waits, or there are flights to spare.
+func (b *batcher) fly() {
+	for first := true; ; first = false {
+		// The workers that the last landing woke are about to add their next steps.
+		runtime.Gosched()
+		next := b.take(first)
+		if next == nil {
+			return
+		}
+		wanted := make([]*step, 0, len(next.steps))
+		for _, s := range next.steps {
+			select {
+			case <-s.ended:
+				s.err = context.Canceled
+			default:
+				wanted = append(wanted, s)
+			}
+		}
+		if len(wanted) > 0 {
+			b.send(wanted)
+		}
+		close(next.landed)
+	}
+}
+
+// take returns the oldest batch, or ends the caller's flight.
+func (b *batcher) take(first bool) *batch {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if len(b.waiting) == 0 || !first && b.flights > eagerFlights {
+		b.flights--
+		return nil
+	}
+	next := b.waiting[0]
+	b.waiting[0] = nil
+	b.waiting = b.waiting[1:]
+	return next
+}

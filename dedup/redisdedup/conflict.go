@@ -1,0 +1,120 @@
+package redisdedup
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"iter"
+	"time"
+
+	"github.com/segmentio/kafka-go"
+
+	"github.com/onceward/onceward/dedup"
+)
+
+const (
+	// MaxKeptSize is the most bytes of key, value and headers together that are
+	// kept of a conflict. A larger one is kept without them.
+	MaxKeptSize = 1 << 20
+
+	conflictPage = 32
+)
+
+// keptConflict is a dedup.Conflict as JSON. What may hold any bytes is not a
+// string, which JSON would force into UTF-8.
+type keptConflict struct {
+	Scope     []byte      `json:"scope"`
+	ID        []byte      `json:"id"`
+	Partition int         `json:"partition"`
+	Offset    int64       `json:"offset"`
+	Time      int64       `json:"time"`
+	Key       []byte      `json:"key"`
+	Value     []byte      `json:"value"`
+	Headers   [][2][]byte `json:"headers"`
+	Omitted   bool        `json:"omitted"`
+	SeenAt    int64       `json:"seen_at"`
+}
+
+func encodeConflict(id string, m *kafka.Message, now time.Time) ([]byte, error) {
+	k := keptConflict{
+		Scope: []byte(m.Topic), ID: []byte(id), Partition: m.Partition, Offset: m.Offset, Time: millis(m),
+		Key: m.Key, Value: m.Value, SeenAt: now.UnixMilli(),
+	}
+	size := len(m.Key) + len(m.Value)
+	for _, h := range m.Headers {
+		k.Headers = append(k.Headers, [2][]byte{[]byte(h.Key), h.Value})
+		// An empty header takes room too.
+		size += max(len(h.Key)+len(h.Value), 1)
+	}
+	if k.Omitted = size > MaxKeptSize; k.Omitted {
+		k.Key, k.Value, k.Headers = nil, nil, nil
+	}
+	return json.Marshal(k)
+}
+
+func decodeConflict(stored string) (dedup.Conflict, error) {
+	var k keptConflict
+	if err := json.Unmarshal([]byte(stored), &k); err != nil {
+		return dedup.Conflict{}, err
+	}
+	m := kafka.Message{Topic: string(k.Scope), Partition: k.Partition, Offset: k.Offset, Key: k.Key, Value: k.Value}
+	if k.Time != 0 {
+		m.Time = time.UnixMilli(k.Time)
+	}
+	for _, h := range k.Headers {
+		m.Headers = append(m.Headers, kafka.Header{Key: string(h[0]), Value: h[1]})
+	}
+	return dedup.Conflict{ID: string(k.ID), Message: m, Omitted: k.Omitted, SeenAt: time.UnixMilli(k.SeenAt)}, nil
+}
+
+func (g *Guard) keepConflict(ctx context.Context, d *delivery) error {
+	m := d.message
+	kept, err := encodeConflict(d.id, m, time.Now())
+	if err != nil {
+		return err
+	}
+	digest := dedup.FingerprintOf([]byte(m.Topic), []byte(d.id), d.fingerprint[:])
+	_, err = g.link.write(ctx, &call{
+		script: conflictScript, keys: []any{g.keys.conflicts, g.keys.conflictsSeen}, args: []any{digest[:], kept},
+	})
+	if err != nil {
+		return err
+	}
+	g.conflicts.Add(1)
+	g.config.Logger.WarnContext(ctx, "message conflicts with an earlier one, and is not applied",
+		"topic", m.Topic, "partition", m.Partition, "offset", m.Offset, "id", d.id)
+	return nil
+}
+
+// Conflicts lists the messages that reused an id with other content, oldest
+// first, each content once. An error is the last thing that it yields.
+func (g *Guard) Conflicts(ctx context.Context) iter.Seq2[dedup.Conflict, error] {
+	return func(yield func(dedup.Conflict, error) bool) {
+		fail := func(err error) { yield(dedup.Conflict{}, fmt.Errorf("redisdedup: read %s: %w", g.keys.conflicts, err)) }
+		master, err := g.link.master(ctx)
+		if err != nil {
+			fail(err)
+			return
+		}
+		for start := int64(0); ; start += conflictPage {
+			page, err := master.LRange(ctx, g.keys.conflicts, start, start+conflictPage-1).Result()
+			if err != nil {
+				fail(err)
+				return
+			}
+			for _, stored := range page {
+				conflict, err := decodeConflict(stored)
+				if err != nil {
+					fail(err)
+					return
+				}
+				if !yield(conflict, nil) {
+					return
+				}
+			}
+			if len(page) < conflictPage {
+				return
+			}
+		}
+	}
+}

@@ -1,0 +1,69 @@
+// Package redisdedup runs each message's handler to completion once, with a
+// redsync lock and a done marker in Redis.
+//
+// The lock keeps a second worker out while the handler runs, and the marker
+// stops every later delivery. Redis commands queued on the Lease run in one step
+// with the marker, and so happen once. An effect anywhere else can repeat if the
+// worker dies before the marker is written; the Lease has what the other system
+// needs to recognise the repeat.
+package redisdedup
+
+import (
+	"context"
+	"fmt"
+	"sync/atomic"
+
+	"github.com/go-redsync/redsync/v4"
+	"github.com/go-redsync/redsync/v4/redis/goredis/v9"
+	"github.com/redis/go-redis/v9"
+
+	"github.com/onceward/onceward/dedup"
+)
+
+// Guard remembers which messages are done, under one Config.Name. It is safe for
+// concurrent use, also by several processes. It needs no closing: its goroutines
+// end with the requests to Redis that they serve.
+type Guard struct {
+	config Config
+	keys   keyspace
+	link   *link
+	steps  *batcher
+	locks  *redsync.Redsync
+
+	applied, duplicates, conflicts, parked atomic.Int64
+}
+
+// New checks that the server keeps what it is given, and opens or creates the
+// store. client is a *redis.Client, with or without Sentinel, or a
+// *redis.ClusterClient, and stays the caller's to close.
+//
+// An error that wraps ErrUnsafeServer names the settings to change.
+func New(ctx context.Context, client redis.UniversalClient, config Config) (*Guard, error) {
+	config, err := config.complete(client)
+	if err != nil {
+		return nil, err
+	}
+	g := &Guard{config: config, keys: newKeyspace(config.Name, config.HashTag)}
+	if g.link, err = openLink(ctx, client, config, g.keys); err != nil {
+		return nil, fmt.Errorf("redisdedup: open store %q: %w", config.Name, err)
+	}
+	g.steps = &batcher{send: g.sendSteps}
+	g.locks = redsync.New(&pool{guard: g, plain: goredis.NewPool(client)})
+	return g, nil
+}
+
+// Key returns name behind the store's hash tag, as in "{mailer}:sent". On
+// Cluster, queued commands can only use keys with that tag.
+func (g *Guard) Key(name string) string { return "{" + g.keys.tag + "}:" + name }
+
+// Stats returns the counts since g was opened. Parked counts messages left with
+// ErrPartlyApplied. A marker whose fate g could not learn is missing from the
+// counts; its message is a duplicate when it returns.
+func (g *Guard) Stats() dedup.Stats {
+	return dedup.Stats{
+		Applied:    g.applied.Load(),
+		Duplicates: g.duplicates.Load(),
+		Conflicts:  g.conflicts.Load(),
+		Parked:     g.parked.Load(),
+	}
+}

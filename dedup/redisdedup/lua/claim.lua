@@ -1,0 +1,50 @@
+-- Takes the lock of each id that is not settled, as redsync's SET NX would.
+--
+-- KEYS: store, horizons, and for each id: record, lock.
+-- ARGV: birth, lease in milliseconds, and for each id: owner, origin, scope.
+-- Returns for each id one of:
+--   a token     the lock is the owner's; negated if an earlier attempt has begun
+--   0           another owner has the lock
+--   nil         the message is not newer than its scope's horizon
+--   the record  the id is settled, or bound to other content
+-- A second run gives the same token while the lock lasts.
+local lease = ARGV[2]
+local horizons = {}
+
+-- The clock keeps tokens rising where a failover has lost the counter's last steps.
+local token = math.max(tonumber(identity[2]) or 0, microseconds())
+
+local function expired(origin, scope)
+  if horizons[scope] == nil then horizons[scope] = tonumber(call('HGET', KEYS[2], scope)) or false end
+  if not horizons[scope] then return false end
+  local time, partition = struct.unpack('>i8i4', origin, TIME - ORIGIN + 1)
+  -- Do's requests have no partition, and are never replays.
+  return partition >= 0 and time <= horizons[scope]
+end
+
+local function claim(key, lock, owner, origin, scope)
+  local record = call('GET', key)
+  if record then
+    if not is_open(state_of(record)) or sub(record, ORIGIN, TIME - 1) ~= sub(origin, 1, TIME - ORIGIN) then
+      return record
+    end
+  elseif expired(origin, scope) then
+    return false
+  end
+  local holder = call('SET', lock, owner, 'NX', 'PX', lease, 'GET')
+  if not holder then
+    token = token + 1
+    call('SET', key, struct.pack('>c1i8c0', record and BEGUN_AGAIN or BEGUN, token, origin))
+    return record and -token or token
+  elseif holder == owner and record then
+    return state_of(record) == BEGUN and token_of(record) or -token_of(record)
+  end
+  return 0
+end
+
+local replies = {}
+for i = 1, #KEYS / 2 - 1 do
+  replies[i] = claim(KEYS[2 * i + 1], KEYS[2 * i + 2], ARGV[3 * i], ARGV[3 * i + 1], ARGV[3 * i + 2])
+end
+call('HSET', store, 'token', string.format('%d', token))
+return replies

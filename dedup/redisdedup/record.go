@@ -1,0 +1,83 @@
+package redisdedup
+
+import (
+	"encoding/binary"
+	"fmt"
+
+	"github.com/segmentio/kafka-go"
+
+	"github.com/onceward/onceward/dedup"
+)
+
+// state is the first byte of a record.
+type state byte
+
+const (
+	stateBegun      state = 'b' // a first attempt has taken the lock
+	stateBegunAgain state = 'a' // and so has a later one
+	stateDone       state = 'd' // the marker
+	statePartial    state = 'p' // a queued command failed
+	stateDiscarded  state = 'x'
+)
+
+// A record is what Redis holds under an id. lua/prelude.lua knows the same layout.
+// Numbers are signed and big-endian.
+//
+//	| state | token | fingerprint | time | partition | offset | tail |
+//	    1       8         32         8        4          8
+//	                |<---------------- origin --------------->|
+//
+// A token is never less than the server's clock in microseconds, so it also dates
+// the record. time is the message's, in Unix milliseconds, or 0 if it has none.
+type record struct {
+	state       state
+	token       int64
+	fingerprint dedup.Fingerprint
+	partition   int
+	offset      int64
+	// tail is Do's value, or why the record is partial.
+	tail []byte
+}
+
+const (
+	originAt   = 1 + 8
+	originSize = len(dedup.Fingerprint{}) + 8 + 4 + 8
+	tailAt     = originAt + originSize
+)
+
+func encodeOrigin(fingerprint dedup.Fingerprint, m *kafka.Message) []byte {
+	origin := append(make([]byte, 0, originSize), fingerprint[:]...)
+	origin = binary.BigEndian.AppendUint64(origin, uint64(millis(m)))
+	origin = binary.BigEndian.AppendUint32(origin, uint32(m.Partition))
+	return binary.BigEndian.AppendUint64(origin, uint64(m.Offset))
+}
+
+func millis(m *kafka.Message) int64 { return max(m.Time.UnixMilli(), 0) }
+
+func encodeMarker(token int64, origin, value []byte) []byte {
+	marker := append(make([]byte, 0, tailAt+len(value)), byte(stateDone))
+	marker = binary.BigEndian.AppendUint64(marker, uint64(token))
+	return append(append(marker, origin...), value...)
+}
+
+func decodeRecord(stored string) (record, error) {
+	if len(stored) < tailAt {
+		return record{}, fmt.Errorf("the id's key holds %d bytes, which is no record", len(stored))
+	}
+	b := []byte(stored)
+	r := record{
+		state:       state(b[0]),
+		token:       int64(binary.BigEndian.Uint64(b[1:])),
+		fingerprint: dedup.Fingerprint(b[originAt:]),
+		partition:   int(int32(binary.BigEndian.Uint32(b[tailAt-12:]))),
+		offset:      int64(binary.BigEndian.Uint64(b[tailAt-8:])),
+	}
+	if len(b) > tailAt {
+		r.tail = b[tailAt:]
+	}
+	switch r.state {
+	case stateBegun, stateBegunAgain, stateDone, statePartial, stateDiscarded:
+		return r, nil
+	}
+	return record{}, fmt.Errorf("the id's record has the unknown state %q", r.state)
+}

@@ -1,0 +1,93 @@
+package redisdedup
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+)
+
+const (
+	// scanStep is about how many of the database's keys one step of pruning looks at.
+	scanStep = 1000
+	// passesPerRetention sets how long an id may outstay its time.
+	passesPerRetention = 4
+	// retryPruning is the longest wait after a pass has failed.
+	retryPruning = time.Minute
+)
+
+// Prune deletes the ids that Config.Retention no longer needs, and returns how
+// many. It scans the database in small steps, between which Redis serves others.
+// Several processes may prune at once.
+//
+// consumer.Run does this by itself; a program that only uses Do calls it now and then.
+func (g *Guard) Prune(ctx context.Context) (deleted int64, err error) {
+	if g.config.Retention == 0 {
+		return 0, nil
+	}
+	if deleted, err = g.prune(ctx); err != nil {
+		err = fmt.Errorf("redisdedup: prune store %q: %w", g.config.Name, outage(err))
+	}
+	return deleted, err
+}
+
+// prune scans rather than keep an index of ids by age, which would double the
+// memory and the writes of every store, with or without retention.
+func (g *Guard) prune(ctx context.Context) (deleted int64, err error) {
+	master, err := g.link.master(ctx)
+	if err != nil {
+		return 0, err
+	}
+	pattern := g.keys.recordPattern()
+	for cursor := uint64(0); ; {
+		var records []string
+		if records, cursor, err = master.Scan(ctx, cursor, pattern, scanStep).Result(); err != nil {
+			return deleted, err
+		}
+		for some := range slices.Chunk(records, maxBatchSteps) {
+			n, err := g.pruneAmong(ctx, some)
+			if deleted += n; err != nil {
+				return deleted, err
+			}
+		}
+		if cursor == 0 {
+			return deleted, nil
+		}
+	}
+}
+
+// pruneAmong waits for no sync: whatever loses a deletion loses its horizon with it.
+func (g *Guard) pruneAmong(ctx context.Context, records []string) (int64, error) {
+	c := &call{script: pruneScript, keys: []any{g.keys.horizons}, args: []any{g.config.Retention.Milliseconds()}}
+	for _, record := range records {
+		if scope, id, ok := g.keys.parse(record); ok {
+			_, lock := g.keys.of(scope, id)
+			c.keys, c.args = append(c.keys, record, lock), append(c.args, scope)
+		}
+	}
+	replies, err := g.link.read(ctx, c)
+	if err != nil {
+		return 0, err
+	}
+	deleted, _ := replies[0].(int64)
+	return deleted, nil
+}
+
+// keepPruning returns when ctx ends, or at once if ids are kept for ever.
+func (g *Guard) keepPruning(ctx context.Context) {
+	for g.config.Retention > 0 {
+		start := time.Now()
+		_, err := g.Prune(ctx)
+		// However short the retention, pruning takes a tenth of Redis's time at most.
+		pause := max(g.config.Retention/passesPerRetention, 9*time.Since(start))
+		if err != nil && ctx.Err() == nil {
+			g.config.Logger.WarnContext(ctx, "old ids could not be deleted", "error", err)
+			pause = min(max(pause, time.Second), retryPruning)
+		}
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+			return
+		}
+	}
+}

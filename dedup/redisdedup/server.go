@@ -1,0 +1,139 @@
+package redisdedup
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/redis/go-redis/v9"
+)
+
+// oldestRedis is the first version whose scripts can declare flags.
+const oldestRedis = 7
+
+// info is a reply to INFO.
+type info string
+
+// field returns "" if the server does not report name.
+func (i info) field(name string) string {
+	_, rest, _ := strings.Cut(string(i), "\n"+name+":")
+	value, _, _ := strings.Cut(rest, "\r")
+	return value
+}
+
+// history changes when a master restarts, or another is promoted.
+func (i info) history() string { return i.field("master_replid") }
+
+func (i info) replicasOnline() int64 { return int64(strings.Count(string(i), ",state=online")) }
+
+// server is what a link must know of a master.
+type server struct {
+	run, history string
+	replicas     int64
+	clustered    bool
+	// reportsSync means that it has an append-only file, and answers WAITAOF.
+	reportsSync bool
+	// caution, if not empty, is something that its operator should know.
+	caution string
+}
+
+// report is what a server says about itself. Managed servers often forbid CONFIG,
+// so all that can be is taken from INFO.
+type report struct {
+	info info
+	// settings is empty if CONFIG is forbidden.
+	settings   map[string]string
+	hasWaitAOF bool
+}
+
+// inspect returns an error that wraps ErrUnsafeServer if master could lose markers.
+func inspect(ctx context.Context, master *redis.Client, config Config) (*server, error) {
+	pipe := master.Pipeline()
+	about := pipe.Info(ctx)
+	fsync, rewrite := pipe.ConfigGet(ctx, "appendfsync"), pipe.ConfigGet(ctx, "no-appendfsync-on-rewrite")
+	waitAOF := pipe.Do(ctx, "waitaof", 0, 0, 1)
+	_, _ = pipe.Exec(ctx) // Each command has its own error.
+
+	if err := about.Err(); redis.IsPermissionError(err) {
+		return nil, fmt.Errorf("add +info to the user's ACL: %w", err)
+	} else if err != nil {
+		return nil, err
+	}
+	// A refusal is an answer, but a broken link must not pass for one.
+	for _, err := range []error{fsync.Err(), rewrite.Err(), waitAOF.Err()} {
+		if _, refusal := errors.AsType[redis.Error](err); err != nil && (!refusal || redis.IsLoadingError(err)) {
+			return nil, err
+		}
+	}
+	r := report{info: info(about.Val()), hasWaitAOF: waitAOF.Err() == nil, settings: map[string]string{
+		"appendfsync":               fsync.Val()["appendfsync"],
+		"no-appendfsync-on-rewrite": rewrite.Val()["no-appendfsync-on-rewrite"],
+	}}
+	s, err := r.judge(config)
+	if err != nil {
+		return nil, fmt.Errorf("server %s: %w", master.Options().Addr, err)
+	}
+	return s, nil
+}
+
+func (r report) judge(config Config) (*server, error) {
+	if r.info.field("role") == "slave" {
+		return nil, errors.New("it is a replica, and the client must reach the master")
+	}
+	if problems := r.problems(config); len(problems) > 0 {
+		return nil, fmt.Errorf("%w: %s", ErrUnsafeServer, strings.Join(problems, "; "))
+	}
+	s := &server{
+		run:         r.info.field("run_id"),
+		history:     r.info.history(),
+		replicas:    r.info.replicasOnline(),
+		clustered:   r.info.field("cluster_enabled") == "1",
+		reportsSync: r.hasWaitAOF && r.appends(),
+	}
+	if r.appends() && !config.NoSync {
+		s.caution = r.caution()
+	}
+	return s, nil
+}
+
+func (r report) appends() bool { return r.info.field("aof_enabled") == "1" }
+
+func (r report) problems(config Config) (problems []string) {
+	version := r.info.field("redis_version")
+	major, _, _ := strings.Cut(version, ".")
+	if n, err := strconv.Atoi(major); err == nil && n < oldestRedis {
+		problems = append(problems, fmt.Sprintf("redis_version is %s: upgrade to %d.0 or later", version, oldestRedis))
+	}
+	// The volatile policies spare markers, which have no expiry, but not locks.
+	switch policy := r.info.field("maxmemory_policy"); {
+	case policy == "" && !config.AssumeDurable:
+		problems = append(problems, "maxmemory-policy is not reported: make sure that it is noeviction, and set Config.AssumeDurable")
+	case policy != "" && policy != "noeviction":
+		problems = append(problems, "maxmemory-policy is "+policy+": set it to noeviction")
+	}
+	if !r.appends() && !config.AssumeDurable {
+		problems = append(problems, "appendonly is no: set it to yes, or set Config.AssumeDurable if the service keeps writes by other means")
+	}
+	if r.appends() && r.settings["appendfsync"] == "no" && !config.NoSync {
+		problems = append(problems, "appendfsync is no: set it to always, or set Config.NoSync")
+	}
+	return problems
+}
+
+func (r report) caution() string {
+	fsync := r.settings["appendfsync"]
+	switch {
+	case r.settings["no-appendfsync-on-rewrite"] == "yes":
+		return "Redis syncs no marker while it rewrites its append-only file: set no-appendfsync-on-rewrite to no"
+	case fsync == "always":
+		return ""
+	case r.hasWaitAOF:
+		return "appendfsync is " + cmp.Or(fsync, "not reported") +
+			": unless it is always, each message waits about 2 s for Redis to sync its lock and its marker"
+	}
+	return "appendfsync is " + cmp.Or(fsync, "not reported") +
+		", and Redis cannot say when it has synced: unless it is always, a power cut can lose the markers of the last 2 s"
+}
