@@ -149,7 +149,7 @@ func (l *link) send(ctx context.Context, confirm bool, calls ...*call) {
 	}
 	failed := false
 	for _, c := range calls {
-		if master == nil || c.err == nil {
+		if master == nil || c.err == nil || errors.Is(err, ErrUnsafeServer) {
 			c.err = err
 		}
 		failed = failed || c.err != nil

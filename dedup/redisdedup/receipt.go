@@ -34,9 +34,13 @@ func (l *link) askReceipt(ctx context.Context, pipe redis.Pipeliner) receipt {
 func (l *link) checkReceipt(ctx context.Context, master *redis.Client, r receipt) error {
 	text, err := r.replication.Result()
 	if err != nil {
+		// The next master may have no replica, and a wait for one would only time out.
+		l.replicas.Store(0)
 		return err
 	}
 	now := info(text)
+	online := now.replicasOnline()
+	l.replicas.Store(online)
 	if now.history() != r.server.history {
 		if err := l.adopt(ctx, master); err != nil {
 			return err
@@ -54,8 +58,6 @@ func (l *link) checkReceipt(ctx context.Context, master *redis.Client, r receipt
 		}
 	}
 	var reached int64
-	online := now.replicasOnline()
-	l.replicas.Store(online)
 	if r.replicas != nil {
 		if reached, err = r.replicas.Int64(); err != nil {
 			return fmt.Errorf("WAIT, which Config.NoSync does without: %w", err)

@@ -2,7 +2,7 @@ package redisdedup
 
 import (
 	"context"
-	"fmt"
+	"slices"
 )
 
 // perform has s run in some batch, again and again until it is confirmed or ctx
@@ -30,40 +30,44 @@ func (g *Guard) sendSteps(steps []*step) {
 	if g.link.server.Load().clustered {
 		tag = g.keys.tag
 	}
-	groups := [2]struct {
-		call
-		steps []*step
-	}{
-		{call: call{script: finishScript, args: []any{tag, reserved}}},
-		{call: call{script: claimScript, keys: []any{g.keys.horizons}, args: []any{g.leaseMillis()}}},
-	}
+	finishes := &call{script: finishScript, args: []any{tag, reserved}}
+	claims := &call{script: claimScript, keys: []any{g.keys.horizons}, args: []any{g.leaseMillis()}}
+	finishing, claiming := make([]*step, 0, len(steps)), make([]*step, 0, len(steps))
 	for _, s := range steps {
-		group := &groups[1]
 		if s.finishing {
-			group = &groups[0]
+			finishing = append(finishing, s)
+		} else {
+			claiming = append(claiming, s)
 		}
-		group.keys = append(group.keys, &s.record, &s.lock)
-		group.args = append(group.args, s.args...)
-		group.steps = append(group.steps, s)
 	}
 	var calls []*call
-	for i := range groups {
-		if len(groups[i].steps) > 0 {
-			calls = append(calls, &groups[i].call)
-		}
+	if len(finishing) > 0 {
+		calls = append(calls, finishes.load(finishing))
 	}
-
+	if len(claiming) > 0 {
+		calls = append(calls, claims.load(claiming))
+	}
 	// A batch serves many callers, so none of their contexts may end it.
 	g.link.send(context.Background(), true, calls...)
+	finishes.unload(finishing)
+	claims.unload(claiming)
+}
 
-	for _, group := range groups {
-		if group.err == nil && len(group.replies) != len(group.steps) {
-			group.err = fmt.Errorf("the script gave %d replies for %d ids", len(group.replies), len(group.steps))
-		}
-		for i, s := range group.steps {
-			if s.err = group.err; s.err == nil {
-				s.reply = group.replies[i]
-			}
+func (c *call) load(steps []*step) *call {
+	c.keys, c.args = slices.Grow(c.keys, 2*len(steps)), slices.Grow(c.args, 3*len(steps))
+	for _, s := range steps {
+		c.keys, c.args = append(c.keys, &s.record), append(c.args, s.args...)
+	}
+	for _, s := range steps {
+		c.keys = append(c.keys, &s.lock)
+	}
+	return c
+}
+
+func (c *call) unload(steps []*step) {
+	for i, s := range steps {
+		if s.err = c.err; s.err == nil {
+			s.reply = c.replies[i]
 		}
 	}
 }

@@ -96,7 +96,9 @@ func (r *rig) wantError(err error, targets ...error) {
 	}
 }
 
-func request(id string) dedup.Request { return dedup.Request{Scope: topic, ID: id, Payload: []byte("10")} }
+func request(id string) dedup.Request {
+	return dedup.Request{Scope: topic, ID: id, Payload: []byte("10")}
+}
 
 // message is the same to the store as request(id).
 func message(id string) *consumer.Message {

@@ -1,6 +1,6 @@
 -- Takes the lock of each id that is not settled, as redsync's SET NX would.
 --
--- KEYS: store, horizons, and for each id: record, lock.
+-- KEYS: store, horizons, each id's record, and each id's lock.
 -- ARGV: birth, lease in milliseconds, and for each id: owner, origin, scope.
 -- Returns for each id one of:
 --   a token     the lock is the owner's; negated if an earlier attempt has begun
@@ -22,8 +22,9 @@ local function expired(origin, scope)
   return partition >= 0 and time <= horizons[scope]
 end
 
-local function claim(key, lock, owner, origin, scope)
-  local record = call('GET', key)
+local begun, size = {}, 0
+
+local function claim(record, key, lock, owner, origin, scope)
   if record then
     if not is_open(state_of(record)) or sub(record, ORIGIN, TIME - 1) ~= sub(origin, 1, TIME - ORIGIN) then
       return record
@@ -34,7 +35,8 @@ local function claim(key, lock, owner, origin, scope)
   local holder = call('SET', lock, owner, 'NX', 'PX', lease, 'GET')
   if not holder then
     token = token + 1
-    call('SET', key, struct.pack('>c1i8c0', record and BEGUN_AGAIN or BEGUN, token, origin))
+    begun[size + 1], begun[size + 2] = key, struct.pack('>c1i8c0', record and BEGUN_AGAIN or BEGUN, token, origin)
+    size = size + 2
     return record and -token or token
   elseif holder == owner and record then
     return state_of(record) == BEGUN and token_of(record) or -token_of(record)
@@ -42,9 +44,12 @@ local function claim(key, lock, owner, origin, scope)
   return 0
 end
 
-local replies = {}
-for i = 1, #KEYS / 2 - 1 do
-  replies[i] = claim(KEYS[2 * i + 1], KEYS[2 * i + 2], ARGV[3 * i], ARGV[3 * i + 1], ARGV[3 * i + 2])
+-- An id that comes twice has a stale record the second time, but finds the lock taken.
+local count = #KEYS / 2 - 1
+local replies = call('MGET', unpack(KEYS, 3, count + 2))
+for i = 1, count do
+  replies[i] = claim(replies[i], KEYS[i + 2], KEYS[count + i + 2], ARGV[3 * i], ARGV[3 * i + 1], ARGV[3 * i + 2])
 end
+if size > 0 then call('MSET', unpack(begun)) end
 call('HSET', store, 'token', string.format('%d', token))
 return replies

@@ -1,7 +1,7 @@
 -- For each id whose lock is still the owner's: writes the marker, runs the
 -- queued commands and frees the lock.
 --
--- KEYS: store, and for each id: record, lock.
+-- KEYS: store, each id's record, and each id's lock.
 -- ARGV: birth, the hash tag on Cluster or else '', the reserved prefix, and for
 --       each id: owner, marker, the number of commands, and for each command its
 --       length and its words.
@@ -46,25 +46,37 @@ local function first_reason(visit, at, count)
   end
 end
 
-local function finish(key, lock, owner, marker, at, count)
-  if call('GET', lock) ~= owner then return call('GET', key) end
-  local reason = count > 0 and first_reason(objection, at, count)
-  if reason then return {reason} end
-  call('SET', key, marker)
-  call('DEL', lock)
-  reason = count > 0 and first_reason(failure, at, count)
-  if not reason then return 1 end
-  local record = PARTIAL .. sub(marker, 2, TAIL - 1) .. reason
-  call('SET', key, record)
-  return record
-end
-
 write_something()
-local replies, at = {}, 4
-for i = 1, (#KEYS - 1) / 2 do
-  local count = tonumber(ARGV[at + 2])
-  replies[i] = finish(KEYS[2 * i], KEYS[2 * i + 1], ARGV[at], ARGV[at + 1], at + 3, count)
+local ids = (#KEYS - 1) / 2
+local holders = call('MGET', unpack(KEYS, ids + 2))
+local replies, markers, locks, queues, at = {}, {}, {}, {}, 4
+for i = 1, ids do
+  local key, marker, count = KEYS[i + 1], ARGV[at + 1], tonumber(ARGV[at + 2])
+  if holders[i] ~= ARGV[at] then
+    replies[i] = call('GET', key)
+  else
+    local reason = count > 0 and first_reason(objection, at + 3, count)
+    replies[i] = reason and {reason} or 1
+    if not reason then
+      local n = #locks + 1
+      locks[n], markers[2 * n - 1], markers[2 * n] = KEYS[ids + i + 1], key, marker
+      if count > 0 then queues[#queues + 1] = {i, at, count} end
+    end
+  end
   at = at + 3
   for _ = 1, count do at = at + ARGV[at] + 1 end
+end
+if #locks == 0 then return replies end
+
+-- Markers go first, so that nothing can leave a command run and its message not done.
+call('MSET', unpack(markers))
+call('DEL', unpack(locks))
+for _, queue in ipairs(queues) do
+  local i, first, count = unpack(queue)
+  local reason = first_reason(failure, first + 3, count)
+  if reason then
+    replies[i] = PARTIAL .. sub(ARGV[first + 1], 2, TAIL - 1) .. reason
+    call('SET', KEYS[i + 1], replies[i])
+  end
 end
 return replies
