@@ -258,14 +258,15 @@ func TestMaintainErrorEndsRun(t *testing.T) {
 	}
 }
 
-// widening allows a second call only once it has been asked while one was stuck.
+// widening allows a second call only once it has been asked more often than
+// heartbeats would cause in the time that a test has.
 type widening struct {
 	consumer.HandlerFunc
-	stuck *atomic.Bool
+	asked *atomic.Int32
 }
 
 func (w widening) Pace() consumer.Pace {
-	if w.stuck.Load() {
+	if w.asked.Add(1) > 30 {
 		return consumer.Pace{Run: 1, Workers: 2}
 	}
 	return consumer.Pace{Run: 1, Workers: 1}
@@ -277,7 +278,6 @@ func TestPaceIsAskedAgainWhileEveryCallIsStuck(t *testing.T) {
 	r.send("stuck", "other")
 	var stuck atomic.Bool
 	passed := make(chan struct{})
-	// With this session time-out, no heartbeat wakes a worker while the test lasts.
 	run := r.run(r.consumer(consumer.Config{SessionTimeout: 10 * testTimeout}), widening{func(context.Context, *consumer.Message) error {
 		if stuck.Swap(true) {
 			close(passed)
@@ -287,7 +287,7 @@ func TestPaceIsAskedAgainWhileEveryCallIsStuck(t *testing.T) {
 		case <-r.ctx.Done():
 		}
 		return nil
-	}, &stuck})
+	}, new(atomic.Int32)})
 	receive(r, passed, "the second call")
 	run.stop()
 }

@@ -7,18 +7,19 @@ import (
 	"slices"
 )
 
-// figures are the contents of the three tables, real or expected.
+// figures are the contents of the tables, real or expected.
 type figures struct {
-	orders   map[string][]int64 // the total in each row with that id
-	balances map[string]int64
-	sold     map[string]int64
+	orders    map[string][]int64 // the total in each row with that id
+	balances  map[string]int64
+	sold      map[string]int64
+	confirmed map[string]int64 // by order
 }
 
 func newFigures() figures {
-	return figures{orders: map[string][]int64{}, balances: map[string]int64{}, sold: map[string]int64{}}
+	return figures{orders: map[string][]int64{}, balances: map[string]int64{}, sold: map[string]int64{}, confirmed: map[string]int64{}}
 }
 
-// expect works out the tables for these orders. It shares no code with apply,
+// expect works out the tables for these orders. It shares no code with package sales,
 // so that a mistake there would show.
 func expect(orders []entry) figures {
 	f := newFigures()
@@ -28,7 +29,7 @@ func expect(orders []entry) figures {
 			total += it.Quantity * it.UnitCents
 			f.sold[it.SKU] += it.Quantity
 		}
-		f.orders[o.ID] = []int64{total}
+		f.orders[o.ID], f.confirmed[o.ID] = []int64{total}, 1
 		f.balances[o.Customer] += total
 	}
 	return f
@@ -73,6 +74,11 @@ func compare(want, got figures) audit {
 	}
 	a.compareCounters("customer", want.balances, got.balances)
 	a.compareCounters("sku", want.sold, got.sold)
+	for _, id := range names(want.confirmed, got.confirmed) {
+		if got.confirmed[id] != want.confirmed[id] {
+			a.note("order %q was confirmed %d times", id, got.confirmed[id])
+		}
+	}
 	return a
 }
 

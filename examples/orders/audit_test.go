@@ -14,6 +14,8 @@ func TestAuditRejectsEveryKindOfWrongTable(t *testing.T) {
 		`order "3" is in the database but`:       func(f figures) { f.orders["3"] = []int64{0} },
 		`order "1" has a total of 99, not 100`:   func(f figures) { f.orders["1"][0]-- },
 		`customer "bob" stands at 100, not 0`:    func(f figures) { f.balances["ann"], f.balances["bob"] = 0, 100 },
+		`order "1" was confirmed 0 times`:        func(f figures) { delete(f.confirmed, "1") },
+		`order "2" was confirmed 2 times`:        func(f figures) { f.confirmed["2"]++ },
 		`customer "bob" is missing`:              func(f figures) { delete(f.balances, "bob") },
 		`sku "S" is in the database but in no o`: func(f figures) { f.sold["S"] = 0 },
 	} {

@@ -3,10 +3,13 @@ package main
 import (
 	"bytes"
 	"context"
-	"database/sql"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"slices"
+
+	"github.com/onceward/onceward/dedup"
+	"github.com/onceward/onceward/dedup/sqldedup"
 )
 
 // book is every order that the shop has accepted, in this run or an earlier
@@ -30,7 +33,7 @@ func (d *database) loadBook(ctx context.Context) (*book, error) {
 		if err != nil || position != int64(len(b.orders)) {
 			return errors.Join(fmt.Errorf("table shop_book is damaged at position %d", len(b.orders)), err)
 		}
-		b.add(entry{order: o, body: body})
+		b.add(entry{Order: o, body: body})
 		return nil
 	})
 	b.saved = len(b.orders)
@@ -66,13 +69,17 @@ func (b *book) admit(in input) (admitted input) {
 
 // saveBook stores all of the new orders or none.
 func (d *database) saveBook(ctx context.Context, b *book) error {
-	var rows []row[int, []byte]
-	for i := b.saved; i < len(b.orders); i++ {
-		rows = append(rows, row[int, []byte]{i, b.orders[i].body})
+	if b.saved == len(b.orders) {
+		return nil
 	}
-	return transact(ctx, d.own, func(tx *sql.Tx) error {
-		return insert(ctx, tx, "shop_book (position, body)", rows, "")
+	table := sqldedup.Table{Name: "shop_book", Columns: []string{"position", "body"}}
+	_, err := d.store.Do(ctx, dedup.Request{Scope: table.Name, ID: rand.Text()}, func(_ context.Context, tx *sqldedup.Tx) ([]byte, error) {
+		for i := b.saved; i < len(b.orders); i++ {
+			tx.Insert(table, i, b.orders[i].body)
+		}
+		return nil, nil
 	})
+	return err
 }
 
 // unfinished returns the orders that an earlier run accepted but did not get

@@ -21,16 +21,16 @@ const (
 	drainTimeout = 5 * time.Second
 )
 
-// keepConsuming runs a consumer, and a new one after each crash, until ctx ends.
-func (s *shop) keepConsuming(ctx context.Context, handler consumer.Handler) error {
+// keepConsuming runs a consumer in the group of its topic's name, and a new one after each crash, until ctx ends.
+func (s *shop) keepConsuming(ctx context.Context, topic string, handler func(*lifeline) consumer.Handler) error {
 	var dying sync.WaitGroup
 	defer dying.Wait()
 	for session := shortSession; ctx.Err() == nil; {
 		life := newLifeline(ctx)
 		c, err := consumer.New(consumer.Config{
 			Brokers:        s.brokers,
-			GroupID:        s.db.topic,
-			Topics:         []string{s.db.topic},
+			GroupID:        topic,
+			Topics:         []string{topic},
 			Dialer:         &kafka.Dialer{DialFunc: life.dial},
 			SessionTimeout: session,
 			DrainTimeout:   drainTimeout,
@@ -41,7 +41,7 @@ func (s *shop) keepConsuming(ctx context.Context, handler consumer.Handler) erro
 		}
 		ended := make(chan error, 1)
 		dying.Go(func() {
-			ended <- c.Run(life.ctx, observed{handler, s, life})
+			ended <- c.Run(life.ctx, handler(life))
 			_ = c.Close() // an error means only that messages may come again
 		})
 		select {
@@ -78,7 +78,7 @@ func (o observed) Handle(ctx context.Context, run []*consumer.Message) []error {
 		}
 	}
 	ours := slices.ContainsFunc(finished, o.shop.tickets.isOpen)
-	if ours && !o.life.cutIfDue(&o.shop.faults) {
+	if ours && !o.life.cutIfDue(&o.shop.faults.consumers) {
 		o.shop.tickets.redeem(finished)
 	}
 	return results
@@ -116,16 +116,16 @@ func (l *lifeline) dial(ctx context.Context, network, addr string) (net.Conn, er
 }
 
 // cutIfDue reports whether the consumer is dead, now or from before.
-func (l *lifeline) cutIfDue(f *faults) bool {
+func (l *lifeline) cutIfDue(c *crashes) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if !l.cut && f.crashDue.CompareAndSwap(true, false) {
+	if !l.cut && c.due.CompareAndSwap(true, false) {
 		l.cut = true
 		for _, socket := range l.sockets {
 			_ = socket.Close() // the consumer has closed some itself
 		}
 		l.end()
-		f.crashes.Add(1)
+		c.count.Add(1)
 	}
 	return l.cut
 }

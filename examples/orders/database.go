@@ -16,7 +16,10 @@ import (
 	"github.com/go-sql-driver/mysql"
 	_ "modernc.org/sqlite"
 
+	"github.com/onceward/onceward/consumer"
 	"github.com/onceward/onceward/dedup/sqldedup"
+	"github.com/onceward/onceward/examples/orders/sales"
+	"github.com/onceward/onceward/producer/outbox"
 )
 
 const (
@@ -27,35 +30,30 @@ const (
 // dialect is all that differs between the two databases.
 type dialect struct {
 	nameType, bodyType string
-	// addTo ends an INSERT so that it adds to column %[2]s if key %[1]s exists.
-	addTo    string
-	newStore func(context.Context, *sql.DB, sqldedup.Config) (*sqldedup.Store, error)
+	newStore           func(context.Context, *sql.DB, sqldedup.Config) (*sqldedup.Store, error)
+	newOutbox          func(context.Context, *sql.DB, outbox.Config) (*outbox.Outbox, error)
 }
 
 var (
-	sqliteDialect = dialect{"TEXT", "BLOB", "ON CONFLICT (%[1]s) DO UPDATE SET %[2]s = %[2]s + excluded.%[2]s", sqldedup.SQLite}
+	sqliteDialect = dialect{"TEXT", "BLOB", sqldedup.SQLite, outbox.SQLite}
 	// Under MySQL's default collation, 85123A and 85123a would be one sku.
-	mysqlDialect = dialect{"VARBINARY(255)", "MEDIUMBLOB", "ON DUPLICATE KEY UPDATE %[2]s = %[2]s + VALUES(%[2]s)", sqldedup.MySQL}
+	mysqlDialect = dialect{"VARBINARY(255)", "MEDIUMBLOB", sqldedup.MySQL, outbox.MySQL}
 )
 
 func (d dialect) schema() []string {
-	return []string{
-		// A real shop would make orders.id unique. Here that would be a second
-		// guard, and hide it if the first ever let an order through twice.
-		"orders (id " + d.nameType + " NOT NULL, total_cents BIGINT NOT NULL)",
-		"customers (id " + d.nameType + " NOT NULL PRIMARY KEY, balance_cents BIGINT NOT NULL)",
-		"stock (sku " + d.nameType + " NOT NULL PRIMARY KEY, sold BIGINT NOT NULL)",
-		"shop_book (position INTEGER NOT NULL PRIMARY KEY, body " + d.bodyType + " NOT NULL)",
-		"shop_settings (name " + d.nameType + " NOT NULL PRIMARY KEY, value " + d.nameType + " NOT NULL)",
-	}
+	return append(sales.Tables(d.nameType),
+		"CREATE TABLE IF NOT EXISTS shop_book (position INTEGER NOT NULL PRIMARY KEY, body "+d.bodyType+" NOT NULL)",
+		"CREATE TABLE IF NOT EXISTS shop_settings (name "+d.nameType+" NOT NULL PRIMARY KEY, value "+d.nameType+" NOT NULL)",
+	)
 }
 
 type database struct {
 	dialect
-	label string
-	pool  *sql.DB
-	own   *sql.Conn // for all but the handler; on MySQL it holds this run's lock
-	store *sqldedup.Store
+	label  string
+	pool   *sql.DB
+	own    *sql.Conn // for all but the handler; on MySQL it holds this run's lock
+	store  *sqldedup.Store
+	outbox *outbox.Outbox
 	// topic names the topic and the group. Each database has its own, so that
 	// it meets no orders but those of its book, whoever else uses the brokers.
 	topic string
@@ -76,6 +74,9 @@ func openDatabase(ctx context.Context, dir, dsn string, logger *slog.Logger) (d 
 	}
 	if err == nil {
 		d.store, err = d.newStore(ctx, d.pool, sqldedup.Config{Name: "shop", Logger: logger})
+	}
+	if err == nil {
+		d.outbox, err = d.newOutbox(ctx, d.pool, outbox.Config{Lease: shortLease, Logger: logger})
 	}
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("%s: %w", d.label, err), d.close())
@@ -133,23 +134,58 @@ func (d *database) connect(ctx context.Context, lock bool) (err error) {
 	return err
 }
 
-func (d *database) prepare(ctx context.Context) error {
-	for _, table := range d.schema() {
-		if _, err := d.own.ExecContext(ctx, "CREATE TABLE IF NOT EXISTS "+table); err != nil {
+func (d *database) prepare(ctx context.Context) (err error) {
+	for _, statement := range d.schema() {
+		if _, err := d.own.ExecContext(ctx, statement); err != nil {
 			return err
 		}
 	}
-	err := d.own.QueryRowContext(ctx, "SELECT value FROM shop_settings WHERE name = 'topic'").Scan(&d.topic)
+	d.topic, err = d.setting(ctx, "topic", func() (string, error) {
+		var rows int
+		err := d.own.QueryRowContext(ctx, "SELECT (SELECT COUNT(*) FROM orders) + (SELECT COUNT(*) FROM customers) + "+
+			"(SELECT COUNT(*) FROM stock) + (SELECT COUNT(*) FROM confirmations)").Scan(&rows)
+		if err == nil {
+			_, err = d.readFigures(ctx) // which fails if their columns are not ours
+		}
+		if err != nil || rows > 0 {
+			return "", errors.Join(errors.New("it has a table orders, customers, stock or confirmations that is not this program's; use an empty database"), err)
+		}
+		return "sample-shop-" + strings.ToLower(rand.Text()[:10]), nil
+	})
+	return err
+}
+
+// setting returns what the first run on this database chose.
+func (d *database) setting(ctx context.Context, name string, choose func() (string, error)) (value string, err error) {
+	err = d.own.QueryRowContext(ctx, "SELECT value FROM shop_settings WHERE name = ?", name).Scan(&value)
 	if !errors.Is(err, sql.ErrNoRows) {
+		return value, err
+	}
+	if value, err = choose(); err == nil {
+		_, err = d.own.ExecContext(ctx, "INSERT INTO shop_settings (name, value) VALUES (?, ?)", name, value)
+	}
+	return value, err
+}
+
+// confirmationTopic names that topic, and the mailer's group.
+func (d *database) confirmationTopic() string { return d.topic + "-confirmations" }
+
+func (d *database) exactlyOnce() consumer.Handler { return sales.Book(d.store, d.confirmationTopic()) }
+
+// scan calls each for every row of a query of two columns.
+func scan[K, V any](ctx context.Context, conn *sql.Conn, query string, each func(K, V) error) error {
+	rows, err := conn.QueryContext(ctx, query)
+	if err != nil {
 		return err
 	}
-	found, err := d.readFigures(ctx)
-	if err != nil || len(found.orders)+len(found.balances)+len(found.sold) > 0 {
-		return errors.Join(errors.New("it has a table orders, customers or stock that is not this program's; use an empty database"), err)
+	for err == nil && rows.Next() {
+		var key K
+		var value V
+		if err = rows.Scan(&key, &value); err == nil {
+			err = each(key, value)
+		}
 	}
-	d.topic = "sample-shop-" + strings.ToLower(rand.Text()[:10])
-	_, err = d.own.ExecContext(ctx, "INSERT INTO shop_settings (name, value) VALUES ('topic', ?)", d.topic)
-	return err
+	return errors.Join(err, rows.Err(), rows.Close())
 }
 
 func (d *database) close() error {

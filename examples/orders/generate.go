@@ -3,6 +3,8 @@ package main
 import (
 	"fmt"
 	"math/rand/v2"
+
+	"github.com/onceward/onceward/examples/orders/sales"
 )
 
 const generatedOrders = 3000
@@ -14,7 +16,7 @@ func generate(n int) (in input) {
 	random := rand.New(rand.NewPCG(1, 2))
 	popular := rand.NewZipf(random, 1.1, 20, 2999)
 	for i := 1; i <= n; i++ {
-		o := order{ID: fmt.Sprintf("G%06d", i), Customer: fmt.Sprint(12000 + random.IntN(1500))}
+		o := sales.Order{ID: fmt.Sprintf("G%06d", i), Customer: fmt.Sprint(12000 + random.IntN(1500))}
 		if random.IntN(7) == 0 {
 			o.Customer = "guest"
 		}
@@ -27,7 +29,7 @@ func generate(n int) (in input) {
 		}
 		for range items {
 			good := int64(popular.Uint64())
-			o.Lines = append(o.Lines, item{
+			o.Lines = append(o.Lines, sales.Item{
 				SKU:       fmt.Sprintf("%d%c", 20000+good/3, "AaB"[good%3]),
 				Quantity:  sign * (1 + random.Int64N(12)),
 				UnitCents: 25 + good*37%800,

@@ -8,6 +8,8 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/onceward/onceward/examples/orders/sales"
 )
 
 const (
@@ -24,7 +26,7 @@ type input struct {
 
 // entry is a valid order with its encoding.
 type entry struct {
-	order
+	sales.Order
 	body []byte
 	line int // 0 if it is from an earlier run
 }
@@ -80,8 +82,8 @@ func readInput(r io.Reader) (in input, err error) {
 	return in, nil
 }
 
-func (in *input) add(line int, o order) {
-	in.orders = append(in.orders, entry{order: o, body: o.encode(), line: line})
+func (in *input) add(line int, o sales.Order) {
+	in.orders = append(in.orders, entry{Order: o, body: encode(o), line: line})
 }
 
 func (in *input) reject(line int, reason error) {

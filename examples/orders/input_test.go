@@ -95,7 +95,7 @@ func TestGeneratedOrdersHaveTheHardCases(t *testing.T) {
 	in := generate(generatedOrders)
 	var cancellations, longest, guests int
 	for _, e := range in.orders {
-		if e.totalCents() < 0 {
+		if e.TotalCents() < 0 {
 			cancellations++
 		}
 		if e.Customer == "guest" {
@@ -122,9 +122,9 @@ func FuzzParseOrder(f *testing.F) {
 			}
 			return
 		}
-		again, err := parseOrder(o.encode())
-		if total := o.totalCents(); err != nil || !bytes.Equal(again.encode(), o.encode()) || max(total, -total) > maxAmount {
-			t.Fatalf("%q reads back as %+v, %v", o.encode(), again, err)
+		again, err := parseOrder(encode(o))
+		if total := o.TotalCents(); err != nil || !bytes.Equal(encode(again), encode(o)) || max(total, -total) > maxAmount {
+			t.Fatalf("%q reads back as %+v, %v", encode(o), again, err)
 		}
 	})
 }

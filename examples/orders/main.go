@@ -1,12 +1,13 @@
 // Orders is a small shop that shows exactly-once handling from end to end.
 //
-// It sends orders through a replicated broker into a database while it kills
-// brokers, drops acknowledgements, resends orders and crashes consumers. Then it
-// reads the tables back, and exits with status 0 only if they agree with the input.
+// It sends orders through a replicated broker into a database, and confirms each
+// through the outbox, while it kills brokers, drops acknowledgements, resends
+// orders and crashes consumers. Then it reads the tables back, and exits with
+// status 0 only if they agree with the input.
 //
 //	go run ./examples/orders
 //
-// The part to copy into a service is in apply.go. See docs/sample-shop.md.
+// The part to copy into a service is package sales. See docs/sample-shop.md.
 package main
 
 import (
@@ -33,6 +34,7 @@ type options struct {
 	dir     string
 	brokers []string
 	mysql   string
+	redis   string
 	chaos   bool
 }
 
@@ -92,6 +94,7 @@ func parseFlags(args []string, help io.Writer) (opts options, err error) {
 	text("dir", "keep the broker's data and orders.db in `DIR`, and resume from them (default: a temporary folder)", &opts.dir)
 	text("brokers", "use the Kafka brokers in `LIST`, as host:port,host:port (default: three embedded ones)", &brokers)
 	text("mysql", "use the MySQL database `DSN`, as user:password@tcp(host:3306)/name (default: SQLite)", &opts.mysql)
+	text("redis", "send confirmations to the Redis server at `URL`, as redis://host:6379 (default: to the database)", &opts.redis)
 	flags.BoolVar(&opts.chaos, "chaos", true, "cause faults; --chaos=false turns them off")
 
 	if err = flags.Parse(args); errors.Is(err, flag.ErrHelp) {

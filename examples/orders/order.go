@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 	"unicode"
+
+	"github.com/onceward/onceward/examples/orders/sales"
 )
 
 const (
@@ -17,28 +19,8 @@ const (
 	maxAmount = 1_000_000_000_000
 )
 
-type order struct {
-	ID       string `json:"id"`
-	Customer string `json:"customer"`
-	Lines    []item `json:"lines"`
-}
-
-// item is a line of an order. A cancellation has a negative quantity.
-type item struct {
-	SKU       string `json:"sku"`
-	Quantity  int64  `json:"quantity"`
-	UnitCents int64  `json:"unit_cents"`
-}
-
-func (o order) totalCents() (total int64) {
-	for _, it := range o.Lines {
-		total += it.Quantity * it.UnitCents
-	}
-	return total
-}
-
 // encode gives the same bytes for the same order, however it was spelled.
-func (o order) encode() []byte {
+func encode(o sales.Order) []byte {
 	var buf bytes.Buffer
 	encoder := json.NewEncoder(&buf)
 	encoder.SetEscapeHTML(false)
@@ -49,7 +31,7 @@ func (o order) encode() []byte {
 }
 
 // parseOrder reads one order from outside. It ignores fields that it does not know.
-func parseOrder(text []byte) (o order, err error) {
+func parseOrder(text []byte) (o sales.Order, err error) {
 	if !bytes.HasPrefix(text, []byte("{")) {
 		return o, fmt.Errorf("%.40q is not a JSON object; each line must hold one whole order", text)
 	}
@@ -71,7 +53,7 @@ func parseOrder(text []byte) (o order, err error) {
 		return o, fields.Lines.isNot("lines", "a list of one or more objects")
 	}
 	var cents, units int64
-	o.Lines = make([]item, len(lines))
+	o.Lines = make([]sales.Item, len(lines))
 	for i, line := range lines {
 		it, err := line.item()
 		if err != nil {
@@ -92,7 +74,7 @@ type itemFields struct {
 	UnitCents     field `json:"unit_cents"`
 }
 
-func (f itemFields) item() (it item, err error) {
+func (f itemFields) item() (it sales.Item, err error) {
 	if it.SKU, err = f.SKU.name("sku"); err != nil {
 		return it, err
 	}

@@ -15,9 +15,10 @@ type report struct {
 	earlier      int // orders of earlier runs
 	rejected     int // lines
 
-	embedded                    bool // else the brokers' side is out of our sight
-	kills, dropped, crashes     int64
-	brokerStopped, storeStopped int64
+	embedded                     bool // else the brokers' side is out of our sight
+	kills, dropped, crashes      int64
+	brokerStopped, storeStopped  int64
+	mailerCrashes, mailerStopped int64
 }
 
 // print writes the report and returns the exit status.
@@ -37,19 +38,21 @@ func (r report) print(w io.Writer) (status int) {
 	fmt.Fprintln(w, "Faults survived")
 	if r.embedded {
 		line("leaders killed", r.kills, "another broker took over; the dead one was restarted")
-		line("acknowledgements dropped", r.dropped, "orders were stored, but the producer was not told")
+		line("acknowledgements dropped", r.dropped, "messages were stored, but the producer was not told")
 	}
 	line("consumers crashed", r.crashes, "after writing to the database, before committing")
+	line("mailers crashed", r.mailerCrashes, "after sending a confirmation, before committing")
 	fmt.Fprintln(w, "Duplicates stopped")
 	if r.embedded {
 		line("at the broker", r.brokerStopped, "the producer's retries, known by sequence number")
 	}
 	line("at the database", r.storeStopped, "resends and redeliveries, known by order id")
+	line("at the mailer", r.mailerStopped, "confirmations that came again, known by their outbox id")
 
-	fmt.Fprintf(w, "%-17s%20s%20s\n", "Audit", "expected", "in the database")
+	fmt.Fprintf(w, "%-17s%20s%20s\n", "Audit", "expected", "found")
 	want, got := r.want.summary(), r.got.summary()
 	for i := range want {
-		fmt.Fprintf(w, "  %-15s%20s%20s\n", want[i].key, grouped(want[i].value), grouped(got[i].value))
+		fmt.Fprintf(w, "  %-15s%20s%20s\n", want[i].label, grouped(want[i].value), grouped(got[i].value))
 	}
 	fmt.Fprintf(w, "\n%s lost, %s doubled. ", grouped(r.lost), grouped(r.doubled))
 	return r.printVerdict(w)
@@ -74,7 +77,12 @@ func (r report) printVerdict(w io.Writer) (status int) {
 	return exitOK
 }
 
-func (f figures) summary() []row[string, int64] {
+type figure struct {
+	label string
+	value int64
+}
+
+func (f figures) summary() []figure {
 	var orders, totals int64
 	for _, rows := range f.orders {
 		for _, total := range rows {
@@ -82,13 +90,14 @@ func (f figures) summary() []row[string, int64] {
 			totals += total
 		}
 	}
-	return []row[string, int64]{
+	return []figure{
 		{"orders", orders},
 		{"customers", int64(len(f.balances))},
 		{"stock codes", int64(len(f.sold))},
 		{"totals, cents", totals},
 		{"balances, cents", sum(f.balances)},
 		{"units sold", sum(f.sold)},
+		{"confirmations", sum(f.confirmed)},
 	}
 }
 

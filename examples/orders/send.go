@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"sync/atomic"
-	"time"
 
 	"github.com/segmentio/kafka-go"
 
@@ -20,9 +19,13 @@ const (
 
 // faults counts what has really happened.
 type faults struct {
-	kills    atomic.Int64
-	crashes  atomic.Int64
-	crashDue atomic.Bool // the next consumer to finish an order crashes
+	kills              atomic.Int64
+	consumers, mailers crashes
+}
+
+type crashes struct {
+	count atomic.Int64
+	due   atomic.Bool // the next consumer to finish a message crashes
 }
 
 // round is a share of the orders. Faults strike in its second half, and no timer
@@ -49,8 +52,7 @@ func plan(orders []entry, chaos bool) (rounds []round) {
 }
 
 func (s *shop) sendAll(ctx context.Context, rounds []round) error {
-	// Close has something to wait for only when the run is being abandoned.
-	p, err := producer.New(producer.Config{Brokers: s.brokers, Logger: s.logger, CloseTimeout: time.Millisecond})
+	p, err := s.newProducer()
 	if err != nil {
 		return err
 	}
@@ -75,7 +77,7 @@ func (s *shop) sendRound(ctx context.Context, p *producer.Producer, r round) err
 	if err := s.tickets.awaitHandled(ctx, earlier+min(len(r.before), 1)); err != nil {
 		return err
 	}
-	s.faults.crashDue.Store(s.chaos)
+	s.faults.consumers.due.Store(s.chaos)
 	send := s.send
 	if s.chaos && s.embedded != nil {
 		send = s.sendThroughFailover
@@ -117,7 +119,8 @@ func (s *shop) sendThroughFailover(ctx context.Context, p *producer.Producer, or
 
 func (s *shop) send(ctx context.Context, p *producer.Producer, orders []entry) error {
 	for _, e := range orders {
-		if err := p.SendAsync(ctx, s.tickets.issue(e.message(s.db.topic)), nil); err != nil {
+		m := producer.WithID(kafka.Message{Topic: s.db.topic, Key: []byte(e.Customer), Value: e.body}, e.ID)
+		if err := p.SendAsync(ctx, s.tickets.issue(m), nil); err != nil {
 			return fmt.Errorf("order %q: %w", e.ID, err)
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -40,6 +41,8 @@ type shop struct {
 	warning lastLine
 
 	db       *database
+	mailer   mailer
+	mailed   atomic.Int64        // rises as long as the mailer makes progress
 	embedded *brokertest.Cluster // nil with --brokers
 	tickets  *tickets
 	faults   faults
@@ -63,6 +66,10 @@ func (s *shop) run(ctx context.Context, in input) (r report, err error) {
 		return r, err
 	}
 	defer func() { err = errors.Join(err, s.db.close()) }()
+	if s.mailer, err = openMailer(ctx, s.db, s.redis, s.logger); err != nil {
+		return r, err
+	}
+	defer func() { err = errors.Join(err, s.mailer.close()) }()
 	// The brokers come before the book: a mistyped address must not leave orders accepted.
 	if err := s.openBrokers(ctx, dir); err != nil {
 		return r, err
@@ -83,12 +90,19 @@ func (s *shop) run(ctx context.Context, in input) (r report, err error) {
 	if err != nil {
 		return r, fmt.Errorf("%s: %w", s.db.label, err)
 	}
+	confirmed, err := s.mailer.sent(ctx)
+	if err != nil {
+		return r, fmt.Errorf("read the confirmations: %w", err)
+	}
+	for _, id := range confirmed {
+		got.confirmed[id]++
+	}
 
 	r = report{audit: compare(expect(book.orders), got), earlier: book.saved, rejected: rejected}
 	r.sent = len(expect(orders).orders)
 	r.resent = s.tickets.progress().issued - r.sent
-	r.kills, r.crashes = s.faults.kills.Load(), s.faults.crashes.Load()
-	r.storeStopped = s.db.store.Stats().Duplicates
+	r.kills, r.crashes, r.mailerCrashes = s.faults.kills.Load(), s.faults.consumers.count.Load(), s.faults.mailers.count.Load()
+	r.storeStopped, r.mailerStopped = s.db.store.Stats().Duplicates, s.mailer.stats().Duplicates
 	if r.embedded = s.embedded != nil; r.embedded {
 		stats := s.embedded.Stats()
 		r.dropped, r.brokerStopped = stats.DroppedAcks, stats.DuplicateRecords
@@ -117,7 +131,7 @@ func claimDir(ctx context.Context, dir string) (claimed string, release func() e
 
 func (s *shop) openBrokers(ctx context.Context, dir string) (err error) {
 	if len(s.brokers) > 0 {
-		if err := createTopic(ctx, s.brokers, s.db.topic); err != nil {
+		if err := s.createTopics(ctx, connectTimeout); err != nil {
 			return fmt.Errorf("--brokers: %w", err)
 		}
 		return nil
@@ -128,21 +142,24 @@ func (s *shop) openBrokers(ctx context.Context, dir string) (err error) {
 		return fmt.Errorf("start the embedded brokers: %w", err)
 	}
 	s.brokers = s.embedded.Addrs()
-	if err := s.embedded.CreateTopic(ctx, s.db.topic, partitions); err != nil {
+	if err := s.createTopics(ctx, s.patience); err != nil {
 		return errors.Join(err, s.embedded.Close())
 	}
 	return nil
 }
 
-func createTopic(ctx context.Context, brokers []string, topic string) error {
-	client, err := cluster.New(brokers, nil)
+func (s *shop) createTopics(ctx context.Context, patience time.Duration) error {
+	client, err := cluster.New(s.brokers, nil)
 	if err != nil {
 		return err
 	}
 	defer client.Close()
-	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
+	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	return client.CreateTopic(ctx, topic, partitions)
+	if err := client.CreateTopic(ctx, s.db.topic, partitions); err != nil {
+		return err
+	}
+	return client.CreateTopic(ctx, s.db.confirmationTopic(), partitions)
 }
 
 // accept enters the input in the book, reports its bad lines, and returns the orders to send.
@@ -161,23 +178,30 @@ func (s *shop) accept(ctx context.Context, in input) (b *book, orders []entry, r
 	return b, slices.Concat(b.unfinished(applied, in), in.orders), len(in.rejected), s.db.saveBook(ctx, b)
 }
 
-// trade returns nil once the consumers have handled all that was sent.
+// trade returns nil once the consumers have handled all that was sent, and the mailer all that came of it.
 func (s *shop) trade(ctx context.Context, orders []entry) error {
 	rounds := plan(orders, s.chaos)
 	s.tickets = newTickets(rounds)
-	if len(orders) == 0 {
-		return nil
-	}
+	s.faults.mailers.due.Store(s.chaos)
 	tasks, ctx := errgroup.WithContext(ctx)
 	open, closeShop := context.WithCancel(ctx)
 	defer closeShop()
 	handler := s.handler(s.db)
 	for range consumers {
-		tasks.Go(func() error { return s.keepConsuming(open, handler) })
+		tasks.Go(func() error {
+			return s.keepConsuming(open, s.db.topic, func(life *lifeline) consumer.Handler { return observed{handler, s, life} })
+		})
 	}
+	tasks.Go(func() error { return s.relay(open) })
+	tasks.Go(func() error {
+		return s.keepConsuming(open, s.db.confirmationTopic(), func(life *lifeline) consumer.Handler { return mailing{s.mailer.handler, s, life} })
+	})
 	tasks.Go(func() error { return s.watch(open) })
 	tasks.Go(func() error {
 		err := s.sendAll(open, rounds)
+		if err == nil {
+			err = s.awaitConfirmations(open)
+		}
 		if err == nil {
 			closeShop()
 		}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"crypto/rand"
 	"database/sql"
 	"errors"
 	"io"
@@ -95,6 +96,11 @@ func TestDefaultRun(t *testing.T) {
 	report, log := shopping(t, exitOK, "")
 	t.Log(report)
 	shoptest.ExpectFaults(t, report)
+	for label, least := range map[string]int{"mailers crashed": 1, "at the mailer": 1, "confirmations": generatedOrders} {
+		if n := shoptest.Reported(t, report, label); n < least {
+			t.Errorf("%s: %d", label, n)
+		}
+	}
 	if shoptest.Reported(t, report, "sent") != generatedOrders || strings.Count(log, "\n") > 1+loggedSteps || strings.Contains(log, "\r") {
 		t.Errorf("standard error has:\n%s", log)
 	}
@@ -154,12 +160,8 @@ func TestWithoutDedupTheAuditFails(t *testing.T) {
 	s := newShop(options{chaos: true}, io.Discard)
 	s.handler = func(d *database) consumer.Handler {
 		return consumer.HandlerFunc(func(ctx context.Context, m *consumer.Message) error {
-			conn, err := d.pool.Conn(ctx)
-			if err != nil {
-				return err
-			}
-			defer func() { _ = conn.Close() }()
-			return transact(ctx, conn, func(tx *sql.Tx) error { return d.apply(ctx, tx, []*consumer.Message{m}) })
+			// Under a new id for each delivery, the store stops nothing.
+			return errors.Join(d.exactlyOnce().Handle(ctx, []*consumer.Message{consumer.NewMessage(m.Message, rand.Text(), 1)})...)
 		})
 	}
 	r, err := s.run(t.Context(), generate(2))
@@ -171,7 +173,7 @@ func TestWithoutDedupTheAuditFails(t *testing.T) {
 		t.Errorf("exit status %d", status)
 	}
 	t.Log(&out)
-	contains(t, out.String(), "0 lost, 2 doubled. FAILED")
+	contains(t, out.String(), "0 lost, 2 doubled. FAILED", `order "G000001" was applied`)
 }
 
 func TestStallEndsTheRunAndNamesItsCause(t *testing.T) {
@@ -238,7 +240,8 @@ func TestMistakesOnTheCommandLineAreNamed(t *testing.T) {
 		want   string
 		args   []string
 	}{
-		{exitUsage, "not defined: -redis", []string{"--redis", "x"}},
+		{exitUsage, "not defined: -postgres", []string{"--postgres", "x"}},
+		{exitFailed, "--redis: invalid port", []string{"--redis", "redis://:secret@127.0.0.1:port"}},
 		{exitUsage, `unexpected argument "false"`, []string{"--chaos", "false"}},
 		{exitUsage, "must not be empty", []string{"--input", ""}},
 		{exitFailed, "--input: open", []string{"--input", filepath.Join(busy, "absent")}},

@@ -25,10 +25,11 @@ func (s *shop) watch(ctx context.Context) error {
 	redraw := time.NewTicker(redrawEvery)
 	defer redraw.Stop()
 	var last progress
+	var mailed int64
 	for movedAt := time.Now(); ; {
 		now, changed := s.tickets.follow()
 		line := fmt.Sprintf("%s of %s messages handled; leaders killed: %d, consumers crashed: %d",
-			grouped(now.handled), grouped(now.planned), s.faults.kills.Load(), s.faults.crashes.Load())
+			grouped(now.handled), grouped(now.planned), s.faults.kills.Load(), s.faults.consumers.count.Load())
 		switch {
 		case terminal:
 			fmt.Fprint(s.stderr, "\r\x1b[K", line)
@@ -36,8 +37,8 @@ func (s *shop) watch(ctx context.Context) error {
 		case now.step() > last.step():
 			fmt.Fprintln(s.stderr, line)
 		}
-		if now != last {
-			last, movedAt = now, time.Now()
+		if now != last || s.mailed.Load() != mailed {
+			last, mailed, movedAt = now, s.mailed.Load(), time.Now()
 		} else if time.Since(movedAt) > s.patience {
 			return fmt.Errorf("no progress for %v, with %s of %s messages handled; last warning: %s",
 				s.patience, grouped(now.handled), grouped(now.planned), s.warning.text())

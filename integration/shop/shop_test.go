@@ -2,17 +2,20 @@
 package shop_test
 
 import (
+	"context"
 	"database/sql"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
 	_ "modernc.org/sqlite"
 
 	"github.com/onceward/onceward/integration/mysqltest"
+	"github.com/onceward/onceward/integration/redistest"
 	"github.com/onceward/onceward/internal/shoptest"
 )
 
@@ -20,7 +23,11 @@ import (
 var program string
 
 func TestMain(m *testing.M) {
-	if err := buildAndRun(m); err != nil {
+	run := buildAndRun
+	if os.Getenv(workerDSN) != "" {
+		run = func(*testing.M) error { return work(context.Background()) }
+	}
+	if err := run(m); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
@@ -104,6 +111,7 @@ func TestRealOrdersUnderFaults(t *testing.T) {
 		}
 		shoptest.ExpectFaults(t, output)
 		expectRealFigures(t, db)
+		expectConfirmations(t, db)
 	})
 }
 
@@ -114,7 +122,35 @@ func TestRealOrdersThroughSIGKILL(t *testing.T) {
 		t.Log(report)
 		shoptest.ExpectFaults(t, report)
 		expectRealFigures(t, db)
+		expectConfirmations(t, db)
 	})
+}
+
+func TestRedisGuardsTheConfirmationsThroughSIGKILL(t *testing.T) {
+	config, client := mysqltest.Config(t), redistest.Client(t)
+	db := mysqltest.Open(t, config)
+	flags := []string{"--dir", t.TempDir(), "--mysql", config.FormatDSN(), "--input", realOrders(t)}
+	report := shoptest.KillAndResume(t, func() *exec.Cmd {
+		return exec.CommandContext(t.Context(), program, append(flags, "--redis", redistest.URL(t))...)
+	})
+	t.Log(report)
+	shoptest.ExpectFaults(t, report)
+	expectRealFigures(t, db)
+
+	var name string
+	if err := db.QueryRowContext(t.Context(), "SELECT value FROM shop_settings WHERE name = 'topic'").Scan(&name); err != nil {
+		t.Fatal(err)
+	}
+	sent, err := client.LRange(t.Context(), "{"+name+"}:confirmations", 0, -1).Result()
+	if all, distinct := len(sent), len(slices.Compact(slices.Sorted(slices.Values(sent)))); err != nil || all != 4894 || distinct != 4894 {
+		t.Errorf("Redis has %d confirmations of %d orders, %v", all, distinct, err)
+	}
+	if n := shoptest.Number(t, db, "SELECT COUNT(*) FROM confirmations"); n != 0 {
+		t.Errorf("the database has %d confirmations too", n)
+	}
+	if status, output := shop(t, "", flags...); status != 1 || !strings.Contains(output, "was first used with --redis") {
+		t.Errorf("without --redis: exit status %d", status)
+	}
 }
 
 func TestNamesThatCollationsWouldMergeStayDistinct(t *testing.T) {

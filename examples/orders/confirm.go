@@ -1,0 +1,72 @@
+package main
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/onceward/onceward/consumer"
+	"github.com/onceward/onceward/internal/retry"
+	"github.com/onceward/onceward/producer"
+)
+
+// relay takes confirmations from the outbox to their topic until ctx ends.
+func (s *shop) relay(ctx context.Context) error {
+	p, err := s.newProducer()
+	if err != nil {
+		return err
+	}
+	defer func() { _ = p.Close() }() // what it failed to send stays in the outbox
+	return s.db.outbox.Relay(p).Run(ctx)
+}
+
+func (s *shop) newProducer() (*producer.Producer, error) {
+	// Close has something to wait for only when the run is being abandoned.
+	return producer.New(producer.Config{Brokers: s.brokers, Logger: s.logger, CloseTimeout: time.Millisecond})
+}
+
+// mailing lets the shop see the mailer's progress, and crash its consumer.
+type mailing struct {
+	consumer.Handler
+	shop *shop
+	life *lifeline
+}
+
+// Handle implements consumer.Handler.
+func (m mailing) Handle(ctx context.Context, run []*consumer.Message) []error {
+	results := m.Handler.Handle(ctx, run)
+	if results == nil || slices.Contains(results, nil) {
+		m.shop.mailed.Add(1)
+		m.life.cutIfDue(&m.shop.faults.mailers)
+	}
+	return results
+}
+
+// awaitConfirmations returns once the outbox is empty and the mailer's group has
+// committed all of its topic. What was really sent has no say, so the audit is independent.
+func (s *shop) awaitConfirmations(ctx context.Context) error {
+	topic := s.db.confirmationTopic()
+	rest := consumer.Range{Topic: topic, Offsets: map[int]int64{}}
+	for pause := retry.New(5*time.Millisecond, 100*time.Millisecond); ; {
+		backlog, err := s.db.outbox.Backlog(ctx)
+		if err != nil {
+			return err
+		}
+		done := backlog.Count == 0
+		for m, err := range consumer.Scan(ctx, consumer.Config{Brokers: s.brokers, GroupID: topic, Logger: s.logger}, rest) {
+			if err != nil {
+				return err
+			}
+			if done = done && m.Committed; !m.Committed {
+				break
+			}
+			rest.Offsets[m.Partition] = m.Offset + 1
+		}
+		if done {
+			return nil
+		}
+		if err := pause.Wait(ctx); err != nil {
+			return err
+		}
+	}
+}
