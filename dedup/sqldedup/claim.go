@@ -12,7 +12,11 @@ import (
 	"github.com/onceward/onceward/dedup"
 )
 
-const claimColumns = "store, scope, id, fingerprint, token, state, partition_id, log_offset, message_time, claimed_at"
+const (
+	claimColumns = "store, scope, id, fingerprint, token, state, partition_id, log_offset, message_time, claimed_at"
+	// latestTime is no earlier than any message that bore the claim's id.
+	latestTime = "COALESCE(message_time, claimed_at)"
+)
 
 // claimState is what became of a claimed message. The numbers are stored.
 type claimState int64
@@ -37,9 +41,8 @@ type claim struct {
 	state       claimState
 	partition   int
 	offset      int64
-	// sent is the latest time among the messages that bore the id.
-	sent   sql.NullInt64
-	result []byte
+	latest      int64
+	result      []byte
 }
 
 // claim locks the id of every entry, waiting for other transactions that hold
@@ -49,26 +52,57 @@ func (t *transaction) claim(ctx context.Context, entries []*entry) (map[claimKey
 	// One order of locking keeps two runs that overlap from deadlocking.
 	sorted := slices.Clone(entries)
 	slices.SortStableFunc(sorted, func(a, b *entry) int { return a.key.compare(b.key) })
-	sorted = slices.CompactFunc(sorted, func(a, b *entry) bool { return a.key == b.key })
+	firsts := sorted[:0]
+	for _, e := range sorted {
+		if len(firsts) == 0 || firsts[len(firsts)-1].key != e.key {
+			firsts = append(firsts, e)
+		}
+		if first := firsts[len(firsts)-1]; e.message.Time.After(first.latest) {
+			first.latest = e.message.Time
+		}
+	}
 
-	inserted, err := t.exec(ctx, t.insertClaims(sorted))
-	if err != nil || inserted == len(sorted) {
+	inserted, err := t.exec(ctx, t.insertClaims(firsts))
+	if err != nil || inserted == len(firsts) {
 		return nil, err
 	}
 
-	earlier, err := t.store.readClaims(ctx, t.direct.tx, sorted,
+	earlier, err := t.store.readClaims(ctx, t.direct.tx, firsts,
 		fmt.Sprintf(" AND token <> %d%s", t.token, t.store.dialect.forUpdate))
-	if err == nil && len(earlier) == 0 {
-		err = fmt.Errorf("%w: onceward_claims refused an id that it does not hold", ErrSchema)
+	if err != nil {
+		return nil, err
 	}
-	return earlier, err
+	if len(earlier) == 0 {
+		return nil, fmt.Errorf("%w: onceward_claims refused an id that it does not hold", ErrSchema)
+	}
+	return earlier, t.noteResends(ctx, firsts, earlier)
+}
+
+// noteResends raises the time of claims that newer messages have met. Otherwise
+// pruning them would leave those messages above the horizon, to be applied in a replay.
+func (t *transaction) noteResends(ctx context.Context, entries []*entry, earlier map[claimKey]claim) error {
+	var (
+		resent []*entry
+		latest int64
+	)
+	for _, e := range entries {
+		if c, claimed := earlier[e.key]; claimed && e.latest.UnixMilli() > c.latest {
+			resent, latest = append(resent, e), max(latest, e.latest.UnixMilli())
+		}
+	}
+	for _, where := range t.store.whereClaims(resent) {
+		if _, err := t.exec(ctx, fmt.Sprintf("UPDATE %s SET message_time = %d%s", t.store.dialect.claims, latest, where)); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // readClaims returns the claims on the ids of entries. ending follows the WHERE clause.
 func (s *Store) readClaims(ctx context.Context, db querier, entries []*entry, ending string) (map[claimKey]claim, error) {
 	claims := make(map[claimKey]claim)
 	for scope, where := range s.whereClaims(entries) {
-		query := "SELECT id, fingerprint, token, state, partition_id, log_offset, message_time, result FROM " +
+		query := "SELECT id, fingerprint, token, state, partition_id, log_offset, " + latestTime + ", result FROM " +
 			s.dialect.claims + where + ending
 		err := eachRow(ctx, db, query, func(rows *sql.Rows) error {
 			var (
@@ -76,7 +110,7 @@ func (s *Store) readClaims(ctx context.Context, db querier, entries []*entry, en
 				fingerprint sql.RawBytes
 				c           claim
 			)
-			err := rows.Scan(&id, &fingerprint, &c.token, &c.state, &c.partition, &c.offset, &c.sent, &c.result)
+			err := rows.Scan(&id, &fingerprint, &c.token, &c.state, &c.partition, &c.offset, &c.latest, &c.result)
 			copy(c.fingerprint[:], fingerprint)
 			claims[claimKey{scope, id}] = c
 			return err
@@ -106,7 +140,7 @@ func (t *transaction) insertClaims(entries []*entry) string {
 		query = appendInt(query, int64(stateApplied))
 		query = appendInt(query, int64(e.message.Partition))
 		query = appendInt(query, e.message.Offset)
-		if sent := millis(e.message.Time); sent.Valid {
+		if sent := millis(e.latest); sent.Valid {
 			query = appendInt(query, sent.Int64)
 		} else {
 			query = append(query, ",NULL"...)
@@ -118,27 +152,30 @@ func (t *transaction) insertClaims(entries []*entry) string {
 
 // whereClaims returns, for each scope among entries, a WHERE clause that picks their claims.
 func (s *Store) whereClaims(entries []*entry) map[string]string {
-	ids := make(map[string][]byte)
+	ids := make(map[string][]string)
 	for _, e := range entries {
-		ids[e.key.scope] = appendBytes(append(ids[e.key.scope], ','), e.key.id)
+		ids[e.key.scope] = append(ids[e.key.scope], e.key.id)
 	}
 	clauses := make(map[string]string, len(ids))
 	for scope, list := range ids {
-		clauses[scope] = fmt.Sprintf(" WHERE store = %s AND scope = %s AND id IN (%s)",
-			s.name, appendBytes(nil, scope), list[1:])
+		clauses[scope] = s.whereIDs(scope, list)
 	}
 	return clauses
+}
+
+func (s *Store) whereIDs(scope string, ids []string) string {
+	return fmt.Sprintf(" WHERE store = %s AND scope = %s AND id IN (%s)", s.name, appendBytes(nil, scope), bytesList(ids))
 }
 
 func (s *Store) whereClaim(e *entry) string { return s.whereClaims([]*entry{e})[e.key.scope] }
 
 // moveClaims changes the state of those claims of entries that are in state from,
-// makes them ours, and returns how many they were.
+// makes them ours and new, and returns how many they were.
 func (t *transaction) moveClaims(ctx context.Context, entries []*entry, from, to claimState) (int, error) {
 	total := 0
 	for _, where := range t.store.whereClaims(entries) {
-		n, err := t.exec(ctx, fmt.Sprintf("UPDATE %s SET state = %d, token = %d%s AND state = %d",
-			t.store.dialect.claims, to, t.token, where, from))
+		n, err := t.exec(ctx, fmt.Sprintf("UPDATE %s SET state = %d, token = %d, claimed_at = %d%s AND state = %d",
+			t.store.dialect.claims, to, t.token, time.Now().UnixMilli(), where, from))
 		if err != nil {
 			return 0, err
 		}

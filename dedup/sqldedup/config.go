@@ -2,6 +2,7 @@ package sqldedup
 
 import (
 	"cmp"
+	"context"
 	"database/sql"
 	"errors"
 	"fmt"
@@ -15,7 +16,8 @@ const (
 	// MaxNameSize is the most bytes in Config.Name.
 	MaxNameSize = 64
 	// MaxKeptSize is the most bytes of key, value and headers together in a
-	// message that is parked, or whose content is kept as a conflict.
+	// message that is parked, or whose content is kept as a conflict. A small
+	// max_allowed_packet lowers it.
 	MaxKeptSize = 16 << 20
 
 	batchLimit = 4096
@@ -33,6 +35,15 @@ type Config struct {
 	// Request alone; a message on which it panics is parked. The default is
 	// dedup.Request.Fingerprint.
 	Fingerprint func(dedup.Request) dedup.Fingerprint
+
+	// Retention is how long an id is kept, and so the window for resends. A message
+	// no newer than one whose id is gone is parked with ErrExpired; a Request has no
+	// time, and takes effect again. The default is to keep ids for ever.
+	Retention time.Duration
+
+	// AllowLostCommits lets the store open on a database that does not sync each
+	// commit. A crash may then lose messages. See ErrNotDurable.
+	AllowLostCommits bool
 
 	// ExistingTables makes the store only check its tables, never create them.
 	// MySQLSchema and SQLiteSchema give the statements for a migration.
@@ -70,6 +81,12 @@ type Config struct {
 	// RetryTimeout cancels a retry of parked messages. The default is 1 min.
 	RetryTimeout time.Duration
 
+	// OnPark is called once a message has been parked or queued behind a parked one,
+	// and again if a retry ends in a permanent error. It runs outside any
+	// transaction and may use the store, but holds up the messages of its run. A
+	// crash skips it, so alert on Store.Waiting too. The default is none.
+	OnPark func(ctx context.Context, parked Parked)
+
 	// Logger is told of conflicts, parking and failed retries. The default is slog.Default().
 	Logger *slog.Logger
 }
@@ -106,6 +123,10 @@ func (c Config) complete(db *sql.DB) (Config, error) {
 	fill("Config.MaxTxTime", &c.MaxTxTime, 250*time.Millisecond)
 	fill("Config.RetryInterval", &c.RetryInterval, time.Second)
 	fill("Config.RetryTimeout", &c.RetryTimeout, time.Minute)
+
+	if c.Retention != 0 && c.Retention < time.Millisecond {
+		problems = append(problems, fmt.Errorf("Config.Retention is %v; want 0, or 1ms or more", c.Retention))
+	}
 
 	if c.Fingerprint == nil {
 		c.Fingerprint = dedup.Request.Fingerprint

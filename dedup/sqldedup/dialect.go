@@ -8,6 +8,8 @@ import (
 // dialect is all that differs between databases.
 type dialect struct {
 	schema []string
+	// probe, if not nil, checks the settings before anything else is done.
+	probe func(ctx context.Context, conn *sql.Conn) error
 
 	// enter readies conn for one transaction, such that nothing written after
 	// the database has silently rolled back can commit by itself.
@@ -34,15 +36,22 @@ type dialect struct {
 
 	// inspect describes a table.
 	inspect func(ctx context.Context, db querier, table string) (*shape, error)
+	// hidesTriggers is true if inspect must assume that every table has some.
+	hidesTriggers bool
 	// add is the assignment that adds the first argument of an UPDATE to column.
 	// orAdd ends an INSERT that adds to column if key exists. Names come quoted.
 	add   func(column string) string
 	orAdd func(key, column string) string
 	// statementValues is the most arguments in a statement of buffered rows.
 	statementValues int
+	// keptLimit is MaxKeptSize, or less if the server takes no more.
+	keptLimit int
 
 	// singleWriter is true if one transaction at a time can write.
 	singleWriter bool
+	// readsBind is true if a plain read fixes a snapshot or takes locks, so that
+	// the store must make none ahead of the handler.
+	readsBind bool
 	// snapshot is true if the first plain read fixes what later ones see.
 	snapshot bool
 	// reuseExec and reuseQuery are true if preparing a statement once for a

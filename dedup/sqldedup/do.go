@@ -2,6 +2,7 @@ package sqldedup
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"fmt"
 
@@ -19,61 +20,102 @@ import (
 // panic on. fn may run more than once, as after a deadlock. Its value may have
 // at most dedup.MaxValueSize bytes.
 //
-// Do's own errors wrap those of package dedup. It parks nothing, and does not
-// wait behind parked messages of request.Key.
+// Do's own errors wrap those of package dedup, or ErrDiscarded. It parks nothing,
+// and does not wait behind parked messages of request.Key. Under Config.Retention,
+// a call now and then prunes some old ids before it returns.
 func (s *Store) Do(
 	ctx context.Context, request dedup.Request, fn func(ctx context.Context, tx *Tx) ([]byte, error),
 ) (dedup.Result, error) {
-	if err := request.Validate(); err != nil {
-		return dedup.Result{}, fmt.Errorf("sqldedup: %w", err)
+	e, err := s.requestEntry(request)
+	if err != nil {
+		return dedup.Result{}, err
 	}
-	e := &entry{
+	var answer answer
+	err = s.transact(ctx, func(t *transaction) (err error) {
+		if answer, err = t.claimRequest(ctx, e); err == nil && t.stats.Applied > 0 {
+			answer.result.Value, err = t.applyRequest(ctx, e, fn)
+		}
+		return err
+	})
+	if f, blamed := errors.AsType[*fault](err); blamed {
+		return dedup.Result{}, f.cause
+	} else if err != nil {
+		return dedup.Result{}, outage(err)
+	}
+	s.sweepIfDue(ctx)
+	return answer.result, answer.refusal
+}
+
+// Claim claims request's id in a transaction of your own, on the store's database.
+// If the result is no Duplicate, write the request's effect in tx and commit. It lets
+// an old consumer record ids before Handler takes over, and does not count in Stats.
+//
+// Call it first in tx. After dedup.ErrConflict, commit to keep the conflict. After
+// dedup.ErrUnavailable, which includes a deadlock, tx has been rolled back.
+//
+// Unlike Do it cannot guard tx: if you go on after an error that ended the
+// transaction, your writes commit without their claim.
+func (s *Store) Claim(ctx context.Context, tx *sql.Tx, request dedup.Request) (dedup.Result, error) {
+	e, err := s.requestEntry(request)
+	if err != nil {
+		return dedup.Result{}, err
+	}
+	t := s.newTransaction(ctx)
+	t.direct.tx = tx
+	answer, err := t.claimRequest(ctx, e)
+	if err != nil {
+		_ = tx.Rollback() // err says more
+		return dedup.Result{}, outage(err)
+	}
+	return answer.result, answer.refusal
+}
+
+func (s *Store) requestEntry(request dedup.Request) (*entry, error) {
+	if err := request.Validate(); err != nil {
+		return nil, fmt.Errorf("sqldedup: %w", err)
+	}
+	return &entry{
 		message: consumer.NewMessage(kafka.Message{
 			Topic: request.Scope, Partition: -1, Offset: -1, Key: request.Key, Value: request.Payload,
 		}, request.ID, 1),
 		key:         claimKey{request.Scope, request.ID},
 		fingerprint: s.config.Fingerprint(request),
-	}
+	}, nil
+}
 
-	var (
-		earlier claim
-		found   bool
-		value   []byte
-	)
-	err := s.transact(ctx, func(t *transaction) error {
-		claims, err := t.claim(ctx, []*entry{e})
-		if err != nil {
-			return err
-		}
-		switch earlier, found = claims[e.key]; {
-		case !found:
-			value, err = t.applyRequest(ctx, e, fn)
-			return err
-		case earlier.fingerprint != e.fingerprint:
-			return t.keepConflicts(ctx, []*entry{e})
-		}
-		return nil
-	})
-	if f, blamed := errors.AsType[*fault](err); blamed {
-		return dedup.Result{}, f.cause
+// answer is what the caller is told once the transaction has committed.
+type answer struct {
+	result  dedup.Result
+	refusal error
+}
+
+// claimRequest claims e, and counts it in t.stats, as applied if it is fresh.
+func (t *transaction) claimRequest(ctx context.Context, e *entry) (answer, error) {
+	claims, err := t.claim(ctx, []*entry{e})
+	if err != nil {
+		return answer{}, err
 	}
+	refuse := func(why error) answer {
+		return answer{refusal: fmt.Errorf("sqldedup: scope %q, id %q: %w", e.key.scope, e.key.id, why)}
+	}
+	earlier, found := claims[e.key]
 	switch {
-	case err != nil:
-		return dedup.Result{}, outage(err)
 	case !found:
-		s.count(dedup.Stats{Applied: 1})
-		return dedup.Result{Value: value}, nil
+		t.stats.Applied++
+		return answer{}, nil
 	case earlier.fingerprint != e.fingerprint:
-		s.count(dedup.Stats{Conflicts: 1})
-		err = dedup.ErrConflict
-	case earlier.state == stateParked:
-		s.count(dedup.Stats{Duplicates: 1})
-		err = dedup.ErrParked
-	default:
-		s.count(dedup.Stats{Duplicates: 1})
-		return dedup.Result{Duplicate: true, Value: earlier.result}, nil
+		t.stats.Conflicts++
+		return refuse(dedup.ErrConflict), t.keepConflicts(ctx, []*entry{e})
 	}
-	return dedup.Result{}, fmt.Errorf("sqldedup: scope %q, id %q: %w", request.Scope, request.ID, err)
+	t.stats.Duplicates++
+	switch earlier.state {
+	case stateParked:
+		return refuse(dedup.ErrParked), nil
+	case stateDiscarded:
+		return refuse(ErrDiscarded), nil
+	default:
+		return answer{result: dedup.Result{Duplicate: true, Value: earlier.result}}, nil
+	}
 }
 
 func (t *transaction) applyRequest(

@@ -3,7 +3,6 @@ package sqldedup
 import (
 	"context"
 	"database/sql"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"time"
@@ -58,9 +57,9 @@ func (h *handler) needsCall(e *entry) bool { return h.call != nil && !e.called }
 
 // makeCall runs the user's call, once announceCall has committed.
 func (h *handler) makeCall(ctx context.Context, e *entry) error {
-	key := dedup.FingerprintOf([]byte(h.store.config.Name), []byte(e.key.scope), []byte(e.key.id))
+	key := dedup.IdempotencyKey(h.store.config.Name, e.key.scope, e.key.id)
 	err := recovering("call", func() (err error) {
-		e.result, err = h.call(ctx, Effect{hex.EncodeToString(key[:16]), e.mayHaveRun}, e.message)
+		e.result, err = h.call(ctx, Effect{key, e.mayHaveRun}, e.message)
 		return err
 	})
 	if err != nil {
@@ -113,6 +112,9 @@ func (t *transaction) announceCall(ctx context.Context, e *entry) error {
 
 func (t *transaction) announceParkedCall(ctx context.Context, e *entry) error {
 	if err := t.takeParked(ctx, []*entry{e}, stateParked); err != nil {
+		return err
+	}
+	if err := t.lockFront(ctx, queueOf(e.message), []*entry{e}); err != nil {
 		return err
 	}
 	if _, err := t.findCall(ctx, e); err != nil {

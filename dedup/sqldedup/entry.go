@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"encoding/hex"
 	"strings"
+	"time"
 
 	"github.com/onceward/onceward/consumer"
 	"github.com/onceward/onceward/dedup"
@@ -19,8 +20,12 @@ type entry struct {
 	fingerprint dedup.Fingerprint
 	// cause, if not nil, is why the message is to be parked instead of applied.
 	cause error
-	// seq is its row in onceward_parked, if it came from there.
-	seq int64
+	// latest is the latest time among the messages with this id that were claimed with it.
+	latest time.Time
+	// These are of its row in onceward_parked, if it came from there. The revision
+	// rises when the row is corrected, released or found to fail for good.
+	seq, revision int64
+	parkedAt      time.Time
 
 	// For an EffectHandler: whether a call was begun before ours, whether ours
 	// has succeeded, and with what.
@@ -55,6 +60,22 @@ func (s *Store) newEntry(m *consumer.Message) *entry {
 	e.key.id = standInPrefix + hex.EncodeToString(e.fingerprint[:])
 	e.cause = consumer.Permanent(problem)
 	return e
+}
+
+// entry is p as it goes to its next attempt.
+func (p Parked) entry() *entry {
+	return &entry{
+		message: consumer.NewMessage(p.Message, p.ID, p.Attempts+1), key: p.key,
+		seq: p.Seq, revision: p.revision, parkedAt: p.ParkedAt,
+	}
+}
+
+// asParked describes e, which has been parked with cause.
+func (e *entry) asParked(cause error, attempts int) Parked {
+	return Parked{
+		Seq: e.seq, ID: shownID(e.key.id), Message: e.message.Message, Reason: string(reasonFor(cause)),
+		Permanent: consumer.IsPermanent(cause), Attempts: attempts, ParkedAt: e.parkedAt, key: e.key,
+	}
 }
 
 // shownID hides a stand-in from users.

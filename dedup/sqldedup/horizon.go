@@ -6,12 +6,18 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+
+	"github.com/onceward/onceward/consumer"
 )
 
 // ErrExpired is why a message is parked that is no newer than one whose id was
 // pruned. The store can no longer tell whether it has been applied.
 var ErrExpired = errors.New("the message is older than Config.Retention lets the store remember, " +
 	"and may have been applied: discard it if so, and else retry it")
+
+const horizonColumns = "store, scope, message_time"
+
+var errHorizonRose = errors.New("ids were pruned during the transaction")
 
 // horizons holds, for each scope that has lost claims to retention, the latest
 // time among their messages. A horizon rises no later than those claims go, so
@@ -44,4 +50,35 @@ func (s *Store) readHorizons(ctx context.Context, db querier, entries []*entry) 
 		found[scope] = horizon
 		return err
 	})
+}
+
+// expire has those of entries that h covers parked, should they have no claim. It
+// reports whether that is news for any.
+func (h horizons) expire(entries []*entry) (news bool) {
+	for _, e := range entries {
+		if h.cover(e) && !errors.Is(e.cause, ErrExpired) {
+			e.cause, news = consumer.Permanent(errors.Join(ErrExpired, e.cause)), true
+		}
+	}
+	return news
+}
+
+// checkHorizons returns errHorizonRose if any of entries has expired unnoticed.
+func (t *transaction) checkHorizons(ctx context.Context, entries []*entry) error {
+	pruned, err := t.store.readHorizons(ctx, t.direct.tx, entries)
+	if err == nil && pruned.expire(entries) {
+		return errHorizonRose
+	}
+	return err
+}
+
+func (t *transaction) raiseHorizon(ctx context.Context, scope string, to int64) error {
+	s, literal := t.store, appendBytes(nil, scope)
+	_, err := t.exec(ctx, fmt.Sprintf("INSERT INTO onceward_horizons (%s) VALUES (%s,%s,%d)%s",
+		horizonColumns, s.name, literal, to, s.dialect.orLock))
+	if err == nil {
+		_, err = t.exec(ctx, fmt.Sprintf("UPDATE onceward_horizons SET message_time = %d WHERE store = %s AND scope = %s AND message_time < %[1]d",
+			to, s.name, literal))
+	}
+	return err
 }

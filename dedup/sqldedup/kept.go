@@ -99,11 +99,11 @@ func (k keptTable[T]) page(ctx context.Context, s *Store, condition string, limi
 	return page, last, err
 }
 
-// all holds no connection while the caller has a row, so the loop may use the database.
-func (k keptTable[T]) all(ctx context.Context, s *Store) iter.Seq2[T, error] {
+// all yields the rows that meet condition. It holds no connection meanwhile, so the loop may use the database.
+func (k keptTable[T]) all(ctx context.Context, s *Store, condition string) iter.Seq2[T, error] {
 	return func(yield func(T, error) bool) {
 		for after := int64(0); ; {
-			page, last, err := k.page(ctx, s, fmt.Sprintf("seq > %d", after), pageRows)
+			page, last, err := k.page(ctx, s, fmt.Sprintf("seq > %d AND %s", after, condition), pageRows)
 			if err != nil {
 				yield(*new(T), fmt.Errorf("sqldedup: read %s: %w", k.name, err))
 				return

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"sync"
 
 	"github.com/go-sql-driver/mysql"
 )
@@ -20,13 +19,14 @@ const (
 )
 
 // MySQL opens a Store on db, which must come from go-sql-driver/mysql, name a
-// database and reach the primary server. The caller keeps db and closes it.
+// database and reach the primary
+// server, of MySQL or MariaDB. The caller keeps db and closes it.
 func MySQL(ctx context.Context, db *sql.DB, config Config) (*Store, error) {
 	config, err := config.complete(db)
 	if err != nil {
 		return nil, err
 	}
-	server, err := probeMySQL(ctx, db)
+	server, err := probeMySQL(ctx, db, config)
 	if err != nil {
 		return nil, fmt.Errorf("sqldedup: open store %q: %w", config.Name, err)
 	}
@@ -34,10 +34,6 @@ func MySQL(ctx context.Context, db *sql.DB, config Config) (*Store, error) {
 	level := strings.ReplaceAll(strings.ToUpper(config.Isolation.String()), " ", "-")
 	setup := "SET autocommit = 0, @@" + server.isolationVariable + " = '" + level + "'"
 	blind := !server.showsTriggers && !config.NoHiddenTriggers
-	warnOfBlindness := sync.OnceFunc(func() {
-		config.Logger.Warn("buffered writes are sent one by one, because the server hides triggers from this user: " +
-			"grant it TRIGGER on the database, or set Config.NoHiddenTriggers")
-	})
 
 	return open(ctx, db, config, dialect{
 		schema: MySQLSchema(),
@@ -66,17 +62,17 @@ func MySQL(ctx context.Context, db *sql.DB, config Config) (*Store, error) {
 		deleteClaims: "DELETE onceward_claims FROM onceward_claims FORCE INDEX (PRIMARY)",
 
 		inspect: func(ctx context.Context, db querier, table string) (*shape, error) {
-			if blind && !strings.HasPrefix(table, "onceward_") {
-				warnOfBlindness()
-			}
 			return inspectMySQL(ctx, db, table, blind)
 		},
-		add: func(column string) string { return column + " = COALESCE(" + column + ", 0) + ?" },
+		hidesTriggers: blind,
+		add:           func(column string) string { return column + " = COALESCE(" + column + ", 0) + ?" },
 		orAdd: func(_, column string) string {
 			return " ON DUPLICATE KEY UPDATE " + column + " = COALESCE(" + column + ", 0) + VALUES(" + column + ")"
 		},
 		statementValues: 2048,
+		keptLimit:       server.keptLimit(),
 
+		readsBind:  config.Isolation != sql.LevelReadCommitted,
 		snapshot:   config.Isolation == sql.LevelRepeatableRead,
 		reuseExec:  !server.interpolates,
 		reuseQuery: !server.interpolates,

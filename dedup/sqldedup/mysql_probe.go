@@ -5,10 +5,21 @@ import (
 	"database/sql"
 	"database/sql/driver"
 	"errors"
-	"strings"
+	"fmt"
+	"strconv"
 )
 
-const mysqlSettings = `SHOW VARIABLES WHERE variable_name IN ('autocommit', 'transaction_isolation')`
+const (
+	mysqlSettings = `SHOW VARIABLES WHERE variable_name IN ('autocommit', 'transaction_isolation',
+		'max_allowed_packet', 'innodb_flush_log_at_trx_commit', 'log_bin', 'sync_binlog')`
+	mysqlOtherEngines = `SELECT table_name, engine FROM information_schema.tables
+		WHERE table_schema = DATABASE() AND table_type = 'BASE TABLE' AND engine <> 'InnoDB' LIMIT 16`
+
+	// leastPacket holds the claims of the largest batch, with the longest ids.
+	leastPacket = 8 << 20
+	// packetSlack is room for what a statement holds besides a kept message.
+	packetSlack = 64 << 10
+)
 
 // mysqlServer is what the store adapts to.
 type mysqlServer struct {
@@ -17,33 +28,41 @@ type mysqlServer struct {
 	interpolates      bool
 	showsTriggers     bool
 	isolationVariable string
+	packet            int
+}
+
+// keptLimit is the largest message that fits a statement, in which escaping may double it.
+func (s mysqlServer) keptLimit() int {
+	room := s.packet - packetSlack
+	if s.interpolates {
+		room /= 2
+	}
+	return min(room, MaxKeptSize)
 }
 
 // probeMySQL checks db's settings.
-func probeMySQL(ctx context.Context, db *sql.DB) (server mysqlServer, err error) {
+func probeMySQL(ctx context.Context, db *sql.DB, config Config) (server mysqlServer, err error) {
 	conn, err := db.Conn(ctx)
 	if err != nil {
 		return server, err
 	}
 	defer func() { _ = conn.Close() }()
 
-	settings := make(map[string]string)
-	err = eachRow(ctx, conn, mysqlSettings, func(rows *sql.Rows) error {
-		var name, value string
-		err := rows.Scan(&name, &value)
-		settings[strings.ToLower(name)] = value
-		return err
-	})
+	settings, err := readPairs(ctx, conn, mysqlSettings)
 	if err != nil {
 		return server, err
 	}
-	if settings["autocommit"] != "ON" {
-		return server, errors.New("autocommit is off, so pooled connections would read from old snapshots: " +
-			"put autocommit=1 in the DSN")
+	if server, err = judgeMySQL(settings, config); err != nil {
+		return server, err
 	}
-	server.isolationVariable = "transaction_isolation"
-	if settings[server.isolationVariable] == "" {
-		server.isolationVariable = "tx_isolation" // MariaDB before 11.1
+	// Only a buffered write tells us that a handler uses a table.
+	others, err := readPairs(ctx, conn, mysqlOtherEngines)
+	if err != nil {
+		return server, err
+	}
+	for table, engine := range others {
+		config.Logger.WarnContext(ctx, "a table cannot roll back, so a handler's writes to it may repeat: give it ENGINE = InnoDB",
+			"table", table, "engine", engine)
 	}
 	if err := conn.QueryRowContext(ctx, mysqlSeesTriggers).Scan(&server.showsTriggers); err != nil {
 		return server, err
@@ -56,4 +75,38 @@ func probeMySQL(ctx context.Context, db *sql.DB) (server mysqlServer, err error)
 		return nil
 	})
 	return server, err
+}
+
+func judgeMySQL(settings map[string]string, config Config) (mysqlServer, error) {
+	server := mysqlServer{isolationVariable: "transaction_isolation"}
+	if settings[server.isolationVariable] == "" {
+		server.isolationVariable = "tx_isolation" // older MariaDB
+	}
+	var problems []error
+	if settings["autocommit"] != "ON" {
+		problems = append(problems, errors.New("autocommit is off, so pooled connections would read from old snapshots: "+
+			"put autocommit=1 in the DSN"))
+	}
+	if server.packet, _ = strconv.Atoi(settings["max_allowed_packet"]); server.packet < leastPacket {
+		problems = append(problems, fmt.Errorf("max_allowed_packet is %d: set it to %d or more", server.packet, leastPacket))
+	}
+	// MariaDB's 3 syncs more often than 1.
+	if flush := settings["innodb_flush_log_at_trx_commit"]; flush != "1" && flush != "3" && !config.AllowLostCommits {
+		problems = append(problems, notDurable("innodb_flush_log_at_trx_commit is "+flush, "set it to 1"))
+	}
+	// Crash recovery rolls back what is prepared but missing from the binary log.
+	if every := settings["sync_binlog"]; settings["log_bin"] == "ON" && every != "1" && !config.AllowLostCommits {
+		problems = append(problems, notDurable("the binary log is on and sync_binlog is "+every, "set it to 1"))
+	}
+	return server, errors.Join(problems...)
+}
+
+func readPairs(ctx context.Context, db querier, query string) (map[string]string, error) {
+	pairs := make(map[string]string)
+	return pairs, eachRow(ctx, db, query, func(rows *sql.Rows) error {
+		var name, value string
+		err := rows.Scan(&name, &value)
+		pairs[name] = value
+		return err
+	})
 }

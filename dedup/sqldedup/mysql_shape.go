@@ -83,7 +83,7 @@ func (s *shape) scanMySQLColumn(rows *sql.Rows) error {
 	c.generated = strings.Contains(extra, " generated")
 	c.loose = collation != "" && !strings.HasSuffix(collation, "_bin")
 	switch base {
-	case "varbinary", "binary":
+	case "varbinary":
 		c.bytes = length
 	case "tinyint":
 		c.sumLimit = math.MaxInt8

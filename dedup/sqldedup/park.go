@@ -6,11 +6,8 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"iter"
 	"strings"
 	"time"
-
-	"github.com/segmentio/kafka-go"
 
 	"github.com/onceward/onceward/consumer"
 	"github.com/onceward/onceward/dedup"
@@ -27,7 +24,7 @@ import (
 // queue that the message belongs behind. The only race left is joining a queue
 // that has just emptied, which starts a new one that is due at once.
 const (
-	parkedColumns    = keptColumns + ", key_hash, reason, permanent, attempts, parked_at"
+	parkedColumns    = keptColumns + ", key_hash, reason, permanent, attempts, parked_at, revision"
 	parkedKeyColumns = "store, key_hash, scope, retry_at, failures"
 
 	// maxReasonSize is how many bytes of an error's text are kept.
@@ -35,43 +32,6 @@ const (
 	// Up to fewParkedKeys, reading them all costs less than asking for those of a run.
 	fewParkedKeys = 64
 )
-
-// Parked is a message that waits in the database.
-type Parked struct {
-	// ID is empty if the message has none that the store could use.
-	ID      string
-	Message kafka.Message
-	// Reason is the text of its last error. It is empty if the message only
-	// waits behind an earlier one of its key.
-	Reason string
-	// Permanent is true if it is not retried, and waits for a person.
-	Permanent bool
-	// Attempts is how many times it has failed.
-	Attempts int
-	ParkedAt time.Time
-
-	key claimKey
-	seq int64
-}
-
-// Parked lists the parked messages, oldest first, which within a key is the
-// order in which they will be applied. An error is the last thing that it yields.
-func (s *Store) Parked(ctx context.Context) iter.Seq2[Parked, error] {
-	return parkedTable().all(ctx, s)
-}
-
-func parkedTable() keptTable[Parked] {
-	return keptTable[Parked]{"onceward_parked", parkedColumns, func(rows *sql.Rows, row *keptRow) (Parked, error) {
-		var (
-			p        Parked
-			parkedAt int64
-		)
-		err := row.scan(rows, new(sql.RawBytes), &p.Reason, &p.Permanent, &p.Attempts, &parkedAt)
-		p.ID, p.Message, p.ParkedAt = shownID(row.id), row.message, time.UnixMilli(parkedAt)
-		p.key, p.seq = claimKey{row.message.Topic, row.id}, row.seq
-		return p, err
-	}}
-}
 
 // parkedKeys returns a set that holds at least those keys of entries that have parked messages.
 func (s *Store) parkedKeys(ctx context.Context, db querier, entries []*entry) (map[keyHash]bool, error) {
@@ -127,30 +87,39 @@ func (t *transaction) park(ctx context.Context, entries []*entry) error {
 	now := time.Now()
 	locked := make(map[keyHash]bool)
 	for _, e := range entries {
-		key, retryAt, attempts := hashKey(e.message), now, 0
+		q, retryAt, attempts := queueOf(e.message), now, 0
 		if e.cause != nil {
 			retryAt, attempts = t.store.nextRetry(now, e.cause, 0), e.message.Attempt()
 		}
-		if !locked[key] {
-			if err := t.lockKey(ctx, queue{e.key.scope, key}, retryAt); err != nil {
+		p := e.asParked(e.cause, attempts)
+		p.ParkedAt = time.UnixMilli(now.UnixMilli())
+		if !locked[q.hash] {
+			if err := t.lockKey(ctx, q, retryAt); err != nil {
 				return err
 			}
-			locked[key] = true
+			_, waiting, err := t.front(ctx, q.hash)
+			if err != nil {
+				return err
+			}
+			locked[q.hash], p.Blocker = true, !waiting
 		}
-		_, err := t.direct.ExecContext(ctx,
-			"INSERT INTO onceward_parked (store, "+parkedColumns+") VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
-			append(t.store.keptArgs(e.key.id, &e.message.Message),
-				key[:], reasonFor(e.cause), consumer.IsPermanent(e.cause), attempts, now.UnixMilli())...)
+		result, err := t.direct.ExecContext(ctx,
+			"INSERT INTO onceward_parked (store, "+parkedColumns+") VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,0)",
+			append(t.store.keptArgs(e.key.id, &p.Message), q.hash[:], []byte(p.Reason), p.Permanent, attempts, now.UnixMilli())...)
+		if err == nil {
+			p.Seq, err = result.LastInsertId()
+		}
 		if err != nil {
 			return err
 		}
+		t.parked = append(t.parked, p)
 	}
 	return nil
 }
 
 // checkParkable returns an error that wraps consumer.ErrCannotPark if m is too large.
-func checkParkable(m *consumer.Message) error {
-	if err := dedup.CheckSize("message", keptSize(&m.Message), MaxKeptSize); err != nil {
+func (s *Store) checkParkable(m *consumer.Message) error {
+	if err := dedup.CheckSize("message", keptSize(&m.Message), s.dialect.keptLimit); err != nil {
 		return consumer.Permanent(fmt.Errorf("sqldedup: %w: %w", consumer.ErrCannotPark, err))
 	}
 	return nil

@@ -21,27 +21,60 @@ type queue struct {
 
 func queueOf(m *consumer.Message) queue { return queue{m.Topic, hashKey(m)} }
 
-// dequeue takes entries off q, and sets the key's row to suit the new front.
-func (t *transaction) dequeue(ctx context.Context, q queue, entries []*entry) error {
-	key := q.hash
-	where := t.store.whereKey(key)
+// lockFront locks q, and returns errOvertaken unless entries, which came from its
+// front, are still there as they were read.
+func (t *transaction) lockFront(ctx context.Context, q queue, entries []*entry) error {
 	if err := t.lockKey(ctx, q, time.Time{}); err != nil {
 		return err
 	}
-	if len(entries) > 0 {
-		if _, err := t.exec(ctx, fmt.Sprintf("DELETE FROM onceward_parked%s AND seq <= %d",
-			where, entries[len(entries)-1].seq)); err != nil {
-			return err
+	same := 0
+	query := fmt.Sprintf("SELECT seq, revision FROM onceward_parked%s ORDER BY seq LIMIT %d%s",
+		t.store.whereKey(q.hash), len(entries), t.store.dialect.forUpdate)
+	err := eachRow(ctx, t.direct.tx, query, func(rows *sql.Rows) error {
+		var seq, revision int64
+		err := rows.Scan(&seq, &revision)
+		if e := entries[same]; e.seq == seq && e.revision == revision {
+			same++
 		}
-	}
-	var permanent bool
-	err := t.direct.tx.QueryRowContext(ctx,
-		"SELECT permanent FROM onceward_parked"+where+" ORDER BY seq LIMIT 1"+t.store.dialect.forUpdate).Scan(&permanent)
-	switch {
-	case errors.Is(err, sql.ErrNoRows):
-		_, err = t.exec(ctx, "DELETE FROM onceward_parked_keys"+where)
 		return err
+	})
+	if err == nil && same < len(entries) {
+		return errOvertaken
+	}
+	return err
+}
+
+// dequeue takes entries, which is not empty, off the front of their queue.
+func (t *transaction) dequeue(ctx context.Context, entries []*entry) error {
+	q := queueOf(entries[0].message)
+	if err := t.lockFront(ctx, q, entries); err != nil {
+		return err
+	}
+	_, err := t.exec(ctx, fmt.Sprintf("DELETE FROM onceward_parked%s AND seq <= %d",
+		t.store.whereKey(q.hash), entries[len(entries)-1].seq))
+	if err != nil {
+		return err
+	}
+	return t.reschedule(ctx, q.hash)
+}
+
+// front tells whether key, which is locked, has a parked message, and whether the first waits for a person.
+func (t *transaction) front(ctx context.Context, key keyHash) (permanent, exists bool, err error) {
+	err = t.direct.tx.QueryRowContext(ctx, "SELECT permanent FROM onceward_parked"+t.store.whereKey(key)+
+		" ORDER BY seq LIMIT 1"+t.store.dialect.forUpdate).Scan(&permanent)
+	if errors.Is(err, sql.ErrNoRows) {
+		return false, false, nil
+	}
+	return permanent, true, err
+}
+
+// reschedule sets the row of key, which is locked, to suit the front of its queue.
+func (t *transaction) reschedule(ctx context.Context, key keyHash) error {
+	switch permanent, exists, err := t.front(ctx, key); {
 	case err != nil:
+		return err
+	case !exists:
+		_, err = t.exec(ctx, "DELETE FROM onceward_parked_keys"+t.store.whereKey(key))
 		return err
 	case permanent:
 		return t.schedule(ctx, key, time.Time{}, 0)
@@ -52,25 +85,24 @@ func (t *transaction) dequeue(ctx context.Context, q queue, entries []*entry) er
 
 // recordFailure notes that e, at the front of key's queue, failed with cause.
 func (t *transaction) recordFailure(ctx context.Context, key dueKey, e *entry, cause error) error {
-	if err := t.lockKey(ctx, key.queue, time.Now()); err != nil {
-		return err
-	}
-	var still bool
-	err := t.direct.tx.QueryRowContext(ctx, fmt.Sprintf(
-		"SELECT permanent = 0 FROM onceward_parked WHERE seq = %d%s", e.seq, t.store.dialect.forUpdate)).Scan(&still)
-	if errors.Is(err, sql.ErrNoRows) || err == nil && !still {
-		return t.dequeue(ctx, key.queue, nil) // another process has had the last word
+	if err := t.lockFront(ctx, key.queue, []*entry{e}); errors.Is(err, errOvertaken) {
+		return t.reschedule(ctx, key.hash) // another process, or a person, has had the last word
 	} else if err != nil {
 		return err
 	}
-	attempts := e.message.Attempt()
+	p := e.asParked(cause, e.message.Attempt())
 	if _, excused := consumer.RetryDelay(cause); excused {
-		attempts--
+		p.Attempts--
 	}
-	_, err = t.direct.ExecContext(ctx, "UPDATE onceward_parked SET reason = ?, permanent = ?, attempts = ? WHERE seq = ?",
-		reasonFor(cause), consumer.IsPermanent(cause), attempts, e.seq)
+	_, err := t.direct.ExecContext(ctx,
+		"UPDATE onceward_parked SET reason = ?, permanent = ?, attempts = ?, revision = revision + ? WHERE seq = ?",
+		[]byte(p.Reason), p.Permanent, p.Attempts, p.Permanent, e.seq)
 	if err != nil {
 		return err
+	}
+	if p.Permanent {
+		p.Blocker = true
+		t.parked = append(t.parked, p)
 	}
 	return t.schedule(ctx, key.hash, t.store.nextRetry(time.Now(), cause, key.failures+1), key.failures+1)
 }

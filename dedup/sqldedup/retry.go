@@ -9,7 +9,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/onceward/onceward/consumer"
 	"github.com/onceward/onceward/dedup"
 )
 
@@ -22,9 +21,11 @@ const (
 	// leave a key alone after one has taken it up. That only saves work: the
 	// claims see to it that each message is applied once, and in order.
 	leaseIntervals = 5
+	// reminderInterval is how often the log is told that messages are parked.
+	reminderInterval = time.Minute
 )
 
-var errOvertaken = errors.New("their claims are no longer parked: another process has applied them, or the tables were edited")
+var errOvertaken = errors.New("they are no longer parked as they were: another process or a person has dealt with them")
 
 // dueKey is a row of onceward_parked_keys.
 type dueKey struct {
@@ -34,13 +35,17 @@ type dueKey struct {
 }
 
 // Maintain implements consumer.Handler. It retries the parked messages of
-// topics, whichever process parked them. It outlasts outages, so it
-// returns only when ctx ends, and then nil.
+// topics, whichever process parked them, and prunes old ids. It outlasts outages,
+// so it returns only when ctx ends, and then nil.
 func (h *handler) Maintain(ctx context.Context, topics []string) error {
 	ticker := time.NewTicker(h.store.config.RetryInterval)
 	defer ticker.Stop()
 	var workers sync.WaitGroup
 	defer workers.Wait()
+	workers.Go(func() { h.store.sweepForever(ctx) })
+	reminder := time.NewTicker(reminderInterval)
+	defer reminder.Stop()
+	h.store.remind(ctx)
 	slots := make(chan struct{}, retryWorkers)
 	var busy sync.Map // of keyHash: a retry may outlast its lease
 
@@ -73,6 +78,8 @@ func (h *handler) Maintain(ctx context.Context, topics []string) error {
 		select {
 		case <-ticker.C:
 		case <-h.wake:
+		case <-reminder.C:
+			h.store.remind(ctx)
 		case <-ctx.Done():
 			return nil
 		}
@@ -121,7 +128,12 @@ func (h *handler) retryKey(ctx context.Context, key dueKey) error {
 		return err
 	}
 	if len(entries) == 0 {
-		return s.transact(ctx, func(t *transaction) error { return t.dequeue(ctx, key.queue, nil) })
+		return s.transact(ctx, func(t *transaction) error {
+			if err := t.lockKey(ctx, key.queue, time.Time{}); err != nil {
+				return err
+			}
+			return t.reschedule(ctx, key.hash)
+		})
 	}
 
 	limited, cancel := context.WithTimeout(ctx, s.config.RetryTimeout)
@@ -146,7 +158,7 @@ func (s *Store) frontOfQueue(ctx context.Context, key keyHash, limit int) ([]*en
 	}
 	entries := make([]*entry, len(page))
 	for i, p := range page {
-		entries[i] = &entry{message: consumer.NewMessage(p.Message, p.ID, p.Attempts+1), key: p.key, seq: p.seq}
+		entries[i] = p.entry()
 	}
 	return entries, err
 }
@@ -162,7 +174,7 @@ func (h *handler) commitParked(ctx context.Context, entries []*entry) (span, err
 			return span{0, 1}, err
 		}
 	}
-	got, err := h.retries.transactPrefix(ctx, entries, func(t *transaction, entries []*entry) (span, error) {
+	return h.retries.transactPrefix(ctx, entries, func(t *transaction, entries []*entry) (span, error) {
 		// Of two processes that retry the key, the second waits here for the first.
 		if err := t.takeParked(ctx, entries, stateApplied); err != nil {
 			return span{}, err
@@ -174,12 +186,9 @@ func (h *handler) commitParked(ctx context.Context, entries []*entry) (span, err
 		if _, err := t.moveClaims(ctx, entries[got.end:], stateApplied, stateParked); err != nil {
 			return span{}, err
 		}
-		return got, t.dequeue(ctx, queueOf(entries[0].message), entries[:got.end])
+		t.stats = dedup.Stats{Applied: int64(got.end)}
+		return got, t.dequeue(ctx, entries[:got.end])
 	})
-	if err == nil {
-		h.store.count(dedup.Stats{Applied: int64(got.end)})
-	}
-	return got, err
 }
 
 // takeParked locks the claims of entries, which must all be parked, and gives them a state.

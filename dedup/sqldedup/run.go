@@ -15,17 +15,17 @@ func (h *handler) commitRun(ctx context.Context, entries []*entry) (span, error)
 		parked   map[keyHash]bool
 		verdicts []verdict
 	)
-	// Inside the transaction this read would fix the handler's snapshot too early.
-	if s.dialect.snapshot {
+	// A key parked after this read shows in the claims, and the horizons are read again.
+	if s.dialect.readsBind {
 		var err error
-		if parked, err = s.parkedKeys(ctx, s.db, entries); err != nil {
+		if parked, err = s.survey(ctx, s.db, entries); err != nil {
 			return span{}, err
 		}
 	}
 	got, err := h.live.transactPrefix(ctx, entries, func(t *transaction, entries []*entry) (span, error) {
 		earlier, err := t.claim(ctx, entries)
-		if err == nil && !s.dialect.snapshot {
-			parked, err = s.parkedKeys(ctx, t.direct.tx, entries)
+		if err == nil && !s.dialect.readsBind {
+			parked, err = s.survey(ctx, t.direct.tx, entries)
 		}
 		if err != nil {
 			return span{}, err
@@ -47,20 +47,23 @@ func (h *handler) commitRun(ctx context.Context, entries []*entry) (span, error)
 		}
 		return h.commitRun(ctx, entries)
 	}
-	verdicts = verdicts[:got.end]
-	s.count(tally(verdicts))
-	for i, v := range verdicts {
-		switch e := entries[i]; {
-		case v == isConflict:
-			s.logAbout(ctx, e, "message conflicts with an earlier one and is not applied", dedup.ErrConflict)
-		case v == toPark && e.cause != nil:
-			s.logAbout(ctx, e, "message is parked, and the later ones of its key will wait behind it", e.cause)
-		}
+	for _, e := range pick(entries[:got.end], verdicts, isConflict) {
+		s.logAbout(ctx, e, "message conflicts with an earlier one and is not applied", dedup.ErrConflict)
 	}
 	if slices.Contains(verdicts, toPark) {
 		h.nudge()
 	}
 	return got, nil
+}
+
+// survey marks those of entries that have expired, and returns their parkedKeys.
+func (s *Store) survey(ctx context.Context, db querier, entries []*entry) (map[keyHash]bool, error) {
+	pruned, err := s.readHorizons(ctx, db, entries)
+	if err != nil {
+		return nil, err
+	}
+	pruned.expire(entries)
+	return s.parkedKeys(ctx, db, entries)
 }
 
 // carryOut acts on the verdicts for a prefix of entries, and gives back the claims of the rest.
@@ -69,7 +72,7 @@ func (h *handler) carryOut(ctx context.Context, t *transaction, entries []*entry
 		if verdicts[i] != toPark {
 			continue
 		}
-		if err := checkParkable(e.message); err != nil {
+		if err := h.store.checkParkable(e.message); err != nil {
 			return span{i, i + 1}, &fault{cause: err}
 		}
 	}
@@ -89,6 +92,12 @@ func (h *handler) carryOut(ctx context.Context, t *transaction, entries []*entry
 		}
 	}
 
+	if h.store.dialect.readsBind {
+		if err := t.checkHorizons(ctx, entries[:done]); err != nil {
+			return span{}, err
+		}
+	}
+	t.stats = tally(verdicts[:done])
 	if err := t.keepConflicts(ctx, pick(entries[:done], verdicts, isConflict)); err != nil {
 		return span{}, err
 	}

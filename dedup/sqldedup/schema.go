@@ -1,17 +1,9 @@
 package sqldedup
 
-import (
-	"context"
-	"database/sql"
-	"errors"
-	"fmt"
-)
+import "fmt"
 
 // formatVersion rises when tables change such that older code would misuse them.
 const formatVersion = 1
-
-// ErrSchema means that the store's tables are missing, or not of its format.
-var ErrSchema = errors.New("the store's tables are not as it needs them")
 
 // MySQLSchema returns the statements that create the tables of every Store in a
 // MySQL database. Run them in order; running them again changes nothing.
@@ -46,6 +38,7 @@ func MySQLSchema() []string {
 	fingerprint  BINARY(32)     NOT NULL,
 	omitted      TINYINT        NOT NULL,
 	seen_at      BIGINT         NOT NULL,
+	dismissed    TINYINT        NOT NULL DEFAULT 0,
 	PRIMARY KEY (seq),
 	UNIQUE KEY onceward_conflicts_content (store, scope, id, fingerprint)
 ) ENGINE = InnoDB`,
@@ -65,6 +58,7 @@ func MySQLSchema() []string {
 	permanent    TINYINT        NOT NULL,
 	attempts     BIGINT         NOT NULL,
 	parked_at    BIGINT         NOT NULL,
+	revision     BIGINT         NOT NULL,
 	PRIMARY KEY (seq),
 	KEY onceward_parked_queue (store, key_hash, seq)
 ) ENGINE = InnoDB`,
@@ -90,6 +84,13 @@ func MySQLSchema() []string {
 	scope        VARBINARY(255) NOT NULL,
 	message_time BIGINT         NOT NULL,
 	PRIMARY KEY (store, scope)
+) ENGINE = InnoDB`,
+		`CREATE TABLE IF NOT EXISTS onceward_sweeps (
+	store  VARBINARY(64)  NOT NULL,
+	scope  VARBINARY(255) NOT NULL,
+	id     VARBINARY(255) NOT NULL,
+	due_at BIGINT         NOT NULL,
+	PRIMARY KEY (store)
 ) ENGINE = InnoDB`,
 		`CREATE TABLE IF NOT EXISTS onceward_format (
 	id      INT NOT NULL PRIMARY KEY,
@@ -130,6 +131,7 @@ func SQLiteSchema() []string {
 	fingerprint  BLOB    NOT NULL,
 	omitted      INTEGER NOT NULL,
 	seen_at      INTEGER NOT NULL,
+	dismissed    INTEGER NOT NULL DEFAULT 0,
 	UNIQUE (store, scope, id, fingerprint)
 )`,
 		`CREATE TABLE IF NOT EXISTS onceward_parked (
@@ -147,7 +149,8 @@ func SQLiteSchema() []string {
 	reason       BLOB    NOT NULL,
 	permanent    INTEGER NOT NULL,
 	attempts     INTEGER NOT NULL,
-	parked_at    INTEGER NOT NULL
+	parked_at    INTEGER NOT NULL,
+	revision     INTEGER NOT NULL
 )`,
 		`CREATE INDEX IF NOT EXISTS onceward_parked_queue ON onceward_parked (store, key_hash, seq)`,
 		`CREATE TABLE IF NOT EXISTS onceward_parked_keys (
@@ -173,50 +176,16 @@ func SQLiteSchema() []string {
 	message_time INTEGER NOT NULL,
 	PRIMARY KEY (store, scope)
 ) WITHOUT ROWID`,
+		`CREATE TABLE IF NOT EXISTS onceward_sweeps (
+	store  BLOB    NOT NULL PRIMARY KEY,
+	scope  BLOB    NOT NULL,
+	id     BLOB    NOT NULL,
+	due_at INTEGER NOT NULL
+) WITHOUT ROWID`,
 		`CREATE TABLE IF NOT EXISTS onceward_format (
 	id      INTEGER PRIMARY KEY,
 	version INTEGER NOT NULL
 )`,
 		fmt.Sprintf(`INSERT INTO onceward_format (id, version) VALUES (1, %d) ON CONFLICT DO NOTHING`, formatVersion),
 	}
-}
-
-// prepareTables runs DDL only if there is no format row, which is written last.
-// So a store needs no right to create tables that exist, and a table that was
-// dropped is an error, not a silent loss of every id.
-func (s *Store) prepareTables(ctx context.Context) error {
-	version, err := s.readFormat(ctx)
-	if err != nil && !s.config.ExistingTables {
-		for _, statement := range s.dialect.schema {
-			if _, err := s.execAlone(ctx, statement); err != nil {
-				return fmt.Errorf("create tables: %w", err)
-			}
-		}
-		version, err = s.readFormat(ctx)
-	}
-	if err != nil {
-		return fmt.Errorf("%w: read onceward_format: %w; run the statements of MySQLSchema or SQLiteSchema", ErrSchema, err)
-	}
-	if version != formatVersion {
-		return fmt.Errorf("%w: they have format %d, and this release uses format %d", ErrSchema, version, formatVersion)
-	}
-	for _, table := range []struct{ name, columns string }{
-		{"onceward_claims", claimColumns + ", result"},
-		{"onceward_conflicts", "seq, store, " + conflictColumns},
-		{"onceward_parked", "seq, store, " + parkedColumns},
-		{"onceward_parked_keys", parkedKeyColumns},
-	} {
-		query := "SELECT " + table.columns + " FROM " + table.name + " LIMIT 0"
-		if _, err := s.execAlone(ctx, query); err != nil {
-			return fmt.Errorf("%w: table %s: %w", ErrSchema, table.name, err)
-		}
-	}
-	return nil
-}
-
-func (s *Store) readFormat(ctx context.Context) (version int, err error) {
-	err = s.alone(ctx, func(conn *sql.Conn) error {
-		return conn.QueryRowContext(ctx, "SELECT version FROM onceward_format WHERE id = 1").Scan(&version)
-	})
-	return version, err
 }

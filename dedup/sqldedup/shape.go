@@ -59,11 +59,8 @@ type traits struct {
 
 func (s *shape) traits(of *target) (traits, error) {
 	t := traits{triggers: s.triggers}
-	if s.engine != "" {
-		return t, fmt.Errorf("its engine, %s, cannot roll back: run ALTER TABLE %s ENGINE = InnoDB", s.engine, quote(of.table))
-	}
-	if of.counter == "" {
-		return t, nil
+	if err := s.checkEngine(of.table); err != nil || of.counter == "" {
+		return t, err
 	}
 	counter, key := strings.ToLower(of.counter), make([]string, len(of.columns))
 	for i, name := range of.columns {
@@ -86,6 +83,13 @@ func (s *shape) traits(of *target) (traits, error) {
 	return t, nil
 }
 
+func (s *shape) checkEngine(table string) error {
+	if s.engine != "" {
+		return fmt.Errorf("its engine, %s, cannot roll back: run ALTER TABLE %s ENGINE = InnoDB", s.engine, quote(table))
+	}
+	return nil
+}
+
 func (s *shape) hasUnique(columns []string) bool {
 	sorted := slices.Sorted(slices.Values(columns))
 	return slices.ContainsFunc(s.unique, func(key []string) bool {
@@ -97,6 +101,7 @@ func (s *shape) hasUnique(columns []string) bool {
 type shapes struct {
 	mu    sync.Mutex
 	known map[string]knownShape
+	warn  sync.Once
 }
 
 type knownShape struct {
@@ -116,6 +121,12 @@ func (s *Store) traitsOf(ctx context.Context, db querier, of *target) (traits, e
 		found, err := s.dialect.inspect(ctx, db, of.table)
 		if err != nil {
 			return traits{}, err
+		}
+		if s.dialect.hidesTriggers {
+			s.shapes.warn.Do(func() {
+				s.config.Logger.WarnContext(ctx, "buffered writes are not merged, because the server hides triggers from this user: "+
+					"grant it TRIGGER on the database, or set Config.NoHiddenTriggers")
+			})
 		}
 		known = knownShape{found, now.Add(shapeLife)}
 		s.shapes.mu.Lock()

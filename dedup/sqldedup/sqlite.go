@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
-	"strconv"
 	"sync/atomic"
 )
 
@@ -20,7 +19,7 @@ const (
 	sqliteBusyMillis = 5000
 )
 
-// SQLite opens a Store on db, which must come from modernc.org/sqlite. Any DSN
+// SQLite opens a Store on db, which must come from modernc.org/sqlite. A plain DSN
 // will do, and other processes may use the file. The caller keeps db and closes it.
 //
 // The store takes over the commit hook of each connection that it uses, and
@@ -30,15 +29,20 @@ func SQLite(ctx context.Context, db *sql.DB, config Config) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
+	var needsExtra bool
 	// Transactions begin without a lock, and SQLite will not wait to turn a read
 	// lock into a write lock. So every transaction of the store opens with a write.
 	return open(ctx, db, config, dialect{
 		schema: SQLiteSchema(),
-		enter:  enterSQLite,
+		probe: func(ctx context.Context, conn *sql.Conn) (err error) {
+			needsExtra, err = probeSQLite(ctx, conn, config)
+			return err
+		},
+		enter: func(ctx context.Context, conn *sql.Conn) (session, error) { return enterSQLite(ctx, conn, needsExtra) },
 		// Without a busy timeout, a connection that cannot get the lock to refresh
 		// its schema reports a new table as missing, not the database as busy.
 		enterAlone: func(ctx context.Context, conn *sql.Conn) (session, error) {
-			s, err := enterSQLite(ctx, conn)
+			s, err := enterSQLite(ctx, conn, false)
 			if err == nil {
 				s.allowCommit()
 			}
@@ -67,6 +71,7 @@ func SQLite(ctx context.Context, db *sql.DB, config Config) (*Store, error) {
 		},
 		// There is no round trip to save, and a short statement is parsed once and run often.
 		statementValues: 128,
+		keptLimit:       MaxKeptSize,
 
 		singleWriter: true,
 		// A prepared query has one cursor, which a handler's nested loop would disturb.
@@ -85,26 +90,34 @@ func sqliteCode(err error) int {
 }
 
 type sqliteSession struct {
-	conn       *sql.Conn
-	setTimeout bool
+	conn *sql.Conn
+	// undo restores the settings that we changed.
+	undo       string
 	committing atomic.Bool
 }
 
 // enterSQLite vetoes every commit but ours. Some errors (a full disk, an
 // interrupt, OR ROLLBACK) end the transaction, after which each statement of a
 // handler that ignored the error would commit by itself.
-func enterSQLite(ctx context.Context, conn *sql.Conn) (session, error) {
+func enterSQLite(ctx context.Context, conn *sql.Conn, syncExtra bool) (session, error) {
 	s := &sqliteSession{conn: conn}
-	// Ending ctx must not interrupt these, which take no lock: a connection that
+	// Ending ctx must not interrupt these: a connection that
 	// fails here is closed, and a database in memory would go with it.
 	ctx = context.WithoutCancel(ctx)
 	var timeout int
 	if err := conn.QueryRowContext(ctx, "PRAGMA busy_timeout").Scan(&timeout); err != nil {
 		return nil, err
 	}
+	var setup string
 	if timeout == 0 {
-		s.setTimeout = true
-		if _, err := conn.ExecContext(ctx, "PRAGMA busy_timeout = "+strconv.Itoa(sqliteBusyMillis)); err != nil {
+		setup, s.undo = fmt.Sprintf("PRAGMA busy_timeout = %d;", sqliteBusyMillis), "PRAGMA busy_timeout = 0;"
+	}
+	if syncExtra {
+		setup += fmt.Sprintf("PRAGMA synchronous = %d;", sqliteExtra)
+		s.undo = fmt.Sprintf("PRAGMA synchronous = %d;", sqliteFull) + s.undo
+	}
+	if setup != "" {
+		if _, err := conn.ExecContext(ctx, setup); err != nil {
 			return nil, err
 		}
 	}
@@ -121,10 +134,10 @@ func (s *sqliteSession) allowCommit() { s.committing.Store(true) }
 // leave keeps the connection even if ROLLBACK failed, which in SQLite means
 // that the transaction had ended already.
 func (s *sqliteSession) leave(ctx context.Context, _ bool) error {
-	if err := setCommitHook(s.conn, nil); err != nil || !s.setTimeout {
+	if err := setCommitHook(s.conn, nil); err != nil || s.undo == "" {
 		return err
 	}
-	_, err := s.conn.ExecContext(ctx, "PRAGMA busy_timeout = 0")
+	_, err := s.conn.ExecContext(ctx, s.undo)
 	return err
 }
 

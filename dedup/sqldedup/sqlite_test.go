@@ -66,8 +66,9 @@ func sqliteInMemory() contract.Database {
 }
 
 func TestSQLiteContract(t *testing.T) {
+	t.Parallel()
 	for name, database := range map[string]contract.Database{
-		"PlainDSN":              sqliteFile(""),
+		"FileWithoutWAL":        sqliteFile("?_pragma=foreign_keys(1)"),
 		"OneConnectionInMemory": sqliteInMemory(),
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -77,7 +78,20 @@ func TestSQLiteContract(t *testing.T) {
 	}
 }
 
-func TestWritesLeaveTheTablesAsOneByOne(t *testing.T) { property.CheckWrites(t, sqliteInMemory()) }
+func TestWritesLeaveTheTablesAsOneByOne(t *testing.T) {
+	t.Parallel()
+	property.CheckWrites(t, sqliteInMemory())
+}
+
+func TestWithConsumers(t *testing.T) {
+	t.Parallel()
+	contract.RunWithConsumers(t, sqliteInMemory())
+}
+
+func TestThreeInstancesPruneUnderLoad(t *testing.T) {
+	t.Parallel()
+	contract.New(t, sqliteInMemory()).PruneUnderLoad(2500)
+}
 
 func BenchmarkSQLite(b *testing.B) {
 	contract.Bench(b, sqliteFile("?_pragma=journal_mode(WAL)"))

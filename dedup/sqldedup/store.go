@@ -1,4 +1,4 @@
-// Package sqldedup applies each message to a MySQL or SQLite database once.
+// Package sqldedup applies each message to a MySQL, MariaDB or SQLite database once.
 //
 // A Store claims the message's id in the same transaction as the handler's
 // writes, so both commit or neither does. A handler may run more than once;
@@ -27,8 +27,9 @@ type Store struct {
 	// name is Config.Name as an SQL literal.
 	name string
 	// turn, if not nil, is held during each use of db.
-	turn   chan struct{}
-	shapes shapes
+	turn    chan struct{}
+	shapes  shapes
+	sweeper sweeper
 
 	mu    sync.Mutex
 	stats dedup.Stats
@@ -39,7 +40,14 @@ func open(ctx context.Context, db *sql.DB, config Config, d dialect) (*Store, er
 	if d.singleWriter {
 		s.turn = make(chan struct{}, 1)
 	}
-	if err := s.prepareTables(ctx); err != nil {
+	var err error
+	if d.probe != nil {
+		err = s.alone(ctx, func(conn *sql.Conn) error { return d.probe(ctx, conn) })
+	}
+	if err == nil {
+		err = s.prepareTables(ctx)
+	}
+	if err != nil {
 		return nil, fmt.Errorf("sqldedup: open store %q: %w", config.Name, err)
 	}
 	return s, nil

@@ -64,7 +64,7 @@ func (s *Store) transact(ctx context.Context, work func(*transaction) error) err
 		case s.dialect.contended(err):
 			// The handler may have called it permanent, so only its text is kept.
 			err = errors.New("other transactions keep getting in the way: " + err.Error())
-		case errors.Is(err, errCommitLost):
+		case errors.Is(err, errCommitLost), errors.Is(err, errHorizonRose):
 		case blamed && f.retryInOrder:
 			inOrder = true
 		case blamed && f.lost:
@@ -93,8 +93,25 @@ func (s *Store) try(ctx context.Context, inOrder bool, work func(*transaction) e
 	if err := s.commit(ctx, t); err != nil {
 		return err
 	}
-	t.runHooks(ctx)
+	s.count(t.stats)
+	for _, hook := range t.hooks {
+		s.afterCommit(ctx, hook)
+	}
+	for _, p := range t.parked {
+		s.announce(ctx, p)
+	}
 	return nil
+}
+
+// afterCommit calls a user's function whose panic must not pass for a failed commit.
+func (s *Store) afterCommit(ctx context.Context, hook func()) {
+	err := recovering("a function that runs after the commit", func() error {
+		hook()
+		return nil
+	})
+	if err != nil {
+		s.config.Logger.ErrorContext(ctx, "the transaction has committed all the same", "error", err)
+	}
 }
 
 // commit returns nil only if t is known to have committed.

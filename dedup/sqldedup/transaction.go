@@ -6,6 +6,8 @@ import (
 	"errors"
 	"math/rand/v2"
 	"time"
+
+	"github.com/onceward/onceward/dedup"
 )
 
 // endGrace is how long we wait for COMMIT or ROLLBACK once the context has
@@ -28,6 +30,9 @@ type transaction struct {
 	// witness is one of those claims, if there is any. Whether it holds token
 	// afterwards tells whether the transaction committed.
 	witness *claimKey
+	// These are counted and announced after the commit.
+	stats  dedup.Stats
+	parked []Parked
 
 	// decision takes true to commit and false to roll back.
 	decision chan bool
@@ -38,6 +43,10 @@ type transaction struct {
 	abandoned bool
 }
 
+func (s *Store) newTransaction(ctx context.Context) *transaction {
+	return &transaction{Tx: Tx{store: s, direct: direct{dialect: &s.dialect}, lifetime: ctx}, token: rand.Int64()}
+}
+
 // begin starts a transaction, which is rolled back as soon as ctx ends, even if
 // a handler is stuck. The caller must call rollback, whatever else it does.
 func (s *Store) begin(ctx context.Context) (*transaction, error) {
@@ -45,10 +54,8 @@ func (s *Store) begin(ctx context.Context) (*transaction, error) {
 	if err != nil {
 		return nil, err
 	}
-	t := &transaction{
-		Tx: Tx{store: s, direct: direct{dialect: &s.dialect}, lifetime: ctx}, conn: conn, session: session,
-		token: rand.Int64(), decision: make(chan bool, 1), ended: make(chan struct{}),
-	}
+	t := s.newTransaction(ctx)
+	t.conn, t.session, t.decision, t.ended = conn, session, make(chan bool, 1), make(chan struct{})
 	begun := make(chan error, 1)
 	go t.oversee(ctx, begun)
 	select {
@@ -121,19 +128,6 @@ func (t *transaction) await(ctx context.Context) error {
 		}
 	}
 	return errNoReply
-}
-
-// runHooks is for a transaction that has committed.
-func (t *transaction) runHooks(ctx context.Context) {
-	for _, hook := range t.hooks {
-		err := recovering("a function that runs after the commit", func() error {
-			hook()
-			return nil
-		})
-		if err != nil {
-			t.store.config.Logger.ErrorContext(ctx, "the transaction has committed all the same", "error", err)
-		}
-	}
 }
 
 // exec runs one of the store's own statements and returns the number of affected rows.

@@ -13,7 +13,6 @@ import (
 	"github.com/segmentio/kafka-go"
 
 	"github.com/onceward/onceward/consumer"
-	"github.com/onceward/onceward/dedup"
 	"github.com/onceward/onceward/dedup/sqldedup"
 )
 
@@ -48,8 +47,7 @@ func Bench(b *testing.B, d Database) {
 	b.Run("Do", func(b *testing.B) {
 		store := newBench(b, d).Store
 		measureSingly(b, callers, func(m *consumer.Message) error {
-			request := dedup.Request{Scope: m.Topic, ID: m.ID(), Key: m.Key, Payload: m.Value}
-			_, err := store.Do(b.Context(), request, func(ctx context.Context, tx *sqldedup.Tx) ([]byte, error) {
+			_, err := store.Do(b.Context(), requestFor(m), func(ctx context.Context, tx *sqldedup.Tx) ([]byte, error) {
 				return nil, Record(ctx, tx, m)
 			})
 			return err

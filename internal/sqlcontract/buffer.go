@@ -34,6 +34,12 @@ func Buffer(tx *sqldedup.Tx, id any) {
 	tx.Insert(sqldedup.Table{Name: "effects", Columns: []string{"id"}}, id)
 }
 
+// RecordBuffered is Record through the buffer.
+func RecordBuffered(_ context.Context, tx *sqldedup.Tx, m *consumer.Message) error {
+	Buffer(tx, m.ID())
+	return nil
+}
+
 // CounterIn is column n of table, whose key is k.
 func CounterIn(table string) sqldedup.Counter {
 	return sqldedup.Counter{Table: table, Key: []string{"k"}, Column: "n"}

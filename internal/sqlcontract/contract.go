@@ -14,6 +14,9 @@ import (
 type Database struct {
 	// Open returns a pool on an empty database, and closes it when the test ends.
 	Open func(t testing.TB) *sql.DB
+	// Reuse, if not nil, is a faster Open whose database may hold the empty tables
+	// of a Fixture. Tests that use it do not overlap.
+	Reuse func(t testing.TB) *sql.DB
 	// NewStore is sqldedup.MySQL or sqldedup.SQLite.
 	NewStore func(context.Context, *sql.DB, sqldedup.Config) (*sqldedup.Store, error)
 	// Schema is the DDL exported for it.
@@ -39,7 +42,7 @@ type test struct {
 func Run(t *testing.T, d Database) {
 	for _, tests := range [][]test{
 		doTests(), handlerTests(), bufferTests(), savepointTests(), effectTests(),
-		parkingTests(), retryTests(), schemaTests(), rivalTests(),
+		parkingTests(), retryTests(), resolveTests(), retentionTests(), schemaTests(), rivalTests(),
 	} {
 		for _, test := range tests {
 			t.Run(test.name, func(t *testing.T) { test.run(t, d) })

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/onceward/onceward/consumer"
 	"github.com/onceward/onceward/dedup"
 	"github.com/onceward/onceward/dedup/sqldedup"
 )
@@ -26,6 +27,7 @@ func doTests() []test {
 		{"ConcurrentCallsHaveOneEffect", once(concurrentCallsHaveOneEffect)},
 		{"CancelledCallKeepsAllOrNothing", once(cancelledCallKeepsAllOrNothing)},
 		{"TxRunsEveryKindOfStatement", once(txRunsEveryKindOfStatement)},
+		{"OldConsumerCanClaimInItsOwnTransaction", once(oldConsumerCanClaimInItsOwnTransaction)},
 		{"DoAndHandlerShareIDs", once(doAndHandlerShareIDs)},
 	}
 }
@@ -225,17 +227,43 @@ func txRunsEveryKindOfStatement(t *testing.T, f *Fixture) {
 // A service can move between a kafka-go Reader loop and consumer.Run.
 func doAndHandlerShareIDs(t *testing.T, f *Fixture) {
 	run, h := Messages("a1=10 a2=20 b1=30"), f.Handler(Record)
-	request := func(i int) dedup.Request {
-		return dedup.Request{Scope: run[i].Topic, ID: run[i].ID(), Key: run[i].Key, Payload: run[i].Value}
-	}
-	f.wantFresh(request(0))
+	f.wantFresh(requestFor(run[0]))
 	Deliver(t, h, run[:2])
-	result, err := f.Do(request(1), nil)
+	result, err := f.Do(requestFor(run[1]), nil)
 	Must(t, err)
 	Equal(t, "duplicate", result.Duplicate, true)
 
 	Must(t, h.Park(t.Context(), run[2], errDownstream))
-	_, err = f.Do(request(2), nil)
+	_, err = f.Do(requestFor(run[2]), nil)
 	WantError(t, err, dedup.ErrParked)
 	f.WantEffects("a1 a2")
+}
+
+func oldConsumerCanClaimInItsOwnTransaction(t *testing.T, f *Fixture) {
+	run := Messages("a1=10 a2=20 a1=10 a1=99")
+	claim := func(m *consumer.Message, end func(*sql.Tx) error) string {
+		tx, err := f.DB.BeginTx(t.Context(), nil)
+		Must(t, err)
+		result, err := f.Store.Claim(t.Context(), tx, requestFor(m))
+		if err == nil && !result.Duplicate {
+			_, err = tx.ExecContext(t.Context(), "INSERT INTO effects (id) VALUES (?)", "old-"+m.ID())
+		}
+		Must(t, end(tx))
+		return fmt.Sprint(result.Duplicate, errors.Is(err, dedup.ErrConflict), err != nil)
+	}
+	commit, rollback := (*sql.Tx).Commit, (*sql.Tx).Rollback
+	Equal(t, "duplicate, conflict and error",
+		[]string{claim(run[0], commit), claim(run[1], rollback), claim(run[2], commit), claim(run[3], commit)},
+		[]string{"false false false", "false false false", "true false false", "false true true"})
+	Equal(t, "conflicts", len(f.conflicts()), 1)
+	Deliver(t, f.Handler(Record), run)
+	f.WantEffects("old-a1 a2")
+
+	tx, err := f.DB.BeginTx(t.Context(), nil)
+	Must(t, err)
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+	_, err = f.Store.Claim(ended, tx, dedup.Request{ID: "r1"})
+	WantOutage(t, err)
+	WantError(t, tx.Commit(), sql.ErrTxDone)
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"iter"
 	"log/slog"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -37,8 +38,12 @@ type Fixture struct {
 // New makes a Fixture that lasts for the test.
 func New(t testing.TB, d Database) *Fixture {
 	t.Helper()
-	f := &Fixture{DB: d.Open(t), t: t, database: d}
-	f.Exec("CREATE TABLE effects (seq " + d.Serial + ", id BLOB NOT NULL)")
+	open := d.Open
+	if d.Reuse != nil {
+		open = d.Reuse
+	}
+	f := &Fixture{DB: open(t), t: t, database: d}
+	f.Exec("CREATE TABLE IF NOT EXISTS effects (seq " + d.Serial + ", id BLOB NOT NULL)")
 	f.Reopen(sqldedup.Config{})
 	return f
 }
@@ -161,9 +166,12 @@ func (f *Fixture) WantParked(ids string) {
 	Equal(f.t, "parked", got, strings.Fields(ids))
 }
 
+// parked returns them oldest first.
 func (f *Fixture) parked() []sqldedup.Parked {
 	f.t.Helper()
-	return collect(f.t, f.Store.Parked(f.t.Context()))
+	all := collect(f.t, f.Store.Parked(f.t.Context()))
+	slices.SortFunc(all, func(a, b sqldedup.Parked) int { return int(a.Seq - b.Seq) })
+	return all
 }
 
 func (f *Fixture) conflicts() []dedup.Conflict {

@@ -41,15 +41,7 @@ func badMessagesAreParkedOnceWithTheirReason(t *testing.T, f *Fixture) {
 	run[2].Value = nil
 	run[5] = consumer.NewMessage(run[5].Message, strings.Repeat("x", dedup.MaxIDSize+1), 1)
 	for range 2 {
-		for rest := run; len(rest) > 0; {
-			done, err := Handle(t.Context(), h, rest)
-			if err != nil {
-				Equal(t, "permanent", consumer.IsPermanent(err), true)
-				Must(t, h.Park(t.Context(), rest[done], err))
-				done++
-			}
-			rest = rest[done:]
-		}
+		Consume(t, h, run)
 	}
 	f.WantEffects("a1 a2 a3")
 	parked := f.parked()

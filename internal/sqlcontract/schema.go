@@ -44,10 +44,16 @@ func storesMayOpenAtOnce(t *testing.T, d Database) {
 }
 
 func otherTablesAreRefused(t *testing.T, d Database) {
+	d.Reuse = nil
 	f := New(t, d)
 	for _, step := range []struct{ damage, mention string }{
 		{"ALTER TABLE onceward_parked DROP COLUMN reason", "reason"},
 		{"DROP TABLE onceward_claims", "onceward_claims"},
+		// This is the popular table that accepts one order many times.
+		{
+			"CREATE TABLE onceward_claims (n INT, store VARBINARY(64), scope VARBINARY(255), id VARBINARY(255), PRIMARY KEY (n, id))",
+			"make it PRIMARY KEY (store, scope, id)",
+		},
 		{"UPDATE onceward_format SET version = 99", "format 99"},
 	} {
 		f.Exec(step.damage)

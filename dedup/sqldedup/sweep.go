@@ -1,0 +1,102 @@
+package sqldedup
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+)
+
+const (
+	sweepColumns = "store, scope, id, due_at"
+
+	// sweepsPerRetention is how often the claims are walked in one Config.Retention.
+	sweepsPerRetention = 8
+	// sweepRest is how many times as long as a step took a process rests after it.
+	sweepRest = 2
+	// sweepTimeout ends a step, as a caller of Do may be waiting for it.
+	sweepTimeout = 5 * time.Second
+	// sweepSetback is how long we rest after a step that failed.
+	sweepSetback = 5 * time.Second
+)
+
+// sweeper paces this process's share of retention. Where the walk has got to is in
+// onceward_sweeps, so that processes share the work and a restart loses none.
+type sweeper struct {
+	busy sync.Mutex
+	next time.Time
+}
+
+// sweepForever returns when ctx ends.
+func (s *Store) sweepForever(ctx context.Context) {
+	for s.config.Retention > 0 {
+		select {
+		case <-time.After(s.sweepIfDue(ctx)):
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// sweepIfDue takes at most one step, and returns how long it is until the next.
+func (s *Store) sweepIfDue(ctx context.Context) time.Duration {
+	if s.config.Retention == 0 || !s.sweeper.busy.TryLock() {
+		return s.config.RetryInterval
+	}
+	defer s.sweeper.busy.Unlock()
+	if start := time.Now(); !start.Before(s.sweeper.next) {
+		limited, cancel := context.WithTimeout(ctx, sweepTimeout)
+		defer cancel()
+		wait, err := s.sweep(limited)
+		if err != nil && ctx.Err() == nil {
+			s.config.Logger.WarnContext(ctx, "cannot prune old ids", "error", err)
+			wait = sweepSetback
+		}
+		s.sweeper.next = time.Now().Add(max(wait, sweepRest*time.Since(start)))
+	}
+	return time.Until(s.sweeper.next)
+}
+
+// sweep takes the next step of the shared walk, or returns how long it is until a walk is due.
+func (s *Store) sweep(ctx context.Context) (wait time.Duration, err error) {
+	var (
+		after claimKey
+		dueAt int64
+	)
+	err = s.alone(ctx, func(conn *sql.Conn) error {
+		return conn.QueryRowContext(ctx, "SELECT scope, id, due_at FROM onceward_sweeps WHERE store = "+s.name).
+			Scan(&after.scope, &after.id, &dueAt)
+	})
+	if errors.Is(err, sql.ErrNoRows) {
+		_, err = s.execAlone(ctx, "INSERT INTO onceward_sweeps ("+sweepColumns+") VALUES ("+s.name+",x'',x'',0)"+s.dialect.orLock)
+	}
+	if err != nil {
+		return 0, err
+	}
+	// A longer wait was set under a longer Retention, or by a wrong clock.
+	period := s.config.Retention/sweepsPerRetention + time.Millisecond
+	if wait = time.Until(time.UnixMilli(dueAt)); wait > 0 && wait <= period {
+		return wait, nil
+	}
+
+	st, err := s.planStep(ctx, after)
+	if err != nil {
+		return 0, err
+	}
+	nextDue := int64(0)
+	if st.isLast() {
+		nextDue = time.Now().Add(period).UnixMilli()
+	}
+	return 0, s.transact(ctx, func(t *transaction) error {
+		ours, err := t.exec(ctx, fmt.Sprintf(
+			"UPDATE onceward_sweeps SET scope = %s, id = %s, due_at = %d WHERE store = %s AND scope = %s AND id = %s AND due_at = %d",
+			appendBytes(nil, st.next.scope), appendBytes(nil, st.next.id), nextDue,
+			s.name, appendBytes(nil, after.scope), appendBytes(nil, after.id), dueAt))
+		if err == nil && ours > 0 {
+			_, err = t.takeStep(ctx, st)
+		}
+		return err
+	})
+}
