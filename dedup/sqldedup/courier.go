@@ -89,18 +89,16 @@ func (c *courier) untilSuspect(entries []*entry) []*entry {
 	return entries
 }
 
-// transactPrefix is Store.transact for work on a prefix of entries. Each further
-// try gets half as many, since fewer locks meet fewer others.
+// transactPrefix is Store.transact for work on a prefix of entries. After a
+// collision it gets half as many, since fewer locks meet fewer others.
 func (c *courier) transactPrefix(
 	ctx context.Context, entries []*entry, work func(*transaction, []*entry) (span, error),
 ) (got span, err error) {
-	tried := false
 	err = c.store.transact(ctx, func(t *transaction) error {
-		if tried && !t.inOrder {
+		if t.terms.collided {
 			entries = entries[:(len(entries)+1)/2]
 			c.pacer.collide()
 		}
-		tried = true
 		got, err = work(t, entries)
 		return err
 	})

@@ -43,13 +43,11 @@ func (t *Tx) flushLocked(ctx context.Context) error {
 }
 
 func (t *Tx) send(ctx context.Context, b *buffer) (err error) {
-	for _, to := range b.targets {
-		if to.traits, err = t.store.traitsOf(ctx, t.direct.tx, to); err != nil {
-			return fmt.Errorf("table %q: %w", to.table, err)
-		}
+	if err := t.findTraits(ctx, b.targets); err != nil {
+		return err
 	}
 	// An error inside a savepoint goes to the handler, so it must be a true one.
-	groups, reordered := merge(b.targets, b.writes, t.inOrder || t.savepoints > 0)
+	groups, reordered := merge(b.targets, b.writes, t.terms.inOrder || t.savepoints > 0)
 	t.reordered = t.reordered || reordered
 	for _, g := range groups {
 		switch to := g.target; {

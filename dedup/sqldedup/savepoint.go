@@ -54,8 +54,8 @@ func (t *Tx) closeSavepoint(ctx context.Context, point savepoint, result error) 
 		t.broken = result
 		return result
 	}
-	// fn may have failed because ctx ended, and must be undone all the same.
 	if result != nil {
+		// fn may have failed because ctx ended, and must be undone all the same.
 		t.buffer.reset()
 		t.hooks, t.broken = t.hooks[:point.hooks], nil
 		if err := t.control(t.lifetime, "ROLLBACK TO SAVEPOINT "+point.name); err != nil {

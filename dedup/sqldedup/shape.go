@@ -101,7 +101,6 @@ func (s *shape) hasUnique(columns []string) bool {
 type shapes struct {
 	mu    sync.Mutex
 	known map[string]knownShape
-	warn  sync.Once
 }
 
 type knownShape struct {
@@ -109,34 +108,55 @@ type knownShape struct {
 	until time.Time
 }
 
-// traitsOf asks through db, the flushing transaction, as the pool may have no other connection.
-func (s *Store) traitsOf(ctx context.Context, db querier, of *target) (traits, error) {
-	if strings.Contains(of.table+of.counter+strings.Join(of.columns, ""), "\x00") {
-		return traits{}, errors.New("a name holds a zero byte")
-	}
-	s.shapes.mu.Lock()
-	known := s.shapes.known[of.table]
-	s.shapes.mu.Unlock()
-	if now := time.Now(); !now.Before(known.until) {
-		found, err := s.dialect.inspect(ctx, db, of.table)
+// findTraits asks in this very transaction, as the pool may have no other connection.
+func (t *Tx) findTraits(ctx context.Context, targets []*target) error {
+	s := t.store
+	for _, to := range targets {
+		var err error
+		found := s.shapes.get(to.table, t.terms.since)
+		if strings.Contains(to.table+to.counter+strings.Join(to.columns, ""), "\x00") {
+			err = errors.New("a name holds a zero byte")
+		} else if found == nil {
+			found, err = s.inspect(ctx, t.direct.tx, to.table)
+			t.earlySnapshot = t.earlySnapshot || s.dialect.snapshot && !t.finished
+		}
+		if err == nil {
+			to.traits, err = found.traits(to)
+		}
 		if err != nil {
-			return traits{}, err
+			return fmt.Errorf("table %q: %w", to.table, err)
 		}
-		if s.dialect.hidesTriggers {
-			s.shapes.warn.Do(func() {
-				s.config.Logger.WarnContext(ctx, "buffered writes are not merged, because the server hides triggers from this user: "+
-					"grant it TRIGGER on the database, or set Config.NoHiddenTriggers")
-			})
-		}
-		known = knownShape{found, now.Add(shapeLife)}
-		s.shapes.mu.Lock()
-		if s.shapes.known == nil || len(s.shapes.known) == maxShapes {
-			s.shapes.known = make(map[string]knownShape)
-		}
-		s.shapes.known[of.table] = known
-		s.shapes.mu.Unlock()
 	}
-	return known.traits(of)
+	return nil
+}
+
+// get returns the shape of table if it was to be believed at that time, and else nil.
+func (c *shapes) get(table string, at time.Time) *shape {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if known := c.known[table]; at.Before(known.until) {
+		return known.shape
+	}
+	return nil
+}
+
+func (s *Store) inspect(ctx context.Context, db querier, table string) (*shape, error) {
+	found, err := s.dialect.inspect(ctx, db, table)
+	if err != nil {
+		return nil, err
+	}
+	c := &s.shapes
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.known == nil && s.dialect.hidesTriggers {
+		s.config.Logger.WarnContext(ctx, "buffered writes are not merged, because the server hides triggers from this user: "+
+			"grant it TRIGGER on the database, or set Config.NoHiddenTriggers")
+	}
+	if c.known == nil || len(c.known) == maxShapes {
+		c.known = make(map[string]knownShape)
+	}
+	c.known[table] = knownShape{found, time.Now().Add(shapeLife)}
+	return found, nil
 }
 
 // readKeys fills in the keys from rows of index name, whether that is the primary

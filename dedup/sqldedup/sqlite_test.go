@@ -49,7 +49,8 @@ func openSQLite(t testing.TB, dsn string) *sql.DB {
 func sqliteWith(open func(testing.TB) *sql.DB) contract.Database {
 	return contract.Database{
 		Open: open, NewStore: sqldedup.SQLite, Schema: sqldedup.SQLiteSchema(),
-		Serial: "INTEGER PRIMARY KEY", Unsigned: "INTEGER CHECK (n >= 0)", NoCase: "NOCASE", SingleWriter: true,
+		Serial: "INTEGER PRIMARY KEY", Unsigned: "INTEGER CHECK (n >= 0)", Exact: "TEXT", NoCase: "NOCASE",
+		OrAdd: " ON CONFLICT (k) DO UPDATE SET n = n + excluded.n", SingleWriter: true,
 	}
 }
 

@@ -28,7 +28,8 @@ const (
 var (
 	errTxLost = errors.New("the transaction ended while the handler ran: " +
 		"it ignored an error, left Rows open, or lost its connection")
-	errCommitLost = errors.New("COMMIT did not reach the database")
+	errEarlySnapshot = errors.New("the store fixed the snapshot ahead of the handler")
+	errCommitLost    = errors.New("COMMIT did not reach the database")
 )
 
 // fault is a failure for which the handler is to blame. Any other error from a
@@ -45,6 +46,16 @@ type fault struct {
 func (f *fault) Error() string { return f.cause.Error() }
 func (f *fault) Unwrap() error { return f.cause }
 
+// terms is what one try at a transaction takes over from the earlier ones.
+type terms struct {
+	// since is when the first began.
+	since time.Time
+	// collided is true if the last failed through no doing of the store's.
+	collided bool
+	// inOrder forbids a buffered write to overtake those to other tables.
+	inOrder bool
+}
+
 // outage is what callers get when the store could not do its part.
 func outage(err error) error {
 	return consumer.RetryAfter(0, fmt.Errorf("sqldedup: %w: %w", dedup.ErrUnavailable, err))
@@ -54,10 +65,11 @@ func outage(err error) error {
 // a deadlock or the like. On SQLite, work's first statement must be a write.
 func (s *Store) transact(ctx context.Context, work func(*transaction) error) error {
 	backoff := retry.New(firstPause, longestPause)
-	losses, inOrder := 0, false
+	losses, next := 0, terms{since: time.Now()}
 	for try := 1; ; try++ {
-		err := s.try(ctx, inOrder, work)
+		err := s.try(ctx, next, work)
 		f, blamed := errors.AsType[*fault](err)
+		next.collided = true
 		switch {
 		case err == nil:
 			return nil
@@ -65,8 +77,10 @@ func (s *Store) transact(ctx context.Context, work func(*transaction) error) err
 			// The handler may have called it permanent, so only its text is kept.
 			err = errors.New("other transactions keep getting in the way: " + err.Error())
 		case errors.Is(err, errCommitLost), errors.Is(err, errHorizonRose):
+		case errors.Is(err, errEarlySnapshot):
+			next.collided = false
 		case blamed && f.retryInOrder:
-			inOrder = true
+			next.collided, next.inOrder = false, true
 		case blamed && f.lost:
 			if losses++; losses == maxLosses {
 				return err
@@ -80,13 +94,13 @@ func (s *Store) transact(ctx context.Context, work func(*transaction) error) err
 	}
 }
 
-func (s *Store) try(ctx context.Context, inOrder bool, work func(*transaction) error) error {
+func (s *Store) try(ctx context.Context, terms terms, work func(*transaction) error) error {
 	t, err := s.begin(ctx)
 	if err != nil {
 		return err
 	}
 	defer t.rollback(ctx)
-	t.inOrder = inOrder
+	t.terms = terms
 	if err := work(t); err != nil {
 		return err
 	}
@@ -170,6 +184,9 @@ func (s *Store) holderOf(ctx context.Context, key claimKey) (int64, error) {
 func (t *transaction) guard(ctx context.Context, witness *entry, handle func() error) error {
 	t.witness = &witness.key
 	cause := t.finish(ctx, handle())
+	if t.earlySnapshot {
+		return errEarlySnapshot
+	}
 	query := fmt.Sprintf("SELECT 1 FROM %s%s AND token = %d", t.store.dialect.claims, t.store.whereClaim(witness), t.token)
 	err := t.direct.tx.QueryRowContext(ctx, query).Scan(new(int))
 	switch {

@@ -25,6 +25,7 @@ type Tx struct {
 	direct direct
 	// lifetime ends with the transaction. It serves the methods that take no context.
 	lifetime context.Context
+	terms    terms
 
 	mu     sync.Mutex
 	buffer buffer
@@ -32,9 +33,11 @@ type Tx struct {
 	// broken is why buffered writes were lost. Only undoing the savepoint in
 	// which that happened lets the transaction commit.
 	broken error
-	// inOrder forbids a write to overtake those of other tables, and reordered
-	// tells that one did.
-	inOrder, reordered bool
+	// reordered is true if a write overtook one to another table.
+	reordered bool
+	// earlySnapshot is true if reading a table's definition may have fixed the
+	// snapshot ahead of the handler's first read. The next try need not read it.
+	earlySnapshot bool
 	// savepoints is how many are open.
 	savepoints int
 	// prepared is true if the handler holds a statement of its own.

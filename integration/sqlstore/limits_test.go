@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -12,101 +13,118 @@ import (
 	"github.com/onceward/onceward/consumer"
 	"github.com/onceward/onceward/dedup"
 	"github.com/onceward/onceward/dedup/sqldedup"
+	"github.com/onceward/onceward/integration/mysqltest"
 	contract "github.com/onceward/onceward/internal/sqlcontract"
 )
 
 // Any of these would commit the claims of a2 and b1, and the failure would then lose them.
 func TestHandlerCannotCommitEarly(t *testing.T) {
-	f := contract.New(t, database(func(c *mysql.Config) { c.MultiStatements = true }))
-	f.Exec("CREATE PROCEDURE settle() COMMIT")
-	run := contract.Messages("a1 a2 b1")
-	for _, statement := range []string{"COMMIT", "TRUNCATE effects", "CALL settle()", "DO 1; BEGIN", "SET autocommit = 1"} {
-		h := f.Store.Handler(func(ctx context.Context, tx *sqldedup.Tx, _ *consumer.Message) error {
-			_, execErr := tx.ExecContext(ctx, statement)
-			rows, queryErr := tx.QueryContext(ctx, statement)
-			if queryErr == nil {
-				queryErr = errors.Join(rows.Close(), rows.Err())
-			}
-			_, prepareErr := tx.PrepareContext(ctx, statement)
-			for _, err := range []error{execErr, queryErr, prepareErr, tx.QueryRowContext(ctx, statement).Scan()} {
-				contract.WantError(t, err, sqldedup.ErrStatementRefused)
-			}
-			return errDownstream
-		})
-		_, err := contract.Handle(t.Context(), h, run)
-		contract.WantError(t, err, errDownstream)
-	}
-	contract.Deliver(t, f.Store.Handler(contract.Record), run)
-	f.WantEffects("a1 a2 b1")
+	onEach(t, func(t *testing.T, server mysqltest.Server) {
+		f := contract.New(t, database(server, func(c *mysql.Config) { c.MultiStatements = true }))
+		f.Exec("CREATE PROCEDURE settle() COMMIT")
+		run := contract.Messages("a1 a2 b1")
+		for _, statement := range []string{"COMMIT", "TRUNCATE effects", "CALL settle()", "DO 1; BEGIN", "SET autocommit = 1"} {
+			h := f.Store.Handler(func(ctx context.Context, tx *sqldedup.Tx, _ *consumer.Message) error {
+				_, execErr := tx.ExecContext(ctx, statement)
+				rows, queryErr := tx.QueryContext(ctx, statement)
+				if queryErr == nil {
+					queryErr = errors.Join(rows.Close(), rows.Err())
+				}
+				_, prepareErr := tx.PrepareContext(ctx, statement)
+				for _, err := range []error{execErr, queryErr, prepareErr, tx.QueryRowContext(ctx, statement).Scan()} {
+					contract.WantError(t, err, sqldedup.ErrStatementRefused)
+				}
+				return errDownstream
+			})
+			_, err := contract.Handle(t.Context(), h, run)
+			contract.WantError(t, err, errDownstream)
+		}
+		contract.Deliver(t, f.Store.Handler(contract.Record), run)
+		f.WantEffects("a1 a2 b1")
+	})
 }
 
 func TestProceduresCanBeAllowed(t *testing.T) {
-	f := contract.New(t, database(nil))
-	f.Exec("CREATE PROCEDURE record(what BLOB) INSERT INTO effects (id) VALUES (what)")
-	h := f.Reopen(sqldedup.Config{AllowProcedures: true}).Handler(
-		func(ctx context.Context, tx *sqldedup.Tx, m *consumer.Message) error {
-			_, err := tx.ExecContext(ctx, "CALL record(?)", m.ID())
-			return err
-		})
-	contract.Deliver(t, h, contract.Messages("a1 a2 a1"))
-	f.WantEffects("a1 a2")
+	onEach(t, func(t *testing.T, server mysqltest.Server) {
+		f := contract.New(t, database(server, nil))
+		f.Exec("CREATE PROCEDURE record(what BLOB) INSERT INTO effects (id) VALUES (what)")
+		h := f.Reopen(sqldedup.Config{AllowProcedures: true}).Handler(
+			func(ctx context.Context, tx *sqldedup.Tx, m *consumer.Message) error {
+				_, err := tx.ExecContext(ctx, "CALL record(?)", m.ID())
+				return err
+			})
+		contract.Deliver(t, h, contract.Messages("a1 a2 a1"))
+		f.WantEffects("a1 a2")
+	})
 }
 
 // If these passed for outages, the message would come back for ever without counting an attempt.
 func TestHandlerThatBreaksItsConnectionIsBlamed(t *testing.T) {
-	for name, spoil := range map[string]func(context.Context, *sqldedup.Tx) error{
-		"RowsLeftOpen": func(ctx context.Context, tx *sqldedup.Tx) error {
-			rows, err := tx.QueryContext(ctx, "SELECT 1 UNION SELECT 2")
-			if err != nil {
-				return err
-			}
-			return rows.Err()
-		},
-		"StatementAmidRows": func(ctx context.Context, tx *sqldedup.Tx) error {
-			rows, err := tx.QueryContext(ctx, "SELECT REPEAT('x', 100000) UNION ALL SELECT REPEAT('y', 100000)")
-			if err != nil {
-				return err
-			}
-			_, err = tx.ExecContext(ctx, "DO 1")
-			return errors.Join(err, rows.Err())
-		},
-	} {
-		t.Run(name, func(t *testing.T) {
-			f := contract.New(t, oneConnection(database(nil)))
-			h := f.Store.Handler(func(ctx context.Context, tx *sqldedup.Tx, m *consumer.Message) error {
-				if err := contract.Record(ctx, tx, m); err != nil || m.ID() != "b1" {
+	onEach(t, func(t *testing.T, server mysqltest.Server) {
+		for name, spoil := range map[string]func(context.Context, *sqldedup.Tx) error{
+			"RowsLeftOpen": func(ctx context.Context, tx *sqldedup.Tx) error {
+				rows, err := tx.QueryContext(ctx, "SELECT 1 UNION SELECT 2")
+				if err != nil {
 					return err
 				}
-				return spoil(ctx, tx)
+				return rows.Err()
+			},
+			"StatementAmidRows": func(ctx context.Context, tx *sqldedup.Tx) error {
+				rows, err := tx.QueryContext(ctx, "SELECT REPEAT('x', 100000) UNION ALL SELECT REPEAT('y', 100000)")
+				if err != nil {
+					return err
+				}
+				_, err = tx.ExecContext(ctx, "DO 1")
+				return errors.Join(err, rows.Err())
+			},
+		} {
+			t.Run(name, func(t *testing.T) {
+				f := contract.New(t, oneConnection(database(server, nil)))
+				h := f.Store.Handler(func(ctx context.Context, tx *sqldedup.Tx, m *consumer.Message) error {
+					if err := contract.Record(ctx, tx, m); err != nil || m.ID() != "b1" {
+						return err
+					}
+					return spoil(ctx, tx)
+				})
+				done, err := contract.Handle(t.Context(), h, contract.Messages("a1 a2 b1 a3"))
+				if done != 2 || err == nil || errors.Is(err, dedup.ErrUnavailable) {
+					t.Fatalf("got %d done and %v, want b1 blamed", done, err)
+				}
+				f.WantEffects("a1 a2")
+				wantCleanPool(t, server, f.DB)
 			})
-			done, err := contract.Handle(t.Context(), h, contract.Messages("a1 a2 b1 a3"))
-			if done != 2 || err == nil || errors.Is(err, dedup.ErrUnavailable) {
-				t.Fatalf("got %d done and %v, want b1 blamed", done, err)
-			}
-			f.WantEffects("a1 a2")
-			wantCleanPool(t, f.DB)
-		})
-	}
+		}
+	})
 }
 
 func TestPoolWithoutAutocommitIsRefused(t *testing.T) {
-	db := database(func(c *mysql.Config) { c.Params = map[string]string{"autocommit": "0"} }).Open(t)
-	_, err := sqldedup.MySQL(t.Context(), db, sqldedup.Config{Name: "billing"})
-	if !strings.Contains(fmt.Sprint(err), "autocommit=1") {
-		t.Fatalf("got %v, want the setting named", err)
-	}
+	onEach(t, func(t *testing.T, server mysqltest.Server) {
+		db := database(server, func(c *mysql.Config) { c.Params = map[string]string{"autocommit": "0"} }).Open(t)
+		_, err := sqldedup.MySQL(t.Context(), db, sqldedup.Config{Name: "billing"})
+		if !strings.Contains(fmt.Sprint(err), "autocommit=1") {
+			t.Fatalf("got %v, want the setting named", err)
+		}
+	})
 }
 
 func TestLargestMessageCanBeParkedAndRetried(t *testing.T) {
-	for _, interpolate := range []bool{false, true} {
-		f := contract.New(t, database(func(c *mysql.Config) { c.InterpolateParams = interpolate }))
-		m := contract.Messages("a1")[0]
-		m.Value = make([]byte, sqldedup.MaxKeptSize-len(m.Key))
-		h := f.Store.Handler(func(ctx context.Context, tx *sqldedup.Tx, m *consumer.Message) error {
-			return contract.Write(ctx, tx, fmt.Sprint(len(m.Value)))
-		})
-		contract.Must(t, h.Park(t.Context(), m, errDownstream))
-		f.MaintainUntil(func() bool { return f.Store.Stats().Applied == 1 }, h)
-		f.WantEffects(fmt.Sprint(len(m.Value)))
-	}
+	onEach(t, func(t *testing.T, server mysqltest.Server) {
+		for _, interpolate := range []bool{false, true} {
+			f := contract.New(t, database(server, func(c *mysql.Config) { c.InterpolateParams = interpolate }))
+			m := contract.Messages("a1")[0]
+			m.Value = make([]byte, sqldedup.MaxKeptSize+1)
+			h := f.Store.Handler(func(ctx context.Context, tx *sqldedup.Tx, m *consumer.Message) error {
+				return contract.Write(ctx, tx, fmt.Sprint(len(m.Value)))
+			})
+			err := h.Park(t.Context(), m, errDownstream)
+			contract.WantError(t, err, consumer.ErrCannotPark)
+			limit, err := strconv.Atoi(err.Error()[strings.LastIndex(err.Error(), " ")+1:])
+			contract.Must(t, err)
+			contract.Equal(t, "the limit is lowered", limit < sqldedup.MaxKeptSize, server == mysqltest.MariaDB)
+			m.Value = m.Value[:limit-len(m.Key)]
+			contract.Must(t, h.Park(t.Context(), m, errDownstream))
+			f.MaintainUntil(func() bool { return f.Store.Stats().Applied == 1 }, h)
+			f.WantEffects(fmt.Sprint(len(m.Value)))
+		}
+	})
 }

@@ -20,12 +20,13 @@ import (
 const callers = 16
 
 // Bench measures stores on d with default settings. One operation is one
-// message, with a random id, that inserts one row.
+// message, with a random id, that inserts one row, or under Orders books an order.
 func Bench(b *testing.B, d Database) {
+	b.Run("Orders", func(b *testing.B) { benchOrders(b, d) })
 	benchHandler := func(name string, build func(*sqldedup.Store) consumer.Handler) {
 		b.Run(name, func(b *testing.B) {
 			h := build(newBench(b, d).Store)
-			measure(b, h.Pace, func(run []*consumer.Message) (int, error) { return Handle(b.Context(), h, run) })
+			measure(b, nil, h.Pace, func(run []*consumer.Message) (int, error) { return Handle(b.Context(), h, run) })
 		})
 	}
 	benchHandler("Handler", func(s *sqldedup.Store) consumer.Handler { return s.Handler(Record) })
@@ -46,7 +47,7 @@ func Bench(b *testing.B, d Database) {
 	})
 	b.Run("Do", func(b *testing.B) {
 		store := newBench(b, d).Store
-		measureSingly(b, callers, func(m *consumer.Message) error {
+		measureSingly(b, nil, callers, func(m *consumer.Message) error {
 			_, err := store.Do(b.Context(), requestFor(m), func(ctx context.Context, tx *sqldedup.Tx) ([]byte, error) {
 				return nil, Record(ctx, tx, m)
 			})
@@ -60,7 +61,7 @@ func Bench(b *testing.B, d Database) {
 		if d.SingleWriter {
 			workers = 1
 		}
-		measureSingly(b, workers, func(m *consumer.Message) error {
+		measureSingly(b, nil, workers, func(m *consumer.Message) error {
 			tx, err := f.DB.BeginTx(b.Context(), nil)
 			if err != nil {
 				return err
@@ -101,17 +102,21 @@ func recordAll(ctx context.Context, tx *sqldedup.Tx, fresh []*consumer.Message) 
 	return err
 }
 
-func measureSingly(b *testing.B, workers int, handle func(*consumer.Message) error) {
-	measure(b, func() consumer.Pace { return consumer.Pace{Run: 1, Workers: workers} },
+func measureSingly(b *testing.B, values [][]byte, workers int, handle func(*consumer.Message) error) {
+	measure(b, values, func() consumer.Pace { return consumer.Pace{Run: 1, Workers: workers} },
 		func(run []*consumer.Message) (int, error) { return 1, handle(run[0]) })
 }
 
 // measure feeds b.N messages to handle at the pace asked for, as a consumer with a backlog does.
-func measure(b *testing.B, pace func() consumer.Pace, handle func([]*consumer.Message) (int, error)) {
-	backlog, value := make([]*consumer.Message, 0, b.N), make([]byte, 200)
+// They take turns at values, or have 200 bytes if there are none.
+func measure(b *testing.B, values [][]byte, pace func() consumer.Pace, handle func([]*consumer.Message) (int, error)) {
+	if values == nil {
+		values = [][]byte{make([]byte, 200)}
+	}
+	backlog := make([]*consumer.Message, 0, b.N)
 	for i := range b.N {
 		backlog = append(backlog, consumer.NewMessage(kafka.Message{
-			Topic: "orders", Offset: int64(i), Time: time.Now(), Key: fmt.Append(nil, i), Value: value,
+			Topic: "orders", Offset: int64(i), Time: time.Now(), Key: fmt.Append(nil, i), Value: values[i%len(values)],
 		}, rand.Text(), 1))
 	}
 	b.ReportAllocs()

@@ -25,8 +25,12 @@ type Database struct {
 	Serial string
 	// Unsigned is a column type that refuses negative numbers.
 	Unsigned string
+	// Exact is a column type for short text that compares as bytes.
+	Exact string
 	// NoCase is a collation that ignores case.
 	NoCase string
+	// OrAdd ends an INSERT into (k, n) so that it adds to n if k exists.
+	OrAdd string
 	// SingleWriter is true if transactions that write cannot overlap.
 	SingleWriter bool
 	// Isolation goes into every store's Config.

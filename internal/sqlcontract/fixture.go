@@ -125,7 +125,7 @@ func (f *Fixture) Effects() []string {
 // Rows runs a query outside the store, and returns each row with spaces between its values.
 func (f *Fixture) Rows(query string, args ...any) []string {
 	f.t.Helper()
-	rows, err := f.DB.QueryContext(f.t.Context(), query, args...)
+	rows, err := f.DB.Query(query, args...) // also in a cleanup, when the context has ended
 	Must(f.t, err)
 	defer func() { Must(f.t, rows.Close()) }()
 	columns, err := rows.Columns()
