@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/onceward/onceward/integration/mysqltest"
 	contract "github.com/onceward/onceward/internal/outboxcontract"
 	"github.com/onceward/onceward/producer/outbox"
 )
@@ -126,11 +127,7 @@ func TestSweepPassesOverAHeldKeyWhichStaysLocked(t *testing.T) {
 		f.Commit(want.Add(5)...)
 		open := f.Begin(want.Add(1)...)
 		f.StartRelay()
-		f.Await("only the held key's lock row is left", func() bool {
-			var n int
-			f.Must(f.DB.QueryRowContext(f.Ctx, "SELECT count(*) FROM onceward_outbox_keys").Scan(&n))
-			return n == 1
-		})
+		f.AwaitLockRows(1)
 
 		rival, done := f.Begin(), make(chan error, 1)
 		go func() { done <- outbox.Enqueue(f.Ctx, rival, contract.Message("key-0", "rival")) }()
@@ -141,8 +138,21 @@ func TestSweepPassesOverAHeldKeyWhichStaysLocked(t *testing.T) {
 		f.Must(rival.Commit())
 		want["key-0"] = append(want["key-0"], "rival")
 		f.AwaitBacklog(0)
-		f.AwaitNoLockRows()
 		f.ExpectOnce(contract.Topic, want)
+	})
+}
+
+func TestBusyKeyKeepsItsLockRowUntilItIsQuiet(t *testing.T) {
+	mysqltest.Each(t, func(t *testing.T, server mysqltest.Server) {
+		f, want := contract.New(t, database(server)), contract.History{}
+		f.Commit(want.Add(5)...)
+		f.Commit(want.Add(2)...)
+		f.Exec("UPDATE onceward_outbox_keys SET reused_at = reused_at + 3600 WHERE reused_at > 0")
+		f.StartRelay()
+		f.AwaitBacklog(0)
+		f.AwaitLockRows(2)
+		f.Exec("UPDATE onceward_outbox_keys SET reused_at = reused_at - 3605")
+		f.AwaitLockRows(0)
 	})
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/onceward/onceward/integration/faultproxy"
 	"github.com/onceward/onceward/integration/mysqltest"
 	contract "github.com/onceward/onceward/internal/outboxcontract"
+	"github.com/onceward/onceward/producer"
 	"github.com/onceward/onceward/producer/outbox"
 )
 
@@ -77,6 +78,8 @@ func TestCutLinkLosesNothingAndMakesNoCopies(t *testing.T) {
 		for _, statement := range []string{"SET turn", "SELECT seq, size", "SELECT seq, key_hash", "DELETE onceward_outbox", "DELETE k"} {
 			faults = append(faults, proxy.Arm(statement, faultproxy.CutBefore), proxy.Arm(statement, faultproxy.CutAfter))
 		}
+		f.Commit(contract.Message("once", "so its lock row is swept"))
+		want["once"] = []string{"so its lock row is swept"}
 		f.StartRelay()
 		f.FeedUntil("each statement has lost its request and its reply", want, func() bool {
 			return !slices.ContainsFunc(faults, func(fault *faultproxy.Fault) bool {
@@ -88,7 +91,31 @@ func TestCutLinkLosesNothingAndMakesNoCopies(t *testing.T) {
 				}
 			})
 		})
-		f.AwaitNoLockRows()
 		f.ExpectOnce(contract.Topic, want)
 	})
+}
+
+func TestRelayOutlastsAKilledServer(t *testing.T) {
+	server, d := mysqltest.Private(t), database(mysqltest.MySQL)
+	d.DSN = func(t testing.TB) string { return server.Config(t).FormatDSN() }
+	f, want := contract.New(t, d), contract.History{}
+	r := f.NewRelay(outbox.Config{}, producer.Config{})
+	release := r.Cable.Hold("key-")
+	defer release()
+	r.Start()
+	f.Commit(want.Add(20)...)
+	f.Await("messages are on their way", func() bool { return r.Cable.Held.Load() > 0 })
+	f.Commit(want.Add(20)...)
+	lost := f.Begin(contract.Message("key-0", "never committed"))
+
+	server.Kill()
+	release()
+	f.Await("they are stored, though their rows cannot be deleted", func() bool { return r.Stats().Sent > 0 })
+	if lost.Commit() == nil {
+		t.Error("a transaction outlived the server")
+	}
+	server.Restart()
+	f.Commit(want.Add(20)...)
+	f.AwaitBacklog(0)
+	f.ExpectOnce(contract.Topic, want)
 }

@@ -125,7 +125,8 @@ func backlogOfManyPagesIsListedAndSentInOrder(f *Fixture) {
 	}) {
 		f.Fatalf("the %d pending messages are not the %d enqueued, in order", len(pending), len(msgs))
 	}
-	for range f.Box.Pending(f.Ctx) {
+	for _, err := range f.Box.Pending(f.Ctx) {
+		f.Must(err)
 		backlog, err := f.Box.Backlog(f.Ctx)
 		if want := (outbox.Backlog{Count: 2000, Oldest: pending[0].EnqueuedAt}); err != nil || backlog != want {
 			f.Errorf("the backlog is %v, %v; want %v", backlog, err, want)
@@ -153,12 +154,6 @@ func moreTopicsThanPassesAllFlow(f *Fixture) {
 	f.ExpectOnce(Topic, History{"k": {"v"}})
 }
 
-// AwaitIdle returns once r has given up its buckets.
-func (r *Relay) AwaitIdle() {
-	r.f.Helper()
-	r.f.Await("the relay is idle", func() bool { return r.Stats().Buckets == 0 })
-}
-
 // AwaitLooks returns once r has looked for rows n times more.
 func (r *Relay) AwaitLooks(n int) {
 	r.f.Helper()
@@ -177,13 +172,13 @@ func plainTransactionWakesTheRelay(f *Fixture) {
 	f.ExpectOnce(Topic, History{"k": {"v"}})
 }
 
-// AwaitNoLockRows returns once they have all been swept.
-func (f *Fixture) AwaitNoLockRows() {
+// AwaitLockRows returns once exactly want of them are left.
+func (f *Fixture) AwaitLockRows(want int) {
 	f.Helper()
-	f.Await("no lock row is left", func() bool {
+	f.Await(fmt.Sprint(want, " lock rows are left"), func() bool {
 		var n int
 		f.Must(f.DB.QueryRowContext(f.Ctx, "SELECT count(*) FROM onceward_outbox_keys").Scan(&n))
-		return n == 0
+		return n == want
 	})
 }
 
@@ -191,7 +186,7 @@ func idleRelayOnlyReadsAndLeavesNothingBehind(f *Fixture) {
 	r := f.NewRelay(outbox.Config{Lease: ShortLease}, producer.Config{}).Start()
 	f.Commit(History{}.Add(600)...)
 	f.AwaitBacklog(0)
-	f.AwaitNoLockRows()
+	f.AwaitLockRows(0)
 	f.Await("no lease is left", func() bool {
 		var leases string
 		f.Must(f.DB.QueryRowContext(f.Ctx, "SELECT leases FROM onceward_outbox_state").Scan(&leases))

@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	accounts = 12
+	accounts = 40 // enough for every relay's buckets to have some
 	writers  = 4
 )
 
@@ -113,9 +113,8 @@ func (r *torture) change(random *rand.Rand) error {
 	return tx.Commit()
 }
 
-// provoke waits until a fault has struck the victim. As it may have stepped aside
-// after an earlier one, and the others' buckets may be the only ones in use, they
-// are stopped meanwhile if it holds none.
+// provoke waits until a fault has struck the victim. It may have stepped aside
+// after an earlier one, so the others are stopped meanwhile if it holds no bucket.
 func (r *torture) provoke(victim int, what string, struck func() bool) {
 	r.Helper()
 	var stopped []int

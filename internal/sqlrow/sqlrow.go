@@ -38,7 +38,7 @@ type Querier interface {
 	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
 }
 
-// ErrEnough, from the function given to Each, ends the reading without an error.
+// ErrEnough ends the reading without an error, if the function given to Each returns it.
 var ErrEnough = errors.New("enough rows")
 
 // Each runs query and calls scan on each of its rows.

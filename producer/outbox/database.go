@@ -13,9 +13,12 @@ import (
 const (
 	// statementTimeout ends a relay's statement on a link that has gone silent.
 	statementTimeout = 30 * time.Second
-	// busyPatience is how long a statement tries to get past SQLite's lock.
+	// busyPatience is how long a statement tries to get past SQLite's locks.
 	busyPatience = 30 * time.Second
 )
+
+// statement runs one on conn.
+type statement func(ctx context.Context, conn *sql.Conn) error
 
 // dialect is all that differs between databases.
 type dialect struct {
@@ -35,8 +38,8 @@ type dialect struct {
 	connections int
 	// locksKeys is true if Enqueue leaves lock rows.
 	locksKeys bool
-	// embedded is true if a statement runs in this process.
-	embedded bool
+	// reading and writing wrap each statement of their kind.
+	reading, writing func(statement) statement
 }
 
 // database runs the outbox's own statements. Each commits by itself, so a
@@ -49,8 +52,8 @@ type database struct {
 	showsUnsynced bool
 }
 
-// do calls use, which runs one statement, and again while SQLite is busy.
-func (d *database) do(ctx context.Context, use func(context.Context, *sql.Conn) error) error {
+// do calls use, and again while SQLite is busy.
+func (d *database) do(ctx context.Context, use statement) error {
 	pause := retry.New(shortestPause, 16*shortestPause)
 	for start := time.Now(); ; {
 		err := d.try(ctx, use)
@@ -60,7 +63,7 @@ func (d *database) do(ctx context.Context, use func(context.Context, *sql.Conn) 
 	}
 }
 
-func (d *database) try(ctx context.Context, use func(context.Context, *sql.Conn) error) error {
+func (d *database) try(ctx context.Context, use statement) error {
 	select {
 	case d.turns <- struct{}{}:
 		defer func() { <-d.turns }()
@@ -72,35 +75,31 @@ func (d *database) try(ctx context.Context, use func(context.Context, *sql.Conn)
 		return err
 	}
 	defer func() { _ = conn.Close() }()
-	if d.embedded {
-		// An interrupted connection is closed, and a database in memory goes with it.
-		ctx = context.WithoutCancel(ctx)
-	}
 	return use(ctx, conn)
 }
 
-// exec returns the number of rows that statement affected.
-func (d *database) exec(ctx context.Context, statement string) (rows int64, err error) {
-	err = d.do(ctx, func(ctx context.Context, conn *sql.Conn) error {
-		result, err := conn.ExecContext(ctx, statement)
+// exec returns the number of rows that query affected.
+func (d *database) exec(ctx context.Context, query string) (rows int64, err error) {
+	err = d.do(ctx, d.writing(func(ctx context.Context, conn *sql.Conn) error {
+		result, err := conn.ExecContext(ctx, query)
 		if err == nil {
 			rows, err = result.RowsAffected()
 		}
 		return err
-	})
+	}))
 	return rows, err
 }
 
 // collect reads all rows of query, each into a T, before it lets the connection go.
 func collect[T any](ctx context.Context, d *database, query string, scan func(*sql.Rows, *T) error) (all []T, err error) {
-	err = d.do(ctx, func(ctx context.Context, conn *sql.Conn) error {
+	err = d.do(ctx, d.reading(func(ctx context.Context, conn *sql.Conn) error {
 		all = nil
 		return sqlrow.Each(ctx, conn, query, func(rows *sql.Rows) error {
 			var blank T
 			all = append(all, blank)
 			return scan(rows, &all[len(all)-1])
 		})
-	})
+	}))
 	if err != nil {
 		return nil, err
 	}

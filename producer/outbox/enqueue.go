@@ -93,7 +93,7 @@ func (rows newRows) write(ctx context.Context, tx Tx) error {
 	slices.Sort(keys) // so that two such statements cannot deadlock
 	err := insert(ctx, tx, "onceward_outbox_keys (key_hash)", slices.Compact(keys),
 		func(query []byte, key int64) []byte { return strconv.AppendInt(query, key, 10) },
-		" /*! ON DUPLICATE KEY UPDATE key_hash = key_hash */")
+		" /*! ON DUPLICATE KEY UPDATE reused_at = UNIX_TIMESTAMP() */")
 	if err != nil {
 		return fmt.Errorf("outbox: lock the keys: %w", err)
 	}

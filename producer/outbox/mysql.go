@@ -25,8 +25,12 @@ func mysqlDialect() dialect {
 		now:         "TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(3)) DIV 1000",
 		connections: 4,
 		locksKeys:   true,
+		reading:     asItIs,
+		writing:     asItIs,
 	}
 }
+
+func asItIs(s statement) statement { return s }
 
 // describe runs a query for names and values.
 func describe(ctx context.Context, d *database, query string) (map[string]string, error) {
@@ -84,7 +88,8 @@ func checkMySQLTables(ctx context.Context, d *database) error {
 			{"onceward_outbox.seq", "BIGINT AUTO_INCREMENT"}, {"onceward_outbox.topic", "VARBINARY(249)"},
 			{"onceward_outbox.key_hash", "BIGINT"}, {"onceward_outbox.enqueued_at", "BIGINT"}, {"onceward_outbox.message_time", "BIGINT"},
 			{"onceward_outbox.message_key", "MEDIUMBLOB"}, {"onceward_outbox.payload", "MEDIUMBLOB"}, {"onceward_outbox.headers", "MEDIUMBLOB"},
-			{"onceward_outbox_keys.key_hash", "BIGINT"}, {"onceward_outbox_state.leases", "BLOB"}, {"onceward_outbox_state.syncs", "BIGINT"},
+			{"onceward_outbox_keys.key_hash", "BIGINT"}, {"onceward_outbox_keys.reused_at", "BIGINT"},
+			{"onceward_outbox_state.leases", "BLOB"}, {"onceward_outbox_state.syncs", "BIGINT"},
 		}},
 	} {
 		found, err := describe(ctx, d, check.query)

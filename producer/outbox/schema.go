@@ -31,7 +31,8 @@ func MySQLSchema() []string {
 	KEY onceward_outbox_queue (topic, seq, key_hash, size)
 ) ENGINE = InnoDB`,
 		`CREATE TABLE IF NOT EXISTS onceward_outbox_keys (
-	key_hash BIGINT NOT NULL PRIMARY KEY
+	key_hash  BIGINT NOT NULL PRIMARY KEY,
+	reused_at BIGINT NOT NULL DEFAULT 0
 ) ENGINE = InnoDB`,
 		`CREATE TABLE IF NOT EXISTS onceward_outbox_state (
 	id      INT    NOT NULL PRIMARY KEY,

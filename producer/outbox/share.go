@@ -41,6 +41,7 @@ type lease struct {
 	Expires int64 `json:"expires"`
 	// Leaving is true if the relay only waits for its sends to end.
 	Leaving bool `json:"leaving,omitempty"`
+	Stalled bool `json:"stalled,omitempty"`
 }
 
 // wish is what a relay would like its lease to be.
@@ -48,7 +49,7 @@ type wish struct {
 	relay string
 	// busy is true if there are rows to send, or were a moment ago.
 	busy bool
-	// stalled is true if its sends go unanswered, so any other relay is to be preferred.
+	// stalled is true if its sends go unanswered, so it gives way to any relay whose sends do not.
 	stalled bool
 	// sending are the buckets that it must keep for now, as another relay would send their rows again.
 	sending buckets
@@ -77,16 +78,17 @@ func divide(leases []lease, w wish, now, length int64) (next []lease, mine share
 	}
 	old := next[place]
 
-	free, rivals, rank := allBuckets, 0, 0
+	free, rivals, rank, soundRival := allBuckets, 0, 0, false
 	for i, l := range next {
 		free &^= l.Buckets
 		if i != place && !l.Leaving {
+			soundRival = soundRival || !l.Stalled
 			if rivals++; i < place {
 				rank++
 			}
 		}
 	}
-	ours := lease{Relay: w.relay, Expires: old.Expires, Leaving: !w.busy || w.stalled && rivals > 0}
+	ours := lease{Relay: w.relay, Expires: old.Expires, Leaving: !w.busy || w.stalled && soundRival, Stalled: w.stalled}
 	if !ours.Leaving {
 		quota := (bucketCount + rivals - rank) / (rivals + 1)
 		mine.usable = old.Buckets.lowest(quota)
