@@ -28,7 +28,7 @@ func (p *Proxy) serve(up context.Context, client net.Conn) {
 	go func() {
 		defer close(replies)
 		defer l.cut()
-		l.forwardReplies()
+		l.forwardReplies(up)
 	}()
 	if awaitReply := p.forwardRequests(up, l); !awaitReply {
 		l.cut()
@@ -41,11 +41,11 @@ func (l *link) cut() {
 	_ = l.server.Close()
 }
 
-func (l *link) forwardReplies() {
+func (l *link) forwardReplies(up context.Context) {
 	buffer := make([]byte, bufferSize)
 	for {
 		n, err := l.server.Read(buffer)
-		if err != nil {
+		if err != nil || up.Err() != nil {
 			return
 		}
 		if f := l.onReply.Load(); f != nil {
@@ -70,6 +70,10 @@ func (p *Proxy) forwardRequests(up context.Context, l *link) (awaitReply bool) {
 		}
 		seen = seen[:len(seen)+n]
 		time.Sleep(time.Duration(p.delay.Load()))
+		// The cut that follows Down takes a moment, in which nothing may slip through.
+		if up.Err() != nil {
+			return false
+		}
 		if f := p.take(seen, n); f != nil {
 			if !l.strike(up, f) {
 				return false

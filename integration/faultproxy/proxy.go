@@ -104,7 +104,8 @@ func (p *Proxy) Arm(pattern string, action Action) *Fault {
 // SetDelay makes each piece of data from a client wait for d, as on a longer link.
 func (p *Proxy) SetDelay(d time.Duration) { p.delay.Store(int64(d)) }
 
-// Down cuts every link, and each new one until Up.
+// Down cuts every link, and each new one until Up. Nothing that is sent after it
+// has returned gets through.
 func (p *Proxy) Down() {
 	p.mu.Lock()
 	defer p.mu.Unlock()

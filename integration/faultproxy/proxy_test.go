@@ -93,3 +93,15 @@ func TestDelayedLinkWorksUntilDown(t *testing.T) {
 	expectCut(t, client)
 	expectCut(t, server)
 }
+
+func TestNothingSentAfterDownGetsThrough(t *testing.T) {
+	for range 100 {
+		proxy, client, server := connect(t)
+		proxy.Down()
+		// These fail if the cut has come already.
+		_, _ = io.WriteString(client, "ping")
+		_, _ = io.WriteString(server, "pong")
+		expectCut(t, server)
+		expectCut(t, client)
+	}
+}
