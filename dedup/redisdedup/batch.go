@@ -40,6 +40,9 @@ type batch struct {
 	steps      []*step
 	size, args int
 	landed     chan struct{}
+	// timer sets late if the batch is still waiting after overdue.
+	timer      *time.Timer
+	late, sent bool
 }
 
 func (b *batch) fits(s *step) bool {
@@ -63,12 +66,11 @@ func (b *batcher) add(s *step) (landed <-chan struct{}) {
 	defer b.mu.Unlock()
 	if len(b.waiting) == 0 || !b.waiting[len(b.waiting)-1].fits(s) {
 		fresh := &batch{landed: make(chan struct{})}
+		fresh.timer = time.AfterFunc(overdue, func() { b.hurry(fresh) })
 		b.waiting = append(b.waiting, fresh)
 		if b.flights < eagerFlights {
 			b.flights++
 			go b.fly()
-		} else {
-			time.AfterFunc(overdue, func() { b.hurry(fresh) })
 		}
 	}
 	last := b.waiting[len(b.waiting)-1]
@@ -78,24 +80,22 @@ func (b *batcher) add(s *step) (landed <-chan struct{}) {
 	return last.landed
 }
 
-func (b *batcher) hurry(late *batch) {
+func (b *batcher) hurry(waiting *batch) {
 	b.mu.Lock()
-	room := len(b.waiting) > 0 && b.waiting[0] == late && b.flights < maxFlights
-	if room {
+	defer b.mu.Unlock()
+	waiting.late = true
+	if !waiting.sent && b.flights < maxFlights {
 		b.flights++
-	}
-	b.mu.Unlock()
-	if room {
-		b.fly()
+		go b.fly()
 	}
 }
 
 // fly sends batches until none waits, or there are flights to spare.
 func (b *batcher) fly() {
-	for first := true; ; first = false {
+	for {
 		// The workers that the last landing woke are about to add their next steps.
 		runtime.Gosched()
-		next := b.take(first)
+		next := b.take()
 		if next == nil {
 			return
 		}
@@ -116,14 +116,16 @@ func (b *batcher) fly() {
 }
 
 // take returns the oldest batch, or ends the caller's flight.
-func (b *batcher) take(first bool) *batch {
+func (b *batcher) take() *batch {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if len(b.waiting) == 0 || !first && b.flights > eagerFlights {
+	if len(b.waiting) == 0 || b.flights > eagerFlights && !b.waiting[0].late {
 		b.flights--
 		return nil
 	}
 	next := b.waiting[0]
+	next.sent = true
+	next.timer.Stop()
 	b.waiting[0] = nil
 	b.waiting = b.waiting[1:]
 	return next

@@ -3,10 +3,14 @@ package redisdedup
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"iter"
+	"strconv"
+	"strings"
 	"time"
 
+	"github.com/redis/go-redis/v9"
 	"github.com/segmentio/kafka-go"
 
 	"github.com/onceward/onceward/dedup"
@@ -32,13 +36,13 @@ type keptConflict struct {
 	Value     []byte      `json:"value"`
 	Headers   [][2][]byte `json:"headers"`
 	Omitted   bool        `json:"omitted"`
-	SeenAt    int64       `json:"seen_at"`
 }
 
-func encodeConflict(id string, m *kafka.Message, now time.Time) ([]byte, error) {
+func encodeConflict(c dedup.Conflict) ([]byte, error) {
+	m := &c.Message
 	k := keptConflict{
-		Scope: []byte(m.Topic), ID: []byte(id), Partition: m.Partition, Offset: m.Offset, Time: millis(m),
-		Key: m.Key, Value: m.Value, SeenAt: now.UnixMilli(),
+		Scope: []byte(m.Topic), ID: []byte(c.ID), Partition: m.Partition, Offset: m.Offset, Time: millis(m),
+		Key: m.Key, Value: m.Value,
 	}
 	size := len(m.Key) + len(m.Value)
 	for _, h := range m.Headers {
@@ -46,16 +50,20 @@ func encodeConflict(id string, m *kafka.Message, now time.Time) ([]byte, error) 
 		// An empty header takes room too.
 		size += max(len(h.Key)+len(h.Value), 1)
 	}
-	if k.Omitted = size > MaxKeptSize; k.Omitted {
+	if k.Omitted = c.Omitted || size > MaxKeptSize; k.Omitted {
 		k.Key, k.Value, k.Headers = nil, nil, nil
 	}
 	return json.Marshal(k)
 }
 
-func decodeConflict(stored string) (dedup.Conflict, error) {
+// decodeConflict takes SeenAt from the entry's id, by which Dismiss finds it again.
+func decodeConflict(entry redis.XMessage) (dedup.Conflict, error) {
 	var k keptConflict
-	if err := json.Unmarshal([]byte(stored), &k); err != nil {
-		return dedup.Conflict{}, err
+	stored, _ := entry.Values["conflict"].(string)
+	digits, _, _ := strings.Cut(entry.ID, "-")
+	seenAt, err := strconv.ParseInt(digits, 10, 64)
+	if err := errors.Join(err, json.Unmarshal([]byte(stored), &k)); err != nil {
+		return dedup.Conflict{}, fmt.Errorf("entry %s: %w", entry.ID, err)
 	}
 	m := kafka.Message{Topic: string(k.Scope), Partition: k.Partition, Offset: k.Offset, Key: k.Key, Value: k.Value}
 	if k.Time != 0 {
@@ -64,12 +72,12 @@ func decodeConflict(stored string) (dedup.Conflict, error) {
 	for _, h := range k.Headers {
 		m.Headers = append(m.Headers, kafka.Header{Key: string(h[0]), Value: h[1]})
 	}
-	return dedup.Conflict{ID: string(k.ID), Message: m, Omitted: k.Omitted, SeenAt: time.UnixMilli(k.SeenAt)}, nil
+	return dedup.Conflict{ID: string(k.ID), Message: m, Omitted: k.Omitted, SeenAt: time.UnixMilli(seenAt)}, nil
 }
 
 func (g *Guard) keepConflict(ctx context.Context, d *delivery) error {
 	m := d.message
-	kept, err := encodeConflict(d.id, m, time.Now())
+	kept, err := encodeConflict(dedup.Conflict{ID: d.id, Message: *m})
 	if err != nil {
 		return err
 	}
@@ -87,7 +95,8 @@ func (g *Guard) keepConflict(ctx context.Context, d *delivery) error {
 }
 
 // Conflicts lists the messages that reused an id with other content, oldest
-// first, each content once. An error is the last thing that it yields.
+// first, each content once, until they are dismissed. An error is the last thing
+// that it yields.
 func (g *Guard) Conflicts(ctx context.Context) iter.Seq2[dedup.Conflict, error] {
 	return func(yield func(dedup.Conflict, error) bool) {
 		fail := func(err error) { yield(dedup.Conflict{}, fmt.Errorf("redisdedup: read %s: %w", g.keys.conflicts, err)) }
@@ -96,14 +105,15 @@ func (g *Guard) Conflicts(ctx context.Context) iter.Seq2[dedup.Conflict, error] 
 			fail(err)
 			return
 		}
-		for start := int64(0); ; start += conflictPage {
-			page, err := master.LRange(ctx, g.keys.conflicts, start, start+conflictPage-1).Result()
+		for start := "-"; ; {
+			page, err := master.XRangeN(ctx, g.keys.conflicts, start, "+", conflictPage).Result()
 			if err != nil {
 				fail(err)
 				return
 			}
-			for _, stored := range page {
-				conflict, err := decodeConflict(stored)
+			for _, entry := range page {
+				start = "(" + entry.ID
+				conflict, err := decodeConflict(entry)
 				if err != nil {
 					fail(err)
 					return
@@ -117,4 +127,19 @@ func (g *Guard) Conflicts(ctx context.Context) iter.Seq2[dedup.Conflict, error] 
 			}
 		}
 	}
+}
+
+// Dismiss takes conflict, which came from Conflicts, off that list and erases its
+// content. A redelivery does not bring it back. Dismissing it again does nothing.
+func (g *Guard) Dismiss(ctx context.Context, conflict dedup.Conflict) error {
+	kept, err := encodeConflict(conflict)
+	if err == nil {
+		_, err = g.link.write(ctx, &call{
+			script: dismissScript, keys: []any{g.keys.conflicts}, args: []any{max(conflict.SeenAt.UnixMilli(), 0), kept},
+		})
+	}
+	if err != nil {
+		return about(conflict.Message.Topic, conflict.ID, fmt.Errorf("dismiss a conflict: %w", outage(err)))
+	}
+	return nil
 }

@@ -136,13 +136,13 @@ func (g *Guard) finish(ctx context.Context, d *delivery, owner string, lease *Le
 		return consumer.Permanent(fmt.Errorf("%w: %s", ErrCommandRefused, fmt.Sprint(reply...)))
 	case string:
 		// With our token, the record is from this try or from one whose reply was lost.
-		if r, err := decodeRecord(reply); err == nil && r.token == lease.token {
-			if r.state == stateDone {
-				return nil
-			} else if r.state == statePartial {
-				g.parked.Add(1)
-				return partlyApplied(r)
-			}
+		switch r, err := decodeRecord(reply); {
+		case err != nil || r.token != lease.token:
+		case r.state == stateDone:
+			return nil
+		case r.state == statePartial:
+			g.parked.Add(1)
+			return partlyApplied(r)
 		}
 	}
 	return inDoubt(ErrLockLost)

@@ -21,7 +21,8 @@ import (
 // most dedup.MaxValueSize bytes. Once fn has returned nil, Do writes the marker
 // even if ctx has ended.
 //
-// Do's own errors wrap those of this package and of package dedup.
+// Do's own errors wrap those of this package and of package dedup. Under
+// Config.Retention, a call now and then starts pruning in the background.
 func (g *Guard) Do(
 	ctx context.Context, request dedup.Request, fn func(ctx context.Context, lease *Lease) ([]byte, error),
 ) (dedup.Result, error) {
@@ -34,6 +35,7 @@ func (g *Guard) Do(
 	for {
 		result, failure, err := g.deliver(ctx, d, fn)
 		if err == nil {
+			g.pruneIfDue()
 			return result, failure
 		}
 		if !errors.Is(err, errLocked) {

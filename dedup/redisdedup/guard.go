@@ -30,6 +30,8 @@ type Guard struct {
 	steps  *batcher
 	locks  *redsync.Redsync
 
+	pruning pruneSchedule
+
 	applied, duplicates, conflicts, parked atomic.Int64
 }
 

@@ -21,7 +21,7 @@ const (
 //	onceward:{tag}name:v1:id:6:orders:order-7     a record; 6 is the length of the scope
 //	onceward:{tag}name:v1:lock:6:orders:order-7   the redsync mutex
 //	onceward:{tag}name:v1:horizons                hash: scope to Unix milliseconds
-//	onceward:{tag}name:v1:conflicts               list, oldest first
+//	onceward:{tag}name:v1:conflicts               stream of JSON
 //	onceward:{tag}name:v1:conflicts-seen          set of their digests
 //
 // The name is left out if it is the tag. The first key has no version in its

@@ -114,8 +114,7 @@ func (l *link) run(ctx context.Context, confirm bool, c *call) ([]any, error) {
 	return c.replies, err
 }
 
-// persist calls try until it succeeds, ctx ends, or it fails in a way that only
-// a person can mend.
+// persist calls try until it succeeds, its error is lasting, or ctx ends.
 func persist(ctx context.Context, try func() error) error {
 	var (
 		backoff *retry.Backoff
@@ -123,7 +122,7 @@ func persist(ctx context.Context, try func() error) error {
 	)
 	for {
 		err := try()
-		if err == nil || errors.Is(err, ErrStoreLost) || errors.Is(err, ErrUnsafeServer) || redis.IsPermissionError(err) {
+		if err == nil || isLasting(err) {
 			return err
 		}
 		if last == nil || ctx.Err() == nil {
@@ -138,6 +137,12 @@ func persist(ctx context.Context, try func() error) error {
 			return fmt.Errorf("%w (%w)", last, ended)
 		}
 	}
+}
+
+// isLasting reports whether only a person can mend err.
+func isLasting(err error) bool {
+	return errors.Is(err, ErrStoreLost) || errors.Is(err, ErrUnsafeServer) || errors.Is(err, redis.ErrClosed) ||
+		redis.IsPermissionError(err)
 }
 
 // send tries calls once, in one pipeline, and sets the outcome of each. One that

@@ -50,6 +50,11 @@ func (l *link) checkReceipt(ctx context.Context, master *redis.Client, r receipt
 	if l.config.NoSync {
 		return nil
 	}
+	return r.shortfall(online)
+}
+
+// shortfall says what the write has yet to reach, or returns nil.
+func (r receipt) shortfall(online int64) (err error) {
 	if r.disk != nil {
 		if synced, err := r.disk.Int64Slice(); err != nil {
 			return fmt.Errorf("WAITAOF: %w", err)

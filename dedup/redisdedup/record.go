@@ -28,7 +28,8 @@ const (
 //	                |<---------------- origin --------------->|
 //
 // A token is never less than the server's clock in microseconds, so it also dates
-// the record. time is the message's, in Unix milliseconds, or 0 if it has none.
+// the record. time is the latest among the id's messages, in Unix milliseconds,
+// or 0 if they have none.
 type record struct {
 	state       state
 	token       int64

@@ -2,9 +2,14 @@ package redisdedup
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"math"
 	"slices"
+	"sync/atomic"
 	"time"
+
+	"github.com/redis/go-redis/v9"
 )
 
 const (
@@ -20,8 +25,8 @@ const (
 // many. It scans the database in small steps, between which Redis serves others.
 // Several processes may prune at once.
 //
-// consumer.Run does this by itself; a program that only uses Do calls it now and then.
-func (g *Guard) Prune(ctx context.Context) (deleted int64, err error) {
+// consumer.Run and Do see to this by themselves.
+func (g *Guard) Prune(ctx context.Context) (deleted int, err error) {
 	if g.config.Retention == 0 {
 		return 0, nil
 	}
@@ -33,7 +38,7 @@ func (g *Guard) Prune(ctx context.Context) (deleted int64, err error) {
 
 // prune scans rather than keep an index of ids by age, which would double the
 // memory and the writes of every store, with or without retention.
-func (g *Guard) prune(ctx context.Context) (deleted int64, err error) {
+func (g *Guard) prune(ctx context.Context) (deleted int, err error) {
 	master, err := g.link.master(ctx)
 	if err != nil {
 		return 0, err
@@ -57,7 +62,7 @@ func (g *Guard) prune(ctx context.Context) (deleted int64, err error) {
 }
 
 // pruneAmong waits for no sync: whatever loses a deletion loses its horizon with it.
-func (g *Guard) pruneAmong(ctx context.Context, records []string) (int64, error) {
+func (g *Guard) pruneAmong(ctx context.Context, records []string) (int, error) {
 	c := &call{script: pruneScript, keys: []any{g.keys.horizons}, args: []any{g.config.Retention.Milliseconds()}}
 	for _, record := range records {
 		if scope, id, ok := g.keys.parse(record); ok {
@@ -70,22 +75,55 @@ func (g *Guard) pruneAmong(ctx context.Context, records []string) (int64, error)
 		return 0, err
 	}
 	deleted, _ := replies[0].(int64)
-	return deleted, nil
+	return int(deleted), nil
+}
+
+// pruneSchedule lets one pass run at a time for a Guard, however many ask.
+type pruneSchedule struct {
+	// due is the time of the next pass in Unix nanoseconds, or never during one.
+	due atomic.Int64
+}
+
+const never = math.MaxInt64
+
+// begin reports whether the caller is to make a pass now, and call end after it.
+func (s *pruneSchedule) begin(now time.Time) bool {
+	due := s.due.Load()
+	return now.UnixNano() >= due && s.due.CompareAndSwap(due, never)
+}
+
+func (s *pruneSchedule) end(next time.Time) { s.due.Store(next.UnixNano()) }
+
+// pass follows a call of begin that returned true.
+func (g *Guard) pass(ctx context.Context) {
+	start := time.Now()
+	_, err := g.Prune(ctx)
+	// However short the retention, pruning takes a tenth of Redis's time at most.
+	pause := max(g.config.Retention/passesPerRetention, 9*time.Since(start))
+	if err != nil {
+		pause = min(pause, retryPruning)
+		if ctx.Err() == nil && !errors.Is(err, redis.ErrClosed) {
+			g.config.Logger.WarnContext(ctx, "old ids could not be deleted", "error", err)
+		}
+	}
+	g.pruning.end(time.Now().Add(pause))
+}
+
+// pruneIfDue begins a pass in the background, which closing the client ends.
+func (g *Guard) pruneIfDue() {
+	if g.config.Retention > 0 && g.pruning.begin(time.Now()) {
+		go g.pass(context.Background())
+	}
 }
 
 // keepPruning returns when ctx ends, or at once if ids are kept for ever.
 func (g *Guard) keepPruning(ctx context.Context) {
 	for g.config.Retention > 0 {
-		start := time.Now()
-		_, err := g.Prune(ctx)
-		// However short the retention, pruning takes a tenth of Redis's time at most.
-		pause := max(g.config.Retention/passesPerRetention, 9*time.Since(start))
-		if err != nil && ctx.Err() == nil {
-			g.config.Logger.WarnContext(ctx, "old ids could not be deleted", "error", err)
-			pause = min(max(pause, time.Second), retryPruning)
+		if g.pruning.begin(time.Now()) {
+			g.pass(ctx)
 		}
 		select {
-		case <-time.After(pause):
+		case <-time.After(min(g.config.Retention, retryPruning)):
 		case <-ctx.Done():
 			return
 		}

@@ -17,6 +17,8 @@ var (
 	finishSource string
 	//go:embed lua/conflict.lua
 	conflictSource string
+	//go:embed lua/dismiss.lua
+	dismissSource string
 	//go:embed lua/discard.lua
 	discardSource string
 	//go:embed lua/lookup.lua
@@ -36,6 +38,7 @@ var (
 	claimScript    = newScript("", prelude+claimSource)
 	finishScript   = newScript("allow-oom", prelude+finishSource)
 	conflictScript = newScript("", prelude+conflictSource)
+	dismissScript  = newScript("allow-oom", prelude+dismissSource)
 	discardScript  = newScript("allow-oom", prelude+discardSource)
 	lookupScript   = newScript("no-writes", prelude+lookupSource)
 	pruneScript    = newScript("allow-oom", prelude+pruneSource)

@@ -11,8 +11,12 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-// oldestRedis is the first version whose scripts can declare flags.
-const oldestRedis = 7
+const (
+	// oldestRedis is the first version whose scripts can declare flags.
+	oldestRedis = 7
+	// everysecLease is the shortest lease of which half outlasts a wait for the disk.
+	everysecLease = 2 * syncTimeout
+)
 
 // info is a reply to INFO.
 type info string
@@ -44,20 +48,20 @@ type server struct {
 // so all that can be is taken from INFO.
 type report struct {
 	info info
-	// settings is empty if CONFIG is forbidden.
-	settings   map[string]string
-	hasWaitAOF bool
+	// These are appendfsync and no-appendfsync-on-rewrite, or "" if CONFIG is forbidden.
+	fsync, noFsyncOnRewrite string
+	hasWaitAOF              bool
 }
 
 // inspect returns an error that wraps ErrUnsafeServer if master could lose markers.
 func inspect(ctx context.Context, master *redis.Client, config Config) (*server, error) {
 	pipe := master.Pipeline()
-	about := pipe.Info(ctx)
+	everything := pipe.Info(ctx)
 	fsync, rewrite := pipe.ConfigGet(ctx, "appendfsync"), pipe.ConfigGet(ctx, "no-appendfsync-on-rewrite")
 	waitAOF := pipe.Do(ctx, "waitaof", 0, 0, 1)
 	_, _ = pipe.Exec(ctx) // Each command has its own error.
 
-	if err := about.Err(); redis.IsPermissionError(err) {
+	if err := everything.Err(); redis.IsPermissionError(err) {
 		return nil, fmt.Errorf("add +info to the user's ACL: %w", err)
 	} else if err != nil {
 		return nil, err
@@ -68,10 +72,12 @@ func inspect(ctx context.Context, master *redis.Client, config Config) (*server,
 			return nil, err
 		}
 	}
-	r := report{info: info(about.Val()), hasWaitAOF: waitAOF.Err() == nil, settings: map[string]string{
-		"appendfsync":               fsync.Val()["appendfsync"],
-		"no-appendfsync-on-rewrite": rewrite.Val()["no-appendfsync-on-rewrite"],
-	}}
+	r := report{
+		info:             info(everything.Val()),
+		fsync:            fsync.Val()["appendfsync"],
+		noFsyncOnRewrite: rewrite.Val()["no-appendfsync-on-rewrite"],
+		hasWaitAOF:       waitAOF.Err() == nil,
+	}
 	s, err := r.judge(config)
 	if err != nil {
 		return nil, fmt.Errorf("server %s: %w", master.Options().Addr, err)
@@ -117,23 +123,28 @@ func (r report) problems(config Config) (problems []string) {
 	if !r.appends() && !config.AssumeDurable {
 		problems = append(problems, "appendonly is no: set it to yes, or set Config.AssumeDurable if the service keeps writes by other means")
 	}
-	if r.appends() && r.settings["appendfsync"] == "no" && !config.NoSync {
+	switch {
+	case !r.appends() || config.NoSync:
+	case r.fsync == "no":
 		problems = append(problems, "appendfsync is no: set it to always, or set Config.NoSync")
+	case r.fsync == "everysec" && r.hasWaitAOF && config.LeaseTime < everysecLease:
+		problems = append(problems, fmt.Sprintf(
+			"appendfsync is everysec, so a lock may run out unsynced: set it to always, or Config.LeaseTime to %v or more", everysecLease))
 	}
 	return problems
 }
 
 func (r report) caution() string {
-	fsync := r.settings["appendfsync"]
+	fsync := cmp.Or(r.fsync, "not reported")
 	switch {
-	case r.settings["no-appendfsync-on-rewrite"] == "yes":
+	case r.noFsyncOnRewrite == "yes":
 		return "Redis syncs no marker while it rewrites its append-only file: set no-appendfsync-on-rewrite to no"
 	case fsync == "always":
 		return ""
 	case r.hasWaitAOF:
-		return "appendfsync is " + cmp.Or(fsync, "not reported") +
+		return "appendfsync is " + fsync +
 			": unless it is always, each message waits about 2 s for Redis to sync its lock and its marker"
 	}
-	return "appendfsync is " + cmp.Or(fsync, "not reported") +
+	return "appendfsync is " + fsync +
 		", and Redis cannot say when it has synced: unless it is always, a power cut can lose the markers of the last 2 s"
 }

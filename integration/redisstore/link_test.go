@@ -14,7 +14,7 @@ import (
 
 // eachCut runs test for every way of losing a request or its reply, with go-redis
 // sending it again and with that left to the guard.
-func eachCut(t *testing.T, test func(t *testing.T, r *rig, guard *redisdedup.Guard, cut func(pattern string) *faultproxy.Fault)) {
+func eachCut(t *testing.T, test func(t *testing.T, r *rig, guard *redisdedup.Guard, cut func(pattern string))) {
 	t.Parallel()
 	for name, action := range map[string]faultproxy.Action{"request": faultproxy.CutBefore, "reply": faultproxy.CutAfter} {
 		for retrier, retries := range map[string]int{"go-redis": 3, "the guard": -1} {
@@ -23,14 +23,14 @@ func eachCut(t *testing.T, test func(t *testing.T, r *rig, guard *redisdedup.Gua
 				options := redistest.Options(t)
 				options.MaxRetries = retries
 				guard, proxy := r.behindProxy(options)
-				test(t, r, guard, func(pattern string) *faultproxy.Fault { return proxy.Arm(pattern, action) })
+				test(t, r, guard, func(pattern string) { proxy.Arm(pattern, action) })
 			})
 		}
 	}
 }
 
 func TestCutWhileLockingDoesNotShutTheWorkerOut(t *testing.T) {
-	eachCut(t, func(t *testing.T, r *rig, guard *redisdedup.Guard, cut func(string) *faultproxy.Fault) {
+	eachCut(t, func(t *testing.T, r *rig, guard *redisdedup.Guard, cut func(string)) {
 		cut(r.lockKey("7"))
 		r.must(handle(r.ctx, guard, message("7"), func(ctx context.Context, lease *redisdedup.Lease) ([]byte, error) {
 			if lease.MayHaveRun() {
@@ -43,7 +43,7 @@ func TestCutWhileLockingDoesNotShutTheWorkerOut(t *testing.T) {
 }
 
 func TestCutWhileMarkingLeavesOneEffect(t *testing.T) {
-	eachCut(t, func(t *testing.T, r *rig, guard *redisdedup.Guard, cut func(string) *faultproxy.Fault) {
+	eachCut(t, func(t *testing.T, r *rig, guard *redisdedup.Guard, cut func(string)) {
 		cut("the effect")
 		result, err := guard.Do(r.ctx, request("7"), r.push("the effect"))
 		r.must(err)
@@ -55,7 +55,7 @@ func TestCutWhileMarkingLeavesOneEffect(t *testing.T) {
 }
 
 func TestCutWhileACommandFailsRepeatsNothing(t *testing.T) {
-	eachCut(t, func(t *testing.T, r *rig, guard *redisdedup.Guard, cut func(string) *faultproxy.Fault) {
+	eachCut(t, func(_ *testing.T, r *rig, guard *redisdedup.Guard, cut func(string)) {
 		cut("third")
 		_, err := guard.Do(r.ctx, request("7"), r.wrongType)
 		r.wantError(err, redisdedup.ErrPartlyApplied)
@@ -64,7 +64,7 @@ func TestCutWhileACommandFailsRepeatsNothing(t *testing.T) {
 }
 
 func TestCutWhileKeepingAConflictKeepsItOnce(t *testing.T) {
-	eachCut(t, func(t *testing.T, r *rig, guard *redisdedup.Guard, cut func(string) *faultproxy.Fault) {
+	eachCut(t, func(t *testing.T, r *rig, guard *redisdedup.Guard, cut func(string)) {
 		reuse := func(payload string) {
 			_, err := guard.Do(r.ctx, dedup.Request{Scope: topic, ID: "warm-up", Payload: []byte(payload)}, r.never)
 			r.wantError(err, dedup.ErrConflict)

@@ -259,4 +259,7 @@ func TestMarkerIsWrittenThoughTheCallerHasGone(t *testing.T) {
 	r.wantEffects("7")
 	_, err = r.Do(ctx, request("8"), r.never)
 	r.wantError(err, context.Canceled, dedup.ErrUnavailable)
+	if locks := r.holder("7") + r.holder("8"); locks != "" {
+		t.Errorf("a lock is left: %q", locks)
+	}
 }

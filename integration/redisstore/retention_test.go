@@ -15,7 +15,7 @@ import (
 )
 
 // pruneUntil returns once n ids have been deleted.
-func (r *rig) pruneUntil(n int64) {
+func (r *rig) pruneUntil(n int) {
 	r.t.Helper()
 	r.await("ids to be pruned", func() bool {
 		deleted, err := r.Prune(r.ctx)

@@ -22,11 +22,21 @@ local function expired(origin, scope)
   return partition >= 0 and time <= horizons[scope]
 end
 
+-- A message that is turned away stays in the log. The horizon must come to cover
+-- it too, or a replay would apply it once the record is gone.
+local function note_time(key, record, origin)
+  local time, known = struct.unpack('>i8', origin, TIME - ORIGIN + 1), #record >= TAIL - 1 and time_of(record)
+  if not known or time <= (known > 0 and known or written_at(record)) then return end
+  -- The same id may have come earlier in this batch.
+  if time > time_of(call('GETRANGE', key, 0, TAIL - 2)) then call('SETRANGE', key, TIME - 1, struct.pack('>i8', time)) end
+end
+
 local begun, size = {}, 0
 
 local function claim(record, key, lock, owner, origin, scope)
   if record then
     if not is_open(state_of(record)) or sub(record, ORIGIN, TIME - 1) ~= sub(origin, 1, TIME - ORIGIN) then
+      note_time(key, record, origin)
       return record
     end
   elseif expired(origin, scope) then
@@ -35,9 +45,13 @@ local function claim(record, key, lock, owner, origin, scope)
   local holder = call('SET', lock, owner, 'NX', 'PX', lease, 'GET')
   if not holder then
     token = token + 1
-    begun[size + 1], begun[size + 2] = key, struct.pack('>c1i8c0', record and BEGUN_AGAIN or BEGUN, token, origin)
+    if record then
+      call('SET', key, keeping_time(struct.pack('>c1i8c0', BEGUN_AGAIN, token, origin), call('GET', key)))
+      return -token
+    end
+    begun[size + 1], begun[size + 2] = key, struct.pack('>c1i8c0', BEGUN, token, origin)
     size = size + 2
-    return record and -token or token
+    return token
   elseif holder == owner and record then
     return state_of(record) == BEGUN and token_of(record) or -token_of(record)
   end

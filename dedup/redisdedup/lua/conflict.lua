@@ -1,5 +1,5 @@
--- Keeps a conflict, unless the same content is kept under the id already.
+-- Keeps a conflict, unless the same content has been seen under the id.
 -- KEYS: store, conflicts, conflicts-seen. ARGV: birth, digest, conflict.
-if call('SADD', KEYS[3], ARGV[2]) == 1 then call('RPUSH', KEYS[2], ARGV[3]) end
+if call('SADD', KEYS[3], ARGV[2]) == 1 then call('XADD', KEYS[2], '*', 'conflict', ARGV[3]) end
 write_something()
 return {}

@@ -48,19 +48,19 @@ end
 
 write_something()
 local ids = (#KEYS - 1) / 2
-local holders = call('MGET', unpack(KEYS, ids + 2))
+local found = call('MGET', unpack(KEYS, 2))
 local replies, markers, locks, queues, at = {}, {}, {}, {}, 4
 for i = 1, ids do
-  local key, marker, count = KEYS[i + 1], ARGV[at + 1], tonumber(ARGV[at + 2])
-  if holders[i] ~= ARGV[at] then
-    replies[i] = call('GET', key)
+  local record, holder, count = found[i], found[ids + i], tonumber(ARGV[at + 2])
+  if holder ~= ARGV[at] then
+    replies[i] = record
   else
     local reason = count > 0 and first_reason(objection, at + 3, count)
     replies[i] = reason and {reason} or 1
     if not reason then
-      local n = #locks + 1
-      locks[n], markers[2 * n - 1], markers[2 * n] = KEYS[ids + i + 1], key, marker
-      if count > 0 then queues[#queues + 1] = {i, at, count} end
+      local n, marker = #locks + 1, keeping_time(ARGV[at + 1], record)
+      locks[n], markers[2 * n - 1], markers[2 * n] = KEYS[ids + i + 1], KEYS[i + 1], marker
+      if count > 0 then queues[#queues + 1] = {i, marker, at + 3, count} end
     end
   end
   at = at + 3
@@ -72,10 +72,10 @@ if #locks == 0 then return replies end
 call('MSET', unpack(markers))
 call('DEL', unpack(locks))
 for _, queue in ipairs(queues) do
-  local i, first, count = unpack(queue)
-  local reason = first_reason(failure, first + 3, count)
+  local i, marker, first, count = unpack(queue)
+  local reason = first_reason(failure, first, count)
   if reason then
-    replies[i] = PARTIAL .. sub(ARGV[first + 1], 2, TAIL - 1) .. reason
+    replies[i] = PARTIAL .. sub(marker, 2, TAIL - 1) .. reason
     call('SET', KEYS[i + 1], replies[i])
   end
 end

@@ -14,7 +14,7 @@ for i = 1, #KEYS / 2 - 1 do
   local key, lock, scope = KEYS[2 * i + 1], KEYS[2 * i + 2], ARGV[i + 2]
   local record = call('GETRANGE', key, 0, TAIL - 2)
   if #record == TAIL - 1 and state_of(record) ~= PARTIAL then
-    local written, sent = math.floor(token_of(record) / 1000), struct.unpack('>i8', record, TIME)
+    local written, sent = written_at(record), time_of(record)
     if math.max(written, sent) < due and call('EXISTS', lock) == 0 then
       local horizon = (sent > 0 and sent or written) + retention
       if horizon > (tonumber(call('HGET', KEYS[2], scope)) or 0) then
