@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync/atomic"
 
 	"github.com/segmentio/kafka-go"
 
@@ -17,6 +18,7 @@ func failureTests() []test {
 	return []test{
 		{"MissingTopicHoldsUpNoOtherAndLosesNothing", missingTopicHoldsUpNoOtherAndLosesNothing},
 		{"MessageThatTheBrokerRefusesHoldsOnlyItsKey", messageThatTheBrokerRefusesHoldsOnlyItsKey},
+		{"NextPageDoesNotPassAFailedSend", nextPageDoesNotPassAFailedSend},
 		{"DeletingAnUnsendableRowFreesItsKey", deletingAnUnsendableRowFreesItsKey},
 		{"DatabaseOutageMakesNoCopies", databaseOutageMakesNoCopies},
 		{"BrokerOutageMakesNoCopies", brokerOutageMakesNoCopies},
@@ -70,6 +72,25 @@ func messageThatTheBrokerRefusesHoldsOnlyItsKey(f *Fixture) {
 	f.AwaitBacklog(0)
 	want["k"] = append(append(want["k"], "poison"), behind...)
 	f.ExpectOnce(Topic, want)
+}
+
+// The producer fails what is queued behind a failed message, but not what comes later.
+func nextPageDoesNotPassAFailedSend(f *Fixture) {
+	wholePage := "poison" + strings.Repeat("x", 600<<10)
+	f.Commit(Message("k", wholePage), Message("k", "behind"))
+	r := f.NewRelay(outbox.Config{}, producer.Config{})
+	r.Cable.Spoil("poison")
+	var failed atomic.Bool
+	r.SQL.Before = func(statement string) {
+		if strings.HasPrefix(statement, "SELECT seq, key_hash") && r.Producer.Flush(f.Ctx) != nil {
+			failed.Store(true)
+		}
+	}
+	r.Start()
+	f.Await("a send has failed", func() bool { return failed.Load() && r.Stats().Failed > 0 })
+	r.Cable.Spoil("")
+	f.AwaitBacklog(0)
+	f.ExpectOnce(Topic, History{"k": {wholePage, "behind"}})
 }
 
 func deletingAnUnsendableRowFreesItsKey(f *Fixture) {

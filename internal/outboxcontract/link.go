@@ -14,6 +14,9 @@ var ErrCut = errors.New("the link to the database is cut")
 
 // Link sees every statement of one pool, and can make some fail.
 type Link struct {
+	// Before, if set before the relay starts, is called ahead of each statement.
+	Before func(statement string)
+
 	mu      sync.Mutex
 	seen    []string
 	cut     bool
@@ -50,6 +53,9 @@ func (l *Link) Seen(part string) []string {
 }
 
 func (l *Link) admit(statement string) error {
+	if l.Before != nil {
+		l.Before(statement)
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.cut && strings.HasPrefix(statement, l.prefix) {

@@ -42,8 +42,8 @@ type Querier interface {
 var ErrEnough = errors.New("enough rows")
 
 // Each runs query and calls scan on each of its rows.
-func Each(ctx context.Context, db Querier, query string, scan func(*sql.Rows) error) error {
-	rows, err := db.QueryContext(ctx, query)
+func Each(ctx context.Context, db Querier, query string, scan func(*sql.Rows) error, args ...any) error {
+	rows, err := db.QueryContext(ctx, query, args...)
 	if err != nil {
 		return err
 	}
