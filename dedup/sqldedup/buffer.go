@@ -78,6 +78,11 @@ func (t *Tx) queue(add func(*buffer) error) {
 	if t.broken != nil {
 		return
 	}
+	if t.buffer.writes == nil {
+		if spare, ok := t.store.buffers.Get().(*buffer); ok {
+			t.buffer.writes, t.buffer.values = spare.writes, spare.values
+		}
+	}
 	if err := add(&t.buffer); err != nil {
 		t.broken = fmt.Errorf("sqldedup: buffer a write: %w", err)
 	} else if t.prepared {
@@ -103,9 +108,13 @@ type target struct {
 	// counter is empty for a Table.
 	counter string
 
-	// These are set for each flush.
-	traits traits
-	open   *group
+	// count is the number of its writes.
+	count int
+
+	// These are set for the flush. grouped backs the writes of its groups.
+	traits  traits
+	open    *group
+	grouped []write
 }
 
 // write is a row for a Table, or a key and an amount for a Counter.
@@ -132,7 +141,7 @@ func (b *buffer) add(to *target, values []any, amount int64) error {
 	}
 	if cap(b.values)-len(b.values) < len(values) {
 		// Earlier writes keep the old array, so nothing is copied.
-		b.values = make([]any, 0, max(len(values), min(2*cap(b.values), 4096), 16))
+		b.values = make([]any, 0, max(len(values), 2*cap(b.values), 16))
 	}
 	start := len(b.values)
 	for i, value := range values {
@@ -147,10 +156,14 @@ func (b *buffer) add(to *target, values []any, amount int64) error {
 		b.size += valueSize(value)
 	}
 	b.writes = append(b.writes, write{to, b.values[start:], amount})
+	to.count++
 	return dedup.CheckSize("the buffer", b.size, MaxBufferSize)
 }
 
+// reset empties b, and keeps its memory.
 func (b *buffer) reset() {
+	clear(b.writes)
+	clear(b.values)
 	*b = buffer{writes: b.writes[:0], values: b.values[:0]}
 }
 

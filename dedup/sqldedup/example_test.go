@@ -7,6 +7,9 @@ import (
 	"fmt"
 	"log"
 
+	"modernc.org/sqlite"
+	sqlite3 "modernc.org/sqlite/lib"
+
 	"github.com/onceward/onceward/dedup"
 	"github.com/onceward/onceward/dedup/sqldedup"
 )
@@ -49,4 +52,51 @@ func ExampleStore_Do() {
 	// 1000 is payment 1, duplicate: false
 	// 1000 is payment 1, duplicate: true
 	// 9900 is refused
+}
+
+func ExampleTx_Savepoint() {
+	ctx := context.Background()
+	db, err := sql.Open("sqlite", ":memory:")
+	if err != nil {
+		log.Fatal(err)
+	}
+	db.SetMaxOpenConns(1)
+	_, err = db.ExecContext(ctx, `CREATE TABLE orders (id TEXT, state TEXT);
+		CREATE TABLE stock (sku TEXT PRIMARY KEY, units INTEGER CHECK (units >= 0));
+		INSERT INTO stock VALUES ('lamp', 1)`)
+	if err != nil {
+		log.Fatal(err)
+	}
+	store, err := sqldedup.SQLite(ctx, db, sqldedup.Config{Name: "inventory"})
+	if err != nil {
+		log.Fatal(err)
+	}
+
+	orders := sqldedup.Table{Name: "orders", Columns: []string{"id", "state"}}
+	units := sqldedup.Counter{Table: "stock", Key: []string{"sku"}, Column: "units"}
+	for _, id := range []string{"order-7", "order-8"} {
+		_, err := store.Do(ctx, dedup.Request{ID: id}, func(ctx context.Context, tx *sqldedup.Tx) ([]byte, error) {
+			err := tx.Savepoint(ctx, func() error {
+				tx.Insert(orders, id, "accepted")
+				tx.Add(units, -1, "lamp")
+				tx.AfterCommit(func() { fmt.Println(id, "is accepted") })
+				return nil
+			})
+			if e, ok := errors.AsType[*sqlite.Error](err); !ok || e.Code() != sqlite3.SQLITE_CONSTRAINT_CHECK {
+				return nil, err
+			}
+			tx.Insert(orders, id, "rejected")
+			tx.AfterCommit(func() { fmt.Println(id, "is rejected") })
+			return nil, nil
+		})
+		if err != nil {
+			log.Fatal(err)
+		}
+	}
+	if err := db.Close(); err != nil {
+		log.Fatal(err)
+	}
+	// Output:
+	// order-7 is accepted
+	// order-8 is rejected
 }

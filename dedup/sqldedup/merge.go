@@ -28,10 +28,13 @@ func merge(targets []*target, writes []write, inOrder bool) (groups []*group, re
 					other.open = nil
 				}
 			}
-			to.open = &group{target: to}
+			if to.grouped == nil {
+				to.grouped = make([]write, to.count)
+			}
+			to.open = &group{target: to, writes: to.grouped[:0]}
 			groups = append(groups, to.open)
 		}
-		to.open.writes = append(to.open.writes, w)
+		to.open.writes, to.grouped = append(to.open.writes, w), to.grouped[1:]
 		reordered = reordered || to.open != groups[len(groups)-1]
 	}
 	return groups, reordered
@@ -52,14 +55,14 @@ func commute(a, b *target) bool {
 // sum adds up the amounts for each key, and sorts the keys so that transactions
 // lock shared rows in one order. A sum ends where the sign changes, so the counter
 // still passes through its highest and lowest values and overflows if it would
-// have. It also ends before it would pass t.sumLimit.
+// have. It also ends before it would pass t.sumLimit. It overwrites writes.
 func sum(writes []write, t traits) []write {
 	type total struct {
 		order string
 		index int
 	}
 	var (
-		sums   []write
+		sums   = writes[:0]
 		totals []total
 		latest = make(map[string]int)
 		order  []byte

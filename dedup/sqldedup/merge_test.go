@@ -29,6 +29,7 @@ func TestMergeKeepsWhatOrderCouldBeSeen(t *testing.T) {
 			got     []string
 		)
 		for name := range strings.FieldsSeq(c.writes) {
+			named[name].count++
 			targets, writes = append(targets, named[name]), append(writes, write{target: named[name], values: []any{name}})
 		}
 		groups, reordered := merge(targets, writes, c.inOrder)

@@ -30,6 +30,8 @@ type Store struct {
 	turn    chan struct{}
 	shapes  shapes
 	sweeper sweeper
+	// buffers holds the memory of past transactions, as growing it anew costs more than filling it.
+	buffers sync.Pool
 
 	mu    sync.Mutex
 	stats dedup.Stats

@@ -109,7 +109,13 @@ func (t *Tx) finish(ctx context.Context, result error) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.finished = true
-	return t.conclude(ctx, result)
+	result = t.conclude(ctx, result)
+	if t.buffer.writes != nil {
+		t.buffer.reset()
+		t.store.buffers.Put(&buffer{writes: t.buffer.writes, values: t.buffer.values})
+	}
+	t.buffer = buffer{}
+	return result
 }
 
 // conclude lets no function hide the loss of its buffered writes. t.mu must be held.

@@ -95,6 +95,37 @@ func TestLinkCutAroundCommitHasOneEffect(t *testing.T) {
 	})
 }
 
+func TestLinkCutAroundCommitRepeatsNoCallHookOrDecision(t *testing.T) {
+	onEach(t, func(t *testing.T, server mysqltest.Server) {
+		fixture := behindProxy(t, server)
+		for name, action := range map[string]faultproxy.Action{"Before": faultproxy.CutBefore, "After": faultproxy.CutAfter} {
+			t.Run(name, func(t *testing.T) {
+				f, proxy := fixture(t)
+				var calls, hooks int
+				h := f.Store.EffectHandler(func(context.Context, sqldedup.Effect, *consumer.Message) ([]byte, error) {
+					calls++
+					proxy.Arm(commit, action)
+					return []byte("receipt"), nil
+				}, func(_ context.Context, tx *sqldedup.Tx, _ *consumer.Message, result []byte) error {
+					contract.Buffer(tx, result)
+					tx.AfterCommit(func() { hooks++ })
+					return nil
+				})
+				proxy.Arm(commit, action)
+				contract.Deliver(t, h, contract.Messages("a1"))
+				f.WantEffects("receipt")
+				contract.Equal(t, "calls and hooks", []int{calls, hooks}, []int{1, 1})
+
+				contract.Must(t, h.Park(t.Context(), contract.Messages("b1")[0], errDownstream))
+				seq := f.SeqOf("b1")
+				proxy.Arm(commit, action)
+				contract.Must(t, f.Store.Discard(t.Context(), seq))
+				f.WantParked("")
+			})
+		}
+	})
+}
+
 func TestCommitThatArrivesAfterTheCutHasOneEffect(t *testing.T) {
 	onEach(t, func(t *testing.T, server mysqltest.Server) {
 		f, proxy := behindProxy(t, server)(t)
@@ -143,13 +174,17 @@ func TestLinkCutAtEachStatementHasOneEffect(t *testing.T) {
 		fixture := behindProxy(t, server)
 		for _, statement := range []string{
 			"SET autocommit = 0", "START TRANSACTION", "INSERT INTO onceward_claims", "SELECT id, fingerprint",
-			"SELECT scope, message_time", "SELECT key_hash", "INSERT INTO effects", "SELECT 1 FROM onceward_claims", "INSERT INTO onceward_conflicts",
+			"SELECT scope, message_time", "SELECT key_hash", "INSERT INTO effects",
+			"information_schema.columns", "INSERT INTO `effects`", "SAVEPOINT onceward", "RELEASE SAVEPOINT", "SELECT 1 FROM onceward_claims", "INSERT INTO onceward_conflicts",
 			"UPDATE onceward_claims", "INSERT INTO onceward_parked_keys", "INSERT INTO onceward_parked ", "SET autocommit = 1",
 		} {
 			t.Run(statement, func(t *testing.T) {
 				f, proxy := fixture(t)
 				// A handler that takes every error for permanent must not get a message parked by a cut.
 				h := f.Store.Handler(func(ctx context.Context, tx *sqldedup.Tx, m *consumer.Message) error {
+					if m.ID() == "a2" {
+						return consumer.Permanent(tx.Savepoint(ctx, func() error { return contract.RecordBuffered(ctx, tx, m) }))
+					}
 					return consumer.Permanent(contract.Record(ctx, tx, m))
 				})
 				run := contract.Messages("p1 a1 a1=99 p2 a2")

@@ -205,7 +205,7 @@ func countersWorkOnAnyTable(t *testing.T, f *Fixture) {
 func firstSpellingOfAKeyStands(t *testing.T, f *Fixture) {
 	f.Exec("CREATE TABLE codes (k VARCHAR(9) COLLATE " + f.database.NoCase + " PRIMARY KEY, n INT)")
 	Must(t, f.Transact(func(_ context.Context, tx *sqldedup.Tx) error {
-		for _, code := range strings.Fields("85123a 85123A B b 85123a") {
+		for code := range strings.FieldsSeq("85123a 85123A B b 85123a") {
 			tx.Add(CounterIn("codes"), 1, code)
 		}
 		return nil

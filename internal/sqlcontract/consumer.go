@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -25,12 +26,15 @@ import (
 func RunWithConsumers(t *testing.T, d Database) {
 	t.Run("BadMessagesAreParkedOnceAndTheRestFlow", func(t *testing.T) { badMessagesAmongGood(t, newPipeline(t, d)) })
 	t.Run("ParkingHoldsAcrossARestartAndARebalance", func(t *testing.T) { parkingHolds(t, newPipeline(t, d)) })
+	t.Run("OtherKeysFlowWhileOneFailsAndItThenDrainsUnaided", func(t *testing.T) { failingKeyHeals(t, newPipeline(t, d)) })
 }
 
 type pipeline struct {
 	*Fixture
 	brokers  []string
 	producer *producer.Producer
+	// down makes the message s1 fail for the time being.
+	down atomic.Bool
 }
 
 func newPipeline(t *testing.T, d Database) *pipeline {
@@ -39,7 +43,7 @@ func newPipeline(t *testing.T, d Database) *pipeline {
 	p, err := producer.New(producer.Config{Brokers: cluster.Addrs()})
 	Must(t, err)
 	t.Cleanup(func() { Must(t, p.Close()) })
-	return &pipeline{New(t, d), cluster.Addrs(), p}
+	return &pipeline{Fixture: New(t, d), brokers: cluster.Addrs(), producer: p}
 }
 
 func (p *pipeline) send(key, id string, value []byte) {
@@ -55,7 +59,8 @@ func (p *pipeline) send(key, id string, value []byte) {
 func (p *pipeline) start(group string) (store *sqldedup.Store, stop func()) {
 	store = p.Reopen(sqldedup.Config{})
 	c, err := consumer.New(consumer.Config{
-		Brokers: p.brokers, GroupID: group, Topics: []string{"orders"}, SessionTimeout: 3 * time.Second, Logger: slog.New(slog.DiscardHandler),
+		Brokers: p.brokers, GroupID: group, Topics: []string{"orders"},
+		SessionTimeout: 3 * time.Second, ParkAfter: 20 * time.Millisecond, Logger: slog.New(slog.DiscardHandler),
 	})
 	Must(p.t, err)
 	ctx, cancel := context.WithCancel(p.t.Context())
@@ -63,6 +68,9 @@ func (p *pipeline) start(group string) (store *sqldedup.Store, stop func()) {
 	go func() {
 		ended <- c.Run(ctx, store.Handler(func(_ context.Context, tx *sqldedup.Tx, m *consumer.Message) error {
 			Buffer(tx, m.ID())
+			if m.ID() == "s1" && p.down.Load() {
+				return errDownstream
+			}
 			return consumer.Permanent(json.Unmarshal(m.Value, new(int)))
 		}))
 	}()
@@ -133,4 +141,22 @@ func parkingHolds(t *testing.T, p *pipeline) {
 	Equal(t, "number of effects", len(effects), others+5)
 	Equal(t, "effects of the key", slices.DeleteFunc(effects, func(id string) bool { return id[0] != 's' }), strings.Fields("s1 s2 s4 s5 s6"))
 	p.WantParked("")
+}
+
+func failingKeyHeals(t *testing.T, p *pipeline) {
+	p.down.Store(true)
+	store, stop := p.start("billing")
+	for i := 1; i <= 3; i++ {
+		p.send("s", fmt.Sprint("s", i), []byte("1"))
+		p.send("o", fmt.Sprint("o", i), []byte("1"))
+		Await(t, func() bool {
+			parked := p.parked()
+			return len(parked) == i && parked[0].Attempts > 2*i && store.Stats().Applied == int64(i)
+		})
+	}
+	p.down.Store(false)
+	p.send("s", "s4", []byte("1"))
+	Await(t, func() bool { return store.Stats().Applied == 7 })
+	stop()
+	p.WantEffects("o1 o2 o3 s1 s2 s3 s4")
 }

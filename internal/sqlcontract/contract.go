@@ -1,5 +1,6 @@
-// Package sqlcontract is the test suite that every SQL store must pass. It is a
-// package, not a test file, so that the integration module can run it too.
+// Package sqlcontract is the test suite that every SQL store must pass: what
+// package storecontract leaves out, and what a connection's settings could change.
+// It is a package, not a test file, so that the integration module can run it too.
 package sqlcontract
 
 import (

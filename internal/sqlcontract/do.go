@@ -1,7 +1,6 @@
 package sqlcontract
 
 import (
-	"bytes"
 	"context"
 	"database/sql"
 	"errors"
@@ -19,16 +18,15 @@ var errDownstream = errors.New("the warehouse does not answer")
 
 func doTests() []test {
 	return []test{
-		{"DuplicateGetsTheFirstValue", once(duplicateGetsTheFirstValue)},
-		{"ReusedIDIsAConflict", once(reusedIDIsAConflict)},
+		{"OversizedConflictIsKeptWithoutItsContent", once(oversizedConflictIsKeptWithoutItsContent)},
 		{"IDsCompareAsBytes", once(idsCompareAsBytes)},
-		{"LimitsAreRefusedByName", once(limitsAreRefusedByName)},
-		{"FailedCallIsNoSuccess", once(failedCallIsNoSuccess)},
+		{"OverlongIDIsRefusedByName", once(overlongIDIsRefusedByName)},
+		{"PanickingCallGivesBackItsConnection", once(panickingCallGivesBackItsConnection)},
 		{"ConcurrentCallsHaveOneEffect", once(concurrentCallsHaveOneEffect)},
 		{"CancelledCallKeepsAllOrNothing", once(cancelledCallKeepsAllOrNothing)},
 		{"TxRunsEveryKindOfStatement", once(txRunsEveryKindOfStatement)},
 		{"OldConsumerCanClaimInItsOwnTransaction", once(oldConsumerCanClaimInItsOwnTransaction)},
-		{"DoAndHandlerShareIDs", once(doAndHandlerShareIDs)},
+		{"DoRefusesAParkedID", once(doRefusesAParkedID)},
 	}
 }
 
@@ -46,39 +44,12 @@ func (f *Fixture) wantFresh(request dedup.Request) {
 	Equal(f.t, fmt.Sprintf("%q, %q is a duplicate", request.Scope, request.ID), result.Duplicate, false)
 }
 
-func duplicateGetsTheFirstValue(t *testing.T, f *Fixture) {
-	values := [][]byte{[]byte("receipt \x00\xff'?"), nil, {}, bytes.Repeat([]byte{7}, dedup.MaxValueSize)}
-	for i, value := range values {
-		request := dedup.Request{Scope: "tenant", ID: fmt.Sprint("r", i), Payload: []byte("10")}
-		for _, duplicate := range []bool{false, true} {
-			given := value
-			if duplicate {
-				given = []byte("other")
-			}
-			result, err := f.Do(request, given)
-			Must(t, err)
-			if result.Duplicate != duplicate || !bytes.Equal(result.Value, value) || (result.Value == nil) != (value == nil) {
-				t.Errorf("value %d, duplicate %v: got duplicate %v and %.20q", i, duplicate, result.Duplicate, result.Value)
-			}
-		}
-	}
-	f.WantEffects("r0 r1 r2 r3")
-	Equal(t, "stats", f.Store.Stats(), dedup.Stats{Applied: 4, Duplicates: 4})
-}
-
-func reusedIDIsAConflict(t *testing.T, f *Fixture) {
-	f.wantFresh(dedup.Request{ID: "r1", Payload: []byte("10")})
-	for _, payload := range [][]byte{[]byte("99"), []byte("99"), make([]byte, sqldedup.MaxKeptSize+1)} {
-		_, err := f.Do(dedup.Request{ID: "r1", Payload: payload}, nil)
-		WantError(t, err, dedup.ErrConflict, `"r1"`)
-	}
-	f.WantEffects("r1")
-	var got []string
-	for _, c := range f.conflicts() {
-		got = append(got, fmt.Sprintf("%s %q %v", c.ID, c.Message.Value, c.Omitted))
-	}
-	Equal(t, "conflicts", got, []string{`r1 "99" false`, `r1 "" true`})
-	Equal(t, "stats", f.Store.Stats(), dedup.Stats{Applied: 1, Conflicts: 3})
+func oversizedConflictIsKeptWithoutItsContent(t *testing.T, f *Fixture) {
+	f.wantFresh(dedup.Request{ID: "r1"})
+	_, err := f.Do(dedup.Request{ID: "r1", Payload: make([]byte, sqldedup.MaxKeptSize+1)}, nil)
+	WantError(t, err, dedup.ErrConflict, `"r1"`)
+	c := f.conflicts()[0]
+	Equal(t, "id, size and omitted", fmt.Sprintln(c.ID, len(c.Message.Value), c.Omitted), "r1 0 true\n")
 }
 
 func idsCompareAsBytes(t *testing.T, f *Fixture) {
@@ -93,31 +64,16 @@ func idsCompareAsBytes(t *testing.T, f *Fixture) {
 		Must(t, err)
 		Equal(t, fmt.Sprintf("%q is a duplicate", id), result.Duplicate, true)
 	}
-	for _, name := range []string{"Billing", "billing ", "bil'ling?"} {
-		f.Reopen(sqldedup.Config{Name: name})
-		f.wantFresh(dedup.Request{ID: "e"})
-	}
 }
 
-func limitsAreRefusedByName(t *testing.T, f *Fixture) {
-	_, err := f.Do(dedup.Request{}, nil)
-	WantError(t, err, dedup.ErrNoID)
-	_, err = f.Do(dedup.Request{ID: strings.Repeat("x", dedup.MaxIDSize+1)}, nil)
+func overlongIDIsRefusedByName(t *testing.T, f *Fixture) {
+	_, err := f.Do(dedup.Request{ID: strings.Repeat("x", dedup.MaxIDSize+1)}, nil)
 	WantError(t, err, dedup.ErrTooLarge, "id is", "256", "255")
-	_, err = f.Do(dedup.Request{Scope: strings.Repeat("x", dedup.MaxScopeSize+1), ID: "r1"}, nil)
-	WantError(t, err, dedup.ErrTooLarge, "scope is")
-	_, err = f.Do(dedup.Request{ID: "r1"}, make([]byte, dedup.MaxValueSize+1))
-	WantError(t, err, dedup.ErrTooLarge, "value")
 	f.WantEffects("")
 }
 
-func failedCallIsNoSuccess(t *testing.T, f *Fixture) {
+func panickingCallGivesBackItsConnection(t *testing.T, f *Fixture) {
 	request := dedup.Request{ID: "r1"}
-	_, err := f.Store.Do(t.Context(), request, func(ctx context.Context, tx *sqldedup.Tx) ([]byte, error) {
-		Must(t, Write(ctx, tx, "failed"))
-		return nil, errDownstream
-	})
-	WantError(t, err, errDownstream)
 	func() {
 		defer func() { Equal(t, "panic", recover(), "out of range") }()
 		_, _ = f.Store.Do(t.Context(), request, func(ctx context.Context, tx *sqldedup.Tx) ([]byte, error) {
@@ -224,19 +180,12 @@ func txRunsEveryKindOfStatement(t *testing.T, f *Fixture) {
 	f.WantEffects("prepared direct")
 }
 
-// A service can move between a kafka-go Reader loop and consumer.Run.
-func doAndHandlerShareIDs(t *testing.T, f *Fixture) {
-	run, h := Messages("a1=10 a2=20 b1=30"), f.Handler(Record)
-	f.wantFresh(requestFor(run[0]))
-	Deliver(t, h, run[:2])
-	result, err := f.Do(requestFor(run[1]), nil)
-	Must(t, err)
-	Equal(t, "duplicate", result.Duplicate, true)
-
-	Must(t, h.Park(t.Context(), run[2], errDownstream))
-	_, err = f.Do(requestFor(run[2]), nil)
+func doRefusesAParkedID(t *testing.T, f *Fixture) {
+	m := Messages("a1=10")[0]
+	Must(t, f.Handler(Record).Park(t.Context(), m, errDownstream))
+	_, err := f.Do(requestFor(m), nil)
 	WantError(t, err, dedup.ErrParked)
-	f.WantEffects("a1 a2")
+	f.WantEffects("")
 }
 
 func oldConsumerCanClaimInItsOwnTransaction(t *testing.T, f *Fixture) {

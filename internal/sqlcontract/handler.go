@@ -1,7 +1,6 @@
 package sqlcontract
 
 import (
-	"bytes"
 	"context"
 	"database/sql"
 	"errors"
@@ -25,8 +24,7 @@ func handlerTests() []test {
 		{"PanicIsBlamedOnItsMessage", bothHandlers(panicIsBlamedOnItsMessage)},
 		{"OutageCountsAsNoAttempt", bothHandlers(outageCountsAsNoAttempt)},
 		{"StuckMessageIsNotBlamedAheadOfOthers", bothHandlers(stuckMessageIsNotBlamedAheadOfOthers)},
-		{"FingerprintCanBeNarrowed", once(fingerprintCanBeNarrowed)},
-		{"TopicsKeepIDsApart", once(topicsKeepIDsApart)},
+		{"OverlongTopicIsRefused", once(overlongTopicIsRefused)},
 		{"TransactionsAreSharedUpToMaxBatch", bothHandlers(transactionsAreSharedUpToMaxBatch)},
 		{"SlowHandlerGivesBackItsClaims", once(slowHandlerGivesBackItsClaims)},
 	}
@@ -147,22 +145,8 @@ func stuckMessageIsNotBlamedAheadOfOthers(t *testing.T, f *Fixture) {
 	t.Fatal("the stuck message was never singled out")
 }
 
-func fingerprintCanBeNarrowed(t *testing.T, f *Fixture) {
-	f.Reopen(sqldedup.Config{Fingerprint: func(r dedup.Request) dedup.Fingerprint {
-		return dedup.FingerprintOf(r.Payload[:bytes.IndexByte(r.Payload, '@')])
-	}})
-	Deliver(t, f.Handler(Record), Messages("a1=10@noon a1=10@dusk a1=99@noon b1=panics"))
-	Equal(t, "stats", f.Store.Stats(), dedup.Stats{Applied: 1, Duplicates: 1, Conflicts: 1, Parked: 1})
-	f.WantParked("b1")
-}
-
-func topicsKeepIDsApart(t *testing.T, f *Fixture) {
-	h, run := f.Handler(Record), Messages("a1 a1 a1 a2")
-	run[1].Topic, run[3].Topic = "refunds", "refunds"
-	Deliver(t, h, run[:3])
-	Deliver(t, h, run)
-	f.WantEffects("a1 a1 a2")
-
+func overlongTopicIsRefused(t *testing.T, f *Fixture) {
+	h, run := f.Handler(Record), Messages("a1 a2")
 	endless := consumer.NewMessage(kafka.Message{Topic: strings.Repeat("x", dedup.MaxScopeSize+1)}, "a1", 1)
 	done, err := Handle(t.Context(), h, append(run, endless))
 	Equal(t, "done", done, len(run))

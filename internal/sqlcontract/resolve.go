@@ -25,8 +25,8 @@ func resolveTests() []test {
 		{"CorrectionOvertakesARetryThatHasReadTheOldValue", once(correctionOvertakesARetry)},
 		{"DiscardedMessageStaysClaimed", once(discardedMessageStaysClaimed)},
 		{"ParkingIsLoggedCountedAndAnnounced", once(parkingIsLoggedCountedAndAnnounced)},
-		{"DismissedConflictStaysAway", once(dismissedConflictStaysAway)},
-		{"LookupTellsWhatBecameOfEachMessage", once(lookupTellsWhatBecameOfEachMessage)},
+		{"DismissTellsConflictsOfOneInstantApart", once(dismissTellsConflictsOfOneInstantApart)},
+		{"LookupFindsParkedAndDiscardedMessages", once(lookupFindsParkedAndDiscardedMessages)},
 	}
 }
 
@@ -203,7 +203,7 @@ func parkingIsLoggedCountedAndAnnounced(t *testing.T, f *Fixture) {
 	}
 }
 
-func dismissedConflictStaysAway(t *testing.T, f *Fixture) {
+func dismissTellsConflictsOfOneInstantApart(t *testing.T, f *Fixture) {
 	h, run := f.Handler(Record), Messages("a1=10 a1=99 a1=77 a1")
 	for _, m := range run {
 		m.Offset = 0
@@ -219,18 +219,16 @@ func dismissedConflictStaysAway(t *testing.T, f *Fixture) {
 	f.WantEffects("a1")
 }
 
-func lookupTellsWhatBecameOfEachMessage(t *testing.T, f *Fixture) {
-	run := Messages("a1=10 a1=10 a1=99 b1=bad c1=bad d1 e1 r1")
-	run[5], run[3].Partition = consumer.NewMessage(run[5].Message, "", 1), 4
-	Consume(t, f.Handler(picky), run[:6])
-	Must(t, f.Store.Discard(t.Context(), f.SeqOf("c1")))
-	f.wantFresh(requestFor(run[7]))
+func lookupFindsParkedAndDiscardedMessages(t *testing.T, f *Fixture) {
+	run := Messages("a1=bad a2 b1=bad c1")
+	run[3], run[0].Partition = consumer.NewMessage(run[3].Message, "", 1), 4
+	Consume(t, f.Handler(picky), run)
+	Must(t, f.Store.Discard(t.Context(), f.SeqOf("b1")))
 	want := []dedup.Claim{
-		{State: dedup.ClaimApplied}, {State: dedup.ClaimApplied}, {State: dedup.ClaimApplied, Conflicting: true},
-		{State: dedup.ClaimParked, Partition: 4, Offset: 3}, {State: dedup.ClaimDiscarded, Offset: 4},
-		{State: dedup.ClaimParked, Offset: 5}, {Partition: -1, Offset: -1}, {State: dedup.ClaimApplied, Partition: -1, Offset: -1},
+		{State: dedup.ClaimParked, Partition: 4}, {State: dedup.ClaimParked, Offset: 1},
+		{State: dedup.ClaimDiscarded, Offset: 2}, {State: dedup.ClaimParked, Offset: 3},
 	}
-	const times = 130 // more than one statement asks for
+	const times = 260 // more than one statement asks for
 	got, err := f.Store.Lookup(t.Context(), slices.Repeat(run, times))
 	Must(t, err)
 	Equal(t, "claims", got, slices.Repeat(want, times))

@@ -16,7 +16,7 @@ import (
 func retentionTests() []test {
 	return []test{
 		{"ReplayOfAPrunedMessageIsParked", bothHandlers(replayOfAPrunedMessageIsParked)},
-		{"ReplayOfALaterResendIsParkedToo", once(replayOfALaterResendIsParkedToo)},
+		{"LaterCopyInTheSameRunRaisesTheHorizon", once(laterCopyInTheSameRunRaisesTheHorizon)},
 		{"RetentionSparesWhatIsStillNeeded", once(retentionSparesWhatIsStillNeeded)},
 		{"DoAlonePrunesAndResumesAfterARestart", once(doAlonePrunesAndResumesAfterARestart)},
 	}
@@ -49,16 +49,7 @@ func replayOfAPrunedMessageIsParked(t *testing.T, f *Fixture) {
 	run[1].Topic = "refunds"
 	Deliver(t, h, []*consumer.Message{run[0], run[2]})
 	f.Age()
-	kept, err := f.Store.Prune(t.Context())
-	Must(t, err)
-	Equal(t, "ids pruned with no Retention", kept, 0)
 	f.WantPruned(2)
-
-	claims, err := f.Store.Lookup(t.Context(), run[1:4])
-	Must(t, err)
-	Equal(t, "states", []dedup.ClaimState{claims[0].State, claims[1].State, claims[2].State},
-		[]dedup.ClaimState{dedup.Unclaimed, dedup.ClaimExpired, dedup.Unclaimed})
-
 	Must(t, h.Park(t.Context(), run[2], errDownstream))
 	Deliver(t, h, run)
 	f.WantEffects("a1 b1 r1 c1")
@@ -68,19 +59,14 @@ func replayOfAPrunedMessageIsParked(t *testing.T, f *Fixture) {
 	}
 }
 
-func replayOfALaterResendIsParkedToo(t *testing.T, f *Fixture) {
-	h := f.Handler(Record)
-	for topic, firstRun := range map[string]int{"together": 2, "apart": 1} {
-		run := Dated("a1 a1")
-		run[0].Topic, run[1].Topic = topic, topic
-		Deliver(t, h, run[:firstRun])
-		Deliver(t, h, run[firstRun:])
-		f.Age()
-		f.WantPruned(1)
-		Deliver(t, h, run[1:])
-	}
-	f.WantEffects("a1 a1")
-	f.WantParked("a1 a1")
+func laterCopyInTheSameRunRaisesTheHorizon(t *testing.T, f *Fixture) {
+	h, run := f.Handler(Record), Dated("a1 a1")
+	Deliver(t, h, run)
+	f.Age()
+	f.WantPruned(1)
+	Deliver(t, h, run[1:])
+	f.WantEffects("a1")
+	f.WantParked("a1")
 }
 
 func retentionSparesWhatIsStillNeeded(t *testing.T, f *Fixture) {
