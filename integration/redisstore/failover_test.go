@@ -117,9 +117,12 @@ func TestNothingIsAcknowledgedBeforeTheReplicaHasIt(t *testing.T) {
 	close(first.resume)
 	r.await("the marker to reach the master", func() bool { return len(r.effects()) == 2 })
 	// A duplicate must wait as well: once it is committed, nothing would bring the message back.
-	duplicate := start(func() error { return handle(r.ctx, rival, message("7"), r.never) })
+	duplicate := start(func() error {
+		_, err := rival.Do(r.ctx, request("7"), r.never)
+		return err
+	})
 	r.await("both to wait for the replica", func() bool {
-		return strings.Contains(master.Client.Info(r.ctx, "clients").Val(), "blocked_clients:2")
+		return len(first.result)+len(duplicate) > 0 || strings.Contains(master.Client.Info(r.ctx, "clients").Val(), "blocked_clients:2")
 	})
 	select {
 	case err := <-first.result:

@@ -65,5 +65,6 @@ for i = 1, count do
   replies[i] = claim(replies[i], KEYS[i + 2], KEYS[count + i + 2], ARGV[3 * i], ARGV[3 * i + 1], ARGV[3 * i + 2])
 end
 if size > 0 then call('MSET', unpack(begun)) end
+-- This is also the write that write_something would make.
 call('HSET', store, 'token', string.format('%d', token))
 return replies
