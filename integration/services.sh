@@ -91,10 +91,10 @@ create_tables() {
 	if [[ $kind == mysql ]]; then
 		"$home/bin/mysqld" "${options[@]}" --basedir="$home" --initialize-insecure >&2
 	else
-		# Without host names, the only accounts for root are those of this machine.
-		mariadb-install-db "${options[@]}" --skip-test-db --skip-name-resolve \
+		# This makes further accounts for root, with no password.
+		mariadb-install-db "${options[@]}" --skip-test-db \
 			--auth-root-authentication-method=normal >>"$state/log.err" 2>&1 &&
-			echo "DROP USER IF EXISTS root@'127.0.0.1', root@'::1';" >>"$state/init.sql"
+			printf '%s\n' "DELETE FROM mysql.global_priv WHERE Host <> 'localhost';" 'FLUSH PRIVILEGES;' >>"$state/init.sql"
 	fi
 }
 
