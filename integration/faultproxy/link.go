@@ -74,7 +74,7 @@ func (p *Proxy) forwardRequests(up context.Context, l *link) (awaitReply bool) {
 		if up.Err() != nil {
 			return false
 		}
-		if f := p.take(seen, n); f != nil {
+		if f := p.take(l, seen, n); f != nil {
 			if !l.strike(up, f) {
 				return false
 			}

@@ -135,8 +135,12 @@ func (p *Proxy) accept() {
 }
 
 // take disarms and returns the first fault whose pattern ends within the last
-// fresh bytes of seen.
-func (p *Proxy) take(seen []byte, fresh int) *Fault {
+// fresh bytes of seen. A link that is about to be cut takes no second fault,
+// which would never strike.
+func (p *Proxy) take(l *link, seen []byte, fresh int) *Fault {
+	if l.onReply.Load() != nil {
+		return nil
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for i, f := range p.armed {

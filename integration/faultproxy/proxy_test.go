@@ -16,18 +16,29 @@ func must(t *testing.T, err error) {
 	}
 }
 
+// target is a proxy and what it forwards to.
+type target struct {
+	*faultproxy.Proxy
+	listener net.Listener
+}
+
 // connect returns both ends of a link through a new proxy.
-func connect(t *testing.T) (proxy *faultproxy.Proxy, client, server net.Conn) {
+func connect(t *testing.T) (proxy target, client, server net.Conn) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
-	defer func() { must(t, listener.Close()) }()
-	proxy = faultproxy.New(t, listener.Addr().String())
-	client, err = net.Dial("tcp", proxy.Addr())
+	t.Cleanup(func() { must(t, listener.Close()) })
+	proxy = target{faultproxy.New(t, listener.Addr().String()), listener}
+	client, server = dial(t, proxy)
+	return proxy, client, server
+}
+
+func dial(t *testing.T, proxy target) (client, server net.Conn) {
+	client, err := net.Dial("tcp", proxy.Addr())
 	must(t, err)
-	server, err = listener.Accept()
+	server, err = proxy.listener.Accept()
 	must(t, err)
 	t.Cleanup(func() { _, _ = client.Close(), server.Close() })
-	return proxy, client, server
+	return client, server
 }
 
 func send(t *testing.T, conn net.Conn, text string) {
@@ -104,4 +115,21 @@ func TestNothingSentAfterDownGetsThrough(t *testing.T) {
 		expectCut(t, server)
 		expectCut(t, client)
 	}
+}
+
+func TestLinkThatAwaitsItsCutLeavesOtherFaultsArmed(t *testing.T) {
+	proxy, client, server := connect(t)
+	first, second := proxy.Arm("one", faultproxy.CutAfter), proxy.Arm("two", faultproxy.CutAfter)
+	for _, request := range []string{"one", "two"} {
+		send(t, client, request)
+		expect(t, server, request)
+	}
+	send(t, server, "OK")
+	<-first.Happened()
+
+	client, server = dial(t, proxy)
+	send(t, client, "two")
+	expect(t, server, "two")
+	send(t, server, "OK")
+	<-second.Happened()
 }
