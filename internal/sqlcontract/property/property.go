@@ -41,13 +41,17 @@ func CheckWrites(t *testing.T, d contract.Database) {
 			f.Exec("DELETE FROM " + table)
 		}
 		var (
-			orders   int64
+			// A few kinds of step meet one another more often than all would.
+			author = author{
+				kinds:  rapid.SliceOfN(rapid.SampledFrom(stepKinds()), 1, 8).Draw(t, "kinds"),
+				tables: rapid.SliceOfN(rapid.SampledFrom(counterTables()), 1, 4).Draw(t, "tables"),
+			}
 			programs = make([][]step, rapid.IntRange(1, 12).Draw(t, "messages"))
 			run      []*consumer.Message
 			want     = model{Counters: make(map[string]int64)}
 		)
 		for i := range programs {
-			programs[i] = drawSteps(t, &orders, 2)
+			programs[i] = author.draw(t, 2)
 			run = append(run, consumer.NewMessage(kafka.Message{Topic: "orders", Offset: int64(i)}, rand.Text(), 1))
 			if !want.attempt(programs[i], &undone) {
 				want.Failed, failed = append(want.Failed, int64(i)), failed+1
@@ -89,27 +93,37 @@ type step struct {
 	Inner       []step
 }
 
-func drawSteps(t *rapid.T, orders *int64, depth int) []step {
-	kinds := []string{"add", "add", "add", "add", "add", "row", "row", "order", "item", "hook", "create", "direct", "read", "savepoint"}
+func stepKinds() []string {
+	return []string{"create", "row", "savepoint", "direct", "read", "order", "item", "hook"}
+}
+
+// author draws the steps of one message after another.
+type author struct {
+	kinds, tables []string
+	orders        int64
+}
+
+func (a *author) draw(t *rapid.T, depth int) []step {
+	kinds := append([]string{"add", "add"}, a.kinds...)
 	steps := make([]step, rapid.IntRange(0, 6).Draw(t, "steps"))
 	for i := range steps {
 		s := step{Kind: rapid.SampledFrom(kinds).Draw(t, "kind"), N: rapid.Int64Range(-4, 9).Draw(t, "n")}
 		switch s.Kind {
 		case "add", "create", "read":
-			s.Table, s.Key = rapid.SampledFrom(counterTables()).Draw(t, "table"), rapid.Int64Range(0, 2).Draw(t, "key")
+			s.Table, s.Key = rapid.SampledFrom(a.tables).Draw(t, "table"), rapid.Int64Range(0, 2).Draw(t, "key")
 			if s.Table == "plain" && s.Key == 0 {
 				s.N *= math.MaxInt64 / 9
 			}
 		case "order":
-			*orders++
-			s.N = *orders
+			a.orders++
+			s.N = a.orders
 		case "item": // Order 0 never exists.
-			s.N = *orders - rapid.Int64Range(0, *orders).Draw(t, "age")
+			s.N = a.orders - rapid.Int64Range(0, a.orders).Draw(t, "age")
 		case "direct":
 			s.Kind = rapid.SampledFrom([]string{"direct", "direct", "fail", "prepared"}).Draw(t, "way")
 		case "savepoint":
 			if depth > 0 {
-				s.Inner = drawSteps(t, orders, depth-1)
+				s.Inner = a.draw(t, depth-1)
 			}
 		}
 		steps[i] = s
