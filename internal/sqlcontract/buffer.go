@@ -98,17 +98,17 @@ func mergingBreaksNoForeignKey(t *testing.T, f *Fixture) {
 	f.Exec("CREATE TABLE items (of_order INT, FOREIGN KEY (of_order) REFERENCES orders (id))")
 	f.Exec("INSERT INTO orders VALUES (0)")
 	orders, items := sqldedup.Table{Name: "orders", Columns: []string{"id"}}, sqldedup.Table{Name: "items", Columns: []string{"of_order"}}
-	write := func(tx *sqldedup.Tx, n int64) error {
+	write := func(tx *sqldedup.Tx, n int64) {
 		tx.Insert(items, n)
 		tx.Insert(orders, n+1)
 		tx.Insert(items, n+1)
-		return nil
 	}
 	Deliver(t, f.Handler(func(_ context.Context, tx *sqldedup.Tx, m *consumer.Message) error {
-		return write(tx, m.Offset)
+		write(tx, m.Offset)
+		return nil
 	}), Messages("a1 a2 a3"))
 	Must(t, f.Transact(func(ctx context.Context, tx *sqldedup.Tx) error {
-		Must(t, tx.Savepoint(ctx, func() error { return write(tx, 3) }))
+		Must(t, tx.Savepoint(ctx, func() error { write(tx, 3); return nil }))
 		return nil
 	}))
 	Equal(t, "items", f.Rows("SELECT of_order FROM items ORDER BY 1"), strings.Fields("0 1 1 2 2 3 3 4"))
