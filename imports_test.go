@@ -20,12 +20,13 @@ func TestImportRules(t *testing.T) {
 		return slices.Concat(heavy, packages)
 	}
 	for pattern, forbidden := range map[string][]string{
-		"./internal/cluster ./internal/deferred ./internal/header ./internal/record ./internal/retry ./internal/wire": above("producer", "consumer", "dedup"),
+		"./internal/cluster ./internal/deferred ./internal/header ./internal/record ./internal/retry ./internal/sqlrow ./internal/wire": above("producer", "consumer", "dedup"),
 
-		"./producer/...":           above("consumer", "dedup"),
-		"./consumer/...":           above("dedup"),
-		"./dedup ./dedup/sqldedup": heavy,
-		"./broker/...":             {module + "producer", module + "consumer", module + "dedup", "modernc.org"},
+		"./producer/...": above("consumer", "dedup"),
+		"./consumer/...": above("dedup"),
+		"./dedup ./dedup/sqldedup ./dedup/deduptest": heavy,
+		"./dedup/redisdedup":                         {module + "broker", "go.etcd.io/raft", "modernc.org"},
+		"./broker/...":                               {module + "producer", module + "consumer", module + "dedup", "modernc.org"},
 	} {
 		out, err := exec.CommandContext(t.Context(), "go", append([]string{"list", "-deps"}, strings.Fields(pattern)...)...).Output()
 		if err != nil || !strings.Contains(string(out), module) {

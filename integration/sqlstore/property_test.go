@@ -1,5 +1,3 @@
-//go:build rapid
-
 package sqlstore_test
 
 import (
