@@ -36,7 +36,7 @@ func spoken(key kmsg.Key) (lowest, highest int16) {
 	case kmsg.Heartbeat:
 		return 0, 4
 	case kmsg.LeaveGroup:
-		return 0, 2
+		return 0, 5 // set both MemberID and, for 3 and up, Members
 	case kmsg.SyncGroup:
 		return 0, 5
 	case kmsg.CreateTopics:

@@ -125,6 +125,7 @@ func (m *Member) leave(ctx context.Context) {
 	defer cancel()
 	req := kmsg.NewPtrLeaveGroupRequest()
 	req.Group, req.MemberID = m.config.GroupID, m.id
+	req.Members = []kmsg.LeaveGroupRequestMember{{MemberID: m.id}}
 	err := m.persist(ctx, "leave", func() error {
 		err := m.control.call(ctx, leaveTimeout, func(ctx context.Context, conn kmsg.Requestor) error {
 			resp, err := req.RequestWith(ctx, conn)
