@@ -27,6 +27,10 @@ type Request struct {
 	ID string
 	// Key and Payload are the content. Either may be empty.
 	Key, Payload []byte
+	// Time is when the request was first made, such as a Kafka message's Time. Under
+	// retention, a request whose id may have been pruned is then refused with
+	// ErrExpired. With no Time, a request whose id was pruned takes effect again.
+	Time time.Time
 }
 
 // Validate returns an error that wraps ErrNoID or ErrTooLarge if no store could take r.

@@ -12,6 +12,12 @@ var (
 	// ErrParked means that a consumer has parked a message with this id. It
 	// has not taken effect yet, and will only from where it is parked.
 	ErrParked = errors.New("a message with this id is parked")
+	// ErrDiscarded means that a person has dropped the message with this id.
+	// Sending it again cannot help.
+	ErrDiscarded = errors.New("a message with this id was discarded")
+	// ErrExpired means that a message is so old that retention may have deleted its
+	// id, so the store cannot tell whether it has taken effect. It was not applied now.
+	ErrExpired = errors.New("the message is older than Config.Retention lets the store remember, and may have been applied")
 	// ErrNoID means that a Request's ID is empty.
 	ErrNoID = errors.New("request has no id: set Request.ID to a value that every resend repeats")
 	// ErrTooLarge means that something is over a stated limit, which the error names.

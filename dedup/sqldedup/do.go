@@ -20,7 +20,7 @@ import (
 // panic on. fn may run more than once, as after a deadlock. Its value may have
 // at most dedup.MaxValueSize bytes.
 //
-// Do's own errors wrap those of package dedup, or ErrDiscarded. It parks nothing,
+// Do's own errors wrap those of package dedup. It parks nothing,
 // and does not wait behind parked messages of request.Key. Under Config.Retention,
 // a call now and then prunes some old ids before it returns.
 func (s *Store) Do(
@@ -112,7 +112,7 @@ func (t *transaction) claimRequest(ctx context.Context, e *entry) (answer, error
 	case stateParked:
 		return refuse(dedup.ErrParked), nil
 	case stateDiscarded:
-		return refuse(ErrDiscarded), nil
+		return refuse(dedup.ErrDiscarded), nil
 	default:
 		return answer{result: dedup.Result{Duplicate: true, Value: earlier.result}}, nil
 	}

@@ -8,12 +8,11 @@ import (
 	"slices"
 
 	"github.com/onceward/onceward/consumer"
+	"github.com/onceward/onceward/dedup"
 )
 
-// ErrExpired is why a message is parked that is no newer than one whose id was
-// pruned. The store can no longer tell whether it has been applied.
-var ErrExpired = errors.New("the message is older than Config.Retention lets the store remember, " +
-	"and may have been applied: discard it if so, and else retry it")
+// errExpired is why a message is parked that a horizon covers.
+var errExpired = fmt.Errorf("%w: discard it if so, and else retry it", dedup.ErrExpired)
 
 const horizonColumns = "store, scope, message_time"
 
@@ -56,8 +55,8 @@ func (s *Store) readHorizons(ctx context.Context, db querier, entries []*entry) 
 // reports whether that is news for any.
 func (h horizons) expire(entries []*entry) (news bool) {
 	for _, e := range entries {
-		if h.cover(e) && !errors.Is(e.cause, ErrExpired) {
-			e.cause, news = consumer.Permanent(errors.Join(ErrExpired, e.cause)), true
+		if h.cover(e) && !errors.Is(e.cause, errExpired) {
+			e.cause, news = consumer.Permanent(errors.Join(errExpired, e.cause)), true
 		}
 	}
 	return news

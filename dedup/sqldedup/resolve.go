@@ -10,14 +10,9 @@ import (
 	"github.com/onceward/onceward/dedup"
 )
 
-var (
-	// ErrNotParked means that no message of this store is parked under that Seq.
-	// It may have been applied or discarded meanwhile.
-	ErrNotParked = errors.New("no such message is parked")
-	// ErrDiscarded means that a message with this id was parked and then
-	// discarded. It never took effect, and sending it again cannot help.
-	ErrDiscarded = errors.New("a message with this id was discarded")
-)
+// ErrNotParked means that no message of this store is parked under that Seq.
+// It may have been applied or discarded meanwhile.
+var ErrNotParked = errors.New("no such message is parked")
 
 // Retry has the parked message with this Seq tried again, even if its failure was
 // permanent, as soon as it is the first of its key. It returns once that is

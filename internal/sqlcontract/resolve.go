@@ -153,7 +153,7 @@ func discardedMessageStaysClaimed(t *testing.T, f *Fixture) {
 	Deliver(t, h, Messages("a1=bad a2=20 a3=30 a4=40 a5=50"))
 	f.WantEffects("a2=20 a4=40 a5=50")
 	_, err := f.Do(requestFor(run[2]), nil)
-	WantError(t, err, sqldedup.ErrDiscarded)
+	WantError(t, err, dedup.ErrDiscarded)
 }
 
 func requestFor(m *consumer.Message) dedup.Request {

@@ -55,7 +55,7 @@ func replayOfAPrunedMessageIsParked(t *testing.T, f *Fixture) {
 	f.WantEffects("a1 b1 r1 c1")
 	f.WantParked("b1 a1 a2")
 	for _, p := range f.parked()[:2] {
-		Equal(t, "waits as expired", p.Permanent && strings.Contains(p.Reason, sqldedup.ErrExpired.Error()), true)
+		Equal(t, "waits as expired", p.Permanent && strings.Contains(p.Reason, dedup.ErrExpired.Error()), true)
 	}
 }
 
