@@ -2,7 +2,6 @@ package broker_test
 
 import (
 	"fmt"
-	"runtime"
 	"syscall"
 	"testing"
 
@@ -74,10 +73,7 @@ func TestFullDiskPasses(t *testing.T) {
 	_, err := r.produce(r.leader(), produceRequest(-1, patience, batchOf(1, 0, "refused")))
 	r.expect(err, kafka.KafkaStorageError)
 	// The leader steps aside, which the controller then fails to write down.
-	for r.Stats().DiskErrors < 5 {
-		r.must(r.ctx.Err())
-		runtime.Gosched()
-	}
+	r.until(func() bool { return r.Stats().DiskErrors >= 5 })
 	r.mendDisks()
 	values = r.send(values, 2)
 	r.settle()

@@ -17,6 +17,7 @@ import (
 	"github.com/onceward/onceward/broker"
 	"github.com/onceward/onceward/broker/brokertest"
 	"github.com/onceward/onceward/internal/record"
+	"github.com/onceward/onceward/internal/retry"
 	"github.com/onceward/onceward/internal/wire"
 )
 
@@ -62,6 +63,14 @@ func (r *rig) expect(err, want error) {
 	r.Helper()
 	if !errors.Is(err, want) {
 		r.Fatalf("got %v, want %v", err, want)
+	}
+}
+
+// until is for work in the background, of which the protocol gives no sign.
+func (r *rig) until(reached func() bool) {
+	r.Helper()
+	for pause := retry.New(time.Millisecond, 20*time.Millisecond); !reached(); {
+		r.must(pause.Wait(r.ctx))
 	}
 }
 

@@ -8,7 +8,6 @@ import (
 	"github.com/segmentio/kafka-go"
 
 	"github.com/onceward/onceward/broker/internal/controller"
-	"github.com/onceward/onceward/broker/internal/group"
 	"github.com/onceward/onceward/broker/internal/quorum"
 )
 
@@ -61,5 +60,10 @@ func (c *Cluster) Leader(ctx context.Context, topic string, partition int) (node
 
 // Coordinator is Leader for the node that coordinates a group.
 func (c *Cluster) Coordinator(ctx context.Context, groupID string) (node int, err error) {
-	return c.Leader(ctx, controller.OffsetsTopic, int(group.ShardOf(groupID)))
+	return c.Leader(ctx, controller.OffsetsTopic, int(controller.ShardOf(groupID)))
+}
+
+// TransactionCoordinator is Leader for the node that coordinates a transactional id.
+func (c *Cluster) TransactionCoordinator(ctx context.Context, transactionalID string) (node int, err error) {
+	return c.Leader(ctx, controller.TransactionsTopic, int(controller.ShardOf(transactionalID)))
 }

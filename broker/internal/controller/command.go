@@ -14,11 +14,13 @@ const commandVersion = 1
 // Command is one change, with exactly one of its fields set. Any node may
 // propose it, and applying it twice does no harm.
 type Command struct {
-	Register    *Register     `json:",omitempty"`
-	Fence       *Registration `json:",omitempty"`
-	Unfence     *Registration `json:",omitempty"`
-	Update      *Update       `json:",omitempty"`
-	CreateTopic *CreateTopic  `json:",omitempty"`
+	Register      *Register      `json:",omitempty"`
+	Fence         *Registration  `json:",omitempty"`
+	Unfence       *Registration  `json:",omitempty"`
+	Update        *Update        `json:",omitempty"`
+	CreateTopic   *CreateTopic   `json:",omitempty"`
+	AddPartitions *AddPartitions `json:",omitempty"`
+	DeleteTopic   *TopicID       `json:",omitempty"`
 }
 
 // Entry is a command as Raft's log holds it.
@@ -57,6 +59,10 @@ func (m *Image) Apply(index uint64, c Command) error {
 		e.update(c.Update)
 	case c.CreateTopic != nil:
 		return m.createTopic(c.CreateTopic)
+	case c.AddPartitions != nil:
+		return m.addPartitions(c.AddPartitions)
+	case c.DeleteTopic != nil:
+		return m.deleteTopic(*c.DeleteTopic)
 	}
 	return nil
 }

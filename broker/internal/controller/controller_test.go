@@ -25,7 +25,7 @@ func newScript(t *testing.T, unclean bool) *script {
 	for node := range int32(3) {
 		s.restart(node+1, true)
 	}
-	s.apply(Command{CreateTopic: &CreateTopic{Name: "orders", ID: s.id.Topic, Partitions: 1, Unclean: unclean}})
+	s.apply(Command{CreateTopic: &CreateTopic{Name: "orders", ID: s.id.Topic, Partitions: 1, Settings: Settings{Unclean: unclean}}})
 	return s
 }
 
@@ -152,7 +152,7 @@ func TestUncleanElectionNeedsTheSetting(t *testing.T) {
 	if eligible := s.partition().Eligible; len(eligible) > 0 {
 		t.Errorf("%v are still eligible, with other logs", eligible)
 	}
-	s.apply(Command{CreateTopic: &CreateTopic{Name: OffsetsTopic, ID: NewTopicID(), Partitions: 1, Unclean: true}})
+	s.apply(Command{CreateTopic: &CreateTopic{Name: OffsetsTopic, ID: NewTopicID(), Partitions: 1, Settings: Settings{Unclean: true}}})
 	if s.image.Topics[OffsetsTopic].Unclean {
 		t.Error("an internal topic allows unclean elections")
 	}
@@ -241,7 +241,7 @@ func TestCreateTopic(t *testing.T) {
 		kafka.InvalidTopic:             {Name: "../x", Partitions: 1},
 		kafka.InvalidPartitionNumber:   {Name: "x", Partitions: MaxPartitions},
 		kafka.InvalidReplicationFactor: {Name: "x", Partitions: 1, Replicas: 4},
-		kafka.InvalidConfiguration:     {Name: "x", Partitions: 1, MinISR: 4},
+		kafka.InvalidConfiguration:     {Name: "x", Partitions: 1, Settings: Settings{MinISR: 4}},
 	} {
 		if err := s.try(Command{CreateTopic: &c}); !errors.Is(err, want) {
 			t.Errorf("%+v: %v, want %v", c, err, want)

@@ -7,6 +7,7 @@ import (
 	"crypto/rand"
 	"encoding/hex"
 	"fmt"
+	"hash/crc32"
 	"iter"
 	"maps"
 	"slices"
@@ -25,6 +26,7 @@ type Image struct {
 	Topics    map[string]*Topic
 
 	names      map[TopicID]string
+	deleted    map[TopicID]bool // replaced rather than changed
 	partitions int
 }
 
@@ -69,18 +71,38 @@ type PartitionID struct {
 type Topic struct {
 	Name string
 	ID   TopicID
-	// MinISR is min.insync.replicas, at most the number of replicas.
-	MinISR int
-	// Unclean is unclean.leader.election.enable.
-	Unclean    bool
+	Settings
 	Partitions []Partition
 }
 
-// OffsetsTopic holds the groups' members and committed offsets.
-const OffsetsTopic = "__consumer_offsets"
+const (
+	// OffsetsTopic holds the groups' members and committed offsets.
+	OffsetsTopic = "__consumer_offsets"
+	// TransactionsTopic holds the state of each transactional id.
+	TransactionsTopic = "__transaction_state"
+	// Shards is the number of partitions of each of those. It is part of the stored format.
+	Shards = 6
+)
 
-// Internal reports whether the broker alone writes to the topic.
-func (t *Topic) Internal() bool { return t.Name == OffsetsTopic }
+// ShardOf returns the partition of an internal topic that holds a group or transactional id.
+func ShardOf(id string) int32 { return int32(crc32.ChecksumIEEE([]byte(id)) % Shards) }
+
+// Internal reports whether the broker alone writes to a topic.
+func Internal(topic string) bool { return topic == OffsetsTopic || topic == TransactionsTopic }
+
+// MissingInternalTopic returns the name of one that has yet to be made, or "".
+// They are made once all nodes have registered.
+func (m *Image) MissingInternalTopic() string {
+	for _, name := range []string{OffsetsTopic, TransactionsTopic} {
+		if m.Topics[name] == nil {
+			return name
+		}
+	}
+	return ""
+}
+
+// Deleted reports whether there was a topic with that id.
+func (m *Image) Deleted(id TopicID) bool { return m.deleted[id] }
 
 // NewImage returns the image of a cluster in which nothing has happened.
 func NewImage() *Image {

@@ -67,7 +67,7 @@ func (c *Cluster) AwaitService(ctx context.Context) error {
 				return false
 			}
 		}
-		return view.Topics[controller.OffsetsTopic] != nil
+		return view.MissingInternalTopic() == ""
 	})
 	for topic, partitions := range offline {
 		c.Config.Logger.Error("partitions stay offline, as no replica has all their acknowledged records", "topic", topic, "partitions", partitions)

@@ -8,12 +8,13 @@ import (
 	"net/netip"
 	"strings"
 	"time"
+
+	"github.com/onceward/onceward/broker/internal/controller"
 )
 
 const (
-	maxNodes        = 9
-	minTimeout      = 100 * time.Millisecond
-	minSegmentBytes = 1 << 10
+	maxNodes   = 9
+	minTimeout = 100 * time.Millisecond
 )
 
 // Config has the fields of broker.Config, which documents them.
@@ -44,7 +45,7 @@ func (c *Config) fill() ([]netip.AddrPort, error) {
 	check(c.Dir != "", "Dir is empty: name the folder for the broker's data")
 	check(c.Nodes >= 1 && c.Nodes <= maxNodes, fmt.Sprintf("Nodes is %d, and must be from 1 to %d", c.Nodes, maxNodes))
 	check(len(c.Listen) == 0 || len(c.Listen) == c.Nodes, fmt.Sprintf("Listen has %d addresses for %d nodes", len(c.Listen), c.Nodes))
-	check(c.SegmentBytes == 0 || c.SegmentBytes >= minSegmentBytes, fmt.Sprintf("SegmentBytes is %d, and must be at least %d", c.SegmentBytes, minSegmentBytes))
+	check(c.SegmentBytes == 0 || c.SegmentBytes >= controller.MinSegmentBytes, fmt.Sprintf("SegmentBytes is %d, and must be at least %d", c.SegmentBytes, controller.MinSegmentBytes))
 	check(c.SessionTimeout >= minTimeout, fmt.Sprintf("SessionTimeout is %v, and must be at least %v", c.SessionTimeout, minTimeout))
 	check(c.ReplicaLagTime >= minTimeout, fmt.Sprintf("ReplicaLagTime is %v, and must be at least %v", c.ReplicaLagTime, minTimeout))
 

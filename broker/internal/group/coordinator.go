@@ -6,7 +6,6 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
-	"hash/crc32"
 	"log/slog"
 	"maps"
 	"sync"
@@ -14,28 +13,24 @@ import (
 
 	"github.com/segmentio/kafka-go"
 
+	"github.com/onceward/onceward/broker/internal/controller"
 	"github.com/onceward/onceward/broker/internal/replica"
+	"github.com/onceward/onceward/broker/internal/statelog"
 	"github.com/onceward/onceward/internal/record"
 )
 
 const (
-	// Shards is the number of partitions of the offsets topic. It is part of the stored format.
-	Shards = 6
 	// MaxMetadata is the most bytes of metadata with one offset, as in Kafka.
 	MaxMetadata = 4096
 
 	maxGroupID = 255
 	// maxGroups is the most groups with members in one shard.
-	maxGroups    = 4096
-	writeTimeout = 5 * time.Second
+	maxGroups = 4096
 )
-
-// ShardOf returns the partition of the offsets topic that holds a group.
-func ShardOf(group string) int32 { return int32(crc32.ChecksumIEEE([]byte(group)) % Shards) }
 
 // Coordinator serves the groups whose partition this node leads.
 type Coordinator struct {
-	shards [Shards]shard
+	shards [controller.Shards]shard
 
 	storing sync.WaitGroup
 	closed  context.Context
@@ -53,13 +48,13 @@ func New(find func(index int32) *replica.Partition, logger *slog.Logger) *Coordi
 }
 
 // Run loads groups and expires their members until ctx ends.
-func (c *Coordinator) Run(ctx context.Context, tick time.Duration) {
+func (c *Coordinator) Run(ctx context.Context, tick time.Duration, image func() *controller.Image) {
 	ticker := time.NewTicker(tick)
 	defer ticker.Stop()
 	for ctx.Err() == nil {
 		more := false
 		for i := range c.shards {
-			more = c.shards[i].tick(time.Now()) || more
+			more = c.shards[i].tick(image(), time.Now()) || more
 		}
 		if !more {
 			select {
@@ -81,7 +76,7 @@ func (c *Coordinator) with(id string, act func(s *shard, g *group, now time.Time
 	if id == "" || len(id) > maxGroupID {
 		return kafka.InvalidGroupId
 	}
-	s := &c.shards[ShardOf(id)]
+	s := &c.shards[controller.ShardOf(id)]
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	now := time.Now()
@@ -100,17 +95,32 @@ func (c *Coordinator) with(id string, act func(s *shard, g *group, now time.Time
 // Join returns where its one answer will arrive.
 func (c *Coordinator) Join(id string, j Join) <-chan Joined {
 	reply := make(chan Joined, 1)
+	result := reply
 	err := c.with(id, func(s *shard, g *group, now time.Time) error {
 		if g.empty() && len(s.term.groups) >= maxGroups {
 			return kafka.PolicyViolation
 		}
-		g.join(j, fmt.Sprintf("%.100s-%s", j.ClientID, rand.Text()), reply, now)
-		return nil
+		answer := make(chan Joined, 1)
+		if result = answer; !g.join(j, fmt.Sprintf("%.100s-%s", j.ClientID, rand.Text()), answer, now) {
+			return nil
+		}
+		// Under a coordinator that had not heard of its new id, the member would be fenced.
+		receipt, err := s.term.Write(nil, groupRecord(id, g, now))
+		if result = reply; err == nil {
+			c.storing.Go(func() {
+				joined := <-answer
+				if err := statelog.Await(c.closed, receipt); err != nil {
+					joined = Joined{Err: err}
+				}
+				reply <- joined
+			})
+		}
+		return err
 	})
 	if err != nil {
 		reply <- Joined{Err: err, MemberID: j.MemberID}
 	}
-	return reply
+	return result
 }
 
 // Sync returns where its one answer will arrive. Assignments are replicated
@@ -121,13 +131,13 @@ func (c *Coordinator) Sync(id string, req Sync) <-chan Synced {
 		if !g.sync(req, reply, now) {
 			return nil
 		}
-		receipt, err := s.term.write(groupRecord(id, g, now))
+		receipt, err := s.term.Write(nil, groupRecord(id, g, now))
 		if err != nil {
 			g.stored(req.Generation, err, now)
 			return nil
 		}
 		c.storing.Go(func() {
-			err := await(c.closed, receipt)
+			err := statelog.Await(c.closed, receipt)
 			s.mu.Lock()
 			defer s.mu.Unlock()
 			g.stored(req.Generation, err, time.Now())
@@ -140,54 +150,47 @@ func (c *Coordinator) Sync(id string, req Sync) <-chan Synced {
 	return reply
 }
 
-func await(ctx context.Context, receipt *replica.Receipt) error {
-	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
-	defer cancel()
-	return forClient(receipt.Wait(ctx))
-}
-
 // Heartbeat keeps a member in its group, and tells it of a rebalance.
-func (c *Coordinator) Heartbeat(id, member string, generation int32) error {
-	return c.with(id, func(_ *shard, g *group, now time.Time) error { return g.heartbeat(member, generation, now) })
+func (c *Coordinator) Heartbeat(id string, who Identity) error {
+	return c.with(id, func(_ *shard, g *group, now time.Time) error { return g.heartbeat(who, now) })
 }
 
 // Leave removes a member.
-func (c *Coordinator) Leave(id, member string) error {
-	return c.with(id, func(_ *shard, g *group, now time.Time) error { return g.leave(member, now) })
+func (c *Coordinator) Leave(id string, who Identity) error {
+	return c.with(id, func(_ *shard, g *group, now time.Time) error { return g.leave(who, now) })
 }
 
 // Commit writes offsets, all or none, and returns a function that waits for their replication.
-func (c *Coordinator) Commit(id, member string, generation int32, commits []Commit) (wait func(context.Context) error) {
+// in is nil outside a transaction.
+func (c *Coordinator) Commit(id string, who Identity, in *statelog.Writer, commits []Commit) (wait func(context.Context) error) {
 	var receipt *replica.Receipt
 	err := c.with(id, func(s *shard, g *group, now time.Time) (err error) {
-		if err := g.mayCommit(member, generation, now); err != nil || len(commits) == 0 {
+		if err := g.mayCommit(who, in != nil, now); err != nil || len(commits) == 0 {
 			return err
 		}
 		records := make([]*record.Record, len(commits))
 		for i, commit := range commits {
 			records[i] = offsetRecord(id, commit, now)
 		}
-		receipt, err = s.term.write(records...)
+		receipt, err = s.term.Write(in, records...)
 		return err
 	})
 	return func(ctx context.Context) error {
 		if receipt == nil {
 			return err
 		}
-		return await(ctx, receipt)
+		return statelog.Await(ctx, receipt)
 	}
 }
 
-// Offsets returns all that the group has committed.
-func (c *Coordinator) Offsets(id string) (offsets map[TopicPartition]Offset, err error) {
-	err = c.with(id, func(s *shard, _ *group, _ time.Time) (err error) {
-		for more := true; more; {
-			if more, err = s.readOn(); err != nil {
-				return err
-			}
+// Offsets returns all that the group has committed, and the partitions for which a transaction is open.
+func (c *Coordinator) Offsets(id string) (offsets map[TopicPartition]Offset, unstable map[TopicPartition]bool, err error) {
+	err = c.with(id, func(s *shard, _ *group, _ time.Time) error {
+		if err := s.term.catchUp(); err != nil {
+			return err
 		}
-		offsets = maps.Clone(s.term.ledger.offsets[id])
+		offsets, unstable = maps.Clone(s.term.ledger.offsets[id]), s.term.ledger.unstable(id)
 		return nil
 	})
-	return offsets, err
+	return offsets, unstable, err
 }

@@ -39,11 +39,13 @@ type group struct {
 
 type member struct {
 	id, clientID, clientHost string
-	arrival                  int
-	sessionTimeout           time.Duration
-	rebalanceTimeout         time.Duration
-	protocols                []kmsg.JoinGroupRequestProtocol
-	assignment               []byte
+	// instance is set for a static member, which keeps its place across a restart (KIP-345).
+	instance         *string
+	arrival          int
+	sessionTimeout   time.Duration
+	rebalanceTimeout time.Duration
+	protocols        []kmsg.JoinGroupRequestProtocol
+	assignment       []byte
 
 	expires time.Time
 	joining chan<- Joined
@@ -71,21 +73,54 @@ func (g *group) add(m *member) {
 	m.arrival, g.members[m.id] = g.arrivals, m
 }
 
-// check finds a member of the given generation, and counts that as a sign of life.
-func (g *group) check(id string, generation int32, now time.Time) (*member, error) {
-	m := g.members[id]
-	switch {
-	case m == nil:
+// Identity is who a request says that it comes from.
+type Identity struct {
+	MemberID string
+	// InstanceID is nil unless the member is static.
+	InstanceID *string
+	Generation int32
+}
+
+func (g *group) byInstance(instance *string) *member {
+	if instance == nil {
+		return nil
+	}
+	for _, m := range g.members {
+		if m.instance != nil && *m.instance == *instance {
+			return m
+		}
+	}
+	return nil
+}
+
+func (g *group) find(who Identity) (*member, error) {
+	m := g.members[who.MemberID]
+	if who.InstanceID != nil && (m == nil || m.instance == nil || *m.instance != *who.InstanceID) {
+		if m = nil; g.byInstance(who.InstanceID) != nil {
+			return nil, kafka.FencedInstanceID
+		}
+	}
+	if m == nil {
 		return nil, kafka.UnknownMemberId
-	case generation != g.generation:
+	}
+	return m, nil
+}
+
+// check finds a member of the present generation, and counts that as a sign of life.
+func (g *group) check(who Identity, now time.Time) (*member, error) {
+	m, err := g.find(who)
+	switch {
+	case err != nil:
+		return nil, err
+	case who.Generation != g.generation:
 		return nil, kafka.IllegalGeneration
 	}
 	m.expires = now.Add(m.sessionTimeout)
 	return m, nil
 }
 
-func (g *group) heartbeat(id string, generation int32, now time.Time) error {
-	_, err := g.check(id, generation, now)
+func (g *group) heartbeat(who Identity, now time.Time) error {
+	_, err := g.check(who, now)
 	if err == nil && g.phase == joining {
 		return kafka.RebalanceInProgress
 	}
@@ -93,25 +128,30 @@ func (g *group) heartbeat(id string, generation int32, now time.Time) error {
 }
 
 // mayCommit lets members commit while joins are collected, since that is when
-// they give up their partitions. Outsiders may commit while there are no members.
-func (g *group) mayCommit(id string, generation int32, now time.Time) error {
-	if generation < 0 && len(g.members) == 0 {
+// they give up their partitions. Outsiders may commit while there are no members,
+// and in a transaction, whose old versions name no member.
+func (g *group) mayCommit(who Identity, transactional bool, now time.Time) error {
+	if who.Generation < 0 && (len(g.members) == 0 || transactional && who.MemberID == "") {
 		return nil
 	}
-	_, err := g.check(id, generation, now)
-	if err == nil && g.phase >= syncing {
+	_, err := g.check(who, now)
+	if err == nil && g.phase >= syncing && !transactional {
 		return kafka.RebalanceInProgress
 	}
 	return err
 }
 
-func (g *group) leave(id string, now time.Time) error {
-	if _, invited := g.invited[id]; invited {
-		delete(g.invited, id)
-	} else if m := g.members[id]; m != nil {
+// leave also takes a static member by its instance id alone, as an operator would name it.
+func (g *group) leave(who Identity, now time.Time) error {
+	if m := g.byInstance(who.InstanceID); m != nil && who.MemberID == "" {
+		who.MemberID = m.id
+	}
+	if _, invited := g.invited[who.MemberID]; invited {
+		delete(g.invited, who.MemberID)
+	} else if m, err := g.find(who); err == nil {
 		g.remove(m, now)
 	} else {
-		return kafka.UnknownMemberId
+		return err
 	}
 	g.closeJoins(now)
 	return nil
@@ -133,7 +173,8 @@ func (g *group) expire(now time.Time) {
 	overdue := (g.phase == joining || g.phase == syncing) && now.After(g.deadline)
 	var gone []*member
 	for _, m := range g.members {
-		if m.joining == nil && m.syncing == nil && (overdue || now.After(m.expires)) {
+		slow := overdue && (m.instance == nil || g.phase == syncing)
+		if m.joining == nil && m.syncing == nil && (slow || now.After(m.expires)) {
 			gone = append(gone, m)
 		}
 	}

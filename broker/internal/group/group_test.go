@@ -43,7 +43,7 @@ func (s *scene) enters(id string, protocols ...string) chan Joined {
 
 func (s *scene) syncs(id string) chan Synced {
 	reply := make(chan Synced, 1)
-	req := Sync{MemberID: id, Generation: s.generation}
+	req := Sync{Identity: Identity{id, nil, s.generation}}
 	for member := range s.members {
 		req.Assignments = append(req.Assignments, kmsg.SyncGroupRequestGroupAssignment{MemberID: member, MemberAssignment: []byte("for " + member)})
 	}
@@ -107,21 +107,21 @@ func TestAssignmentIsHandedOutOnlyOnceStored(t *testing.T) {
 
 func TestCommitsNeedTheCurrentGeneration(t *testing.T) {
 	s := pair(t)
-	s.expect(s.mayCommit("a", 2, s.now), nil)
-	s.expect(s.mayCommit("a", 1, s.now), kafka.IllegalGeneration)
-	s.expect(s.mayCommit("x", 2, s.now), kafka.UnknownMemberId)
-	s.expect(s.mayCommit("", -1, s.now), kafka.UnknownMemberId)
+	s.expect(s.mayCommit(Identity{"a", nil, 2}, false, s.now), nil)
+	s.expect(s.mayCommit(Identity{"a", nil, 1}, false, s.now), kafka.IllegalGeneration)
+	s.expect(s.mayCommit(Identity{"x", nil, 2}, false, s.now), kafka.UnknownMemberId)
+	s.expect(s.mayCommit(Identity{"", nil, -1}, false, s.now), kafka.UnknownMemberId)
 
 	s.enters("a")
-	s.expect(s.heartbeat("b", 2, s.now), kafka.RebalanceInProgress)
-	s.expect(s.mayCommit("b", 2, s.now), nil)
+	s.expect(s.heartbeat(Identity{"b", nil, 2}, s.now), kafka.RebalanceInProgress)
+	s.expect(s.mayCommit(Identity{"b", nil, 2}, false, s.now), nil)
 	s.enters("b")
-	s.expect(s.mayCommit("b", 2, s.now), kafka.IllegalGeneration)
-	s.expect(s.mayCommit("b", 3, s.now), kafka.RebalanceInProgress)
+	s.expect(s.mayCommit(Identity{"b", nil, 2}, false, s.now), kafka.IllegalGeneration)
+	s.expect(s.mayCommit(Identity{"b", nil, 3}, false, s.now), kafka.RebalanceInProgress)
 
-	s.expect(errors.Join(s.leave("a", s.now), s.leave("b", s.now)), nil)
-	s.expect(s.mayCommit("", -1, s.now), nil)
-	s.expect(s.mayCommit("b", 3, s.now), kafka.UnknownMemberId)
+	s.expect(errors.Join(s.leave(Identity{MemberID: "a"}, s.now), s.leave(Identity{MemberID: "b"}, s.now)), nil)
+	s.expect(s.mayCommit(Identity{"", nil, -1}, false, s.now), nil)
+	s.expect(s.mayCommit(Identity{"b", nil, 3}, false, s.now), kafka.UnknownMemberId)
 }
 
 func TestSilentMemberIsRemovedButAWaitingOneIsNot(t *testing.T) {
@@ -131,14 +131,14 @@ func TestSilentMemberIsRemovedButAWaitingOneIsNot(t *testing.T) {
 	if got := answered(s, a); got.Err != nil || len(got.Members) != 1 {
 		t.Fatalf("%+v", got)
 	}
-	s.expect(s.heartbeat("b", 2, s.now), kafka.UnknownMemberId)
+	s.expect(s.heartbeat(Identity{"b", nil, 2}, s.now), kafka.UnknownMemberId)
 }
 
 func TestMemberThatOnlyHeartbeatsCannotHoldUpARebalance(t *testing.T) {
 	s := pair(t)
 	b := s.enters("b", "changed")
 	for range rebalance/session + 1 {
-		s.expect(s.heartbeat("a", 2, s.now), kafka.RebalanceInProgress)
+		s.expect(s.heartbeat(Identity{"a", nil, 2}, s.now), kafka.RebalanceInProgress)
 		s.wait(session)
 	}
 	if got := answered(s, b); got.Leader != "b" {
@@ -162,7 +162,7 @@ func TestRepeatedJoinOfAFollowerCausesNoRebalance(t *testing.T) {
 	if got := answered(s, s.enters("b")); got.Generation != 2 {
 		t.Fatalf("%+v", got)
 	}
-	s.expect(s.heartbeat("a", 2, s.now), nil)
+	s.expect(s.heartbeat(Identity{"a", nil, 2}, s.now), nil)
 }
 
 func TestBadJoinsLeaveTheGroupAlone(t *testing.T) {
@@ -176,7 +176,7 @@ func TestBadJoinsLeaveTheGroupAlone(t *testing.T) {
 		j := s.request("c")
 		change(&j)
 		s.expect(answered(s, s.send("c", j)).Err, want)
-		s.expect(s.heartbeat("a", 2, s.now), nil)
+		s.expect(s.heartbeat(Identity{"a", nil, 2}, s.now), nil)
 	}
 }
 
@@ -187,8 +187,63 @@ func TestStoredGroupCarriesOnUnderANewCoordinator(t *testing.T) {
 	s.group, err = restoreGroup(groupRecord("g", s.group, s.now).Value, s.now)
 	s.expect(err, nil)
 	s.wait(session)
-	s.expect(s.mayCommit("a", 2, s.now), nil)
+	s.expect(s.mayCommit(Identity{"a", nil, 2}, false, s.now), nil)
 	if got := answered(s, s.syncs("b")); string(got.Assignment) != "for b" {
 		t.Errorf("%+v", got)
+	}
+}
+
+func (s *scene) entersStatic(id, instance string, canSkip bool) chan Joined {
+	j := s.request(id)
+	j.InstanceID, j.Invite, j.CanSkipAssignment = &instance, true, canSkip
+	return s.send(id, j)
+}
+
+// staticPair is pair with the instance ids A and B.
+func staticPair(t *testing.T) *scene {
+	s := &scene{t, newGroup(), time.Unix(0, 0)}
+	s.entersStatic("a", "A", true)
+	s.entersStatic("b", "B", true)
+	s.entersStatic("a", "A", true)
+	s.syncs("a")
+	s.stored(2, nil, s.now)
+	return s
+}
+
+func TestStaticMemberTakesItsOldPlaceAndFencesItsOldSelf(t *testing.T) {
+	s := staticPair(t)
+	if got := answered(s, s.entersStatic("b2", "B", true)); got.Err != nil || got.Generation != 2 || got.SkipAssignment {
+		t.Fatalf("%+v", got)
+	}
+	if got := answered(s, s.syncs("b2")); string(got.Assignment) != "for b" {
+		t.Errorf("%+v", got)
+	}
+	old := Identity{"b", new("B"), 2}
+	s.expect(s.heartbeat(old, s.now), kafka.FencedInstanceID)
+	s.expect(s.mayCommit(old, true, s.now), kafka.FencedInstanceID)
+	s.expect(s.leave(old, s.now), kafka.FencedInstanceID)
+	s.expect(s.heartbeat(Identity{"a", new("A"), 2}, s.now), nil)
+
+	s.expect(s.leave(Identity{InstanceID: new("B")}, s.now), nil)
+	s.expect(s.heartbeat(Identity{"a", new("A"), 2}, s.now), kafka.RebalanceInProgress)
+}
+
+func TestStaticLeaderThatComesBackDoesNotAssign(t *testing.T) {
+	s := staticPair(t)
+	if got := answered(s, s.entersStatic("a2", "A", true)); !got.SkipAssignment || got.Leader != "a2" || len(got.Members) != 2 {
+		t.Errorf("%+v", got)
+	}
+	if got := answered(s, s.entersStatic("a3", "A", false)); got.Leader == "a3" || got.Members != nil {
+		t.Errorf("an older client got %+v", got)
+	}
+}
+
+func TestLateStaticMemberKeepsItsShare(t *testing.T) {
+	s := staticPair(t)
+	s.members["a"].expires = s.now.Add(time.Hour)
+	c, _ := s.enters("c"), s.entersStatic("b", "B", true)
+	s.wait(rebalance + 1)
+	if got := answered(s, c); got.Leader != "b" || len(s.members) != 3 {
+		t.Errorf("%+v among %d members", got, len(s.members))
 	}
 }

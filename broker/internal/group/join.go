@@ -19,7 +19,10 @@ const (
 // Join is a request to enter a group, or to take part in its rebalance.
 type Join struct {
 	// MemberID is empty for a newcomer.
-	MemberID string
+	MemberID   string
+	InstanceID *string
+	// CanSkipAssignment means that the client understands Joined.SkipAssignment.
+	CanSkipAssignment bool
 	// Invite makes a newcomer come again with its id, so that a client that
 	// gives up and retries leaves no ghost behind (KIP-394).
 	Invite               bool
@@ -38,19 +41,26 @@ type Joined struct {
 	Protocol   string
 	Leader     string
 	Members    []kmsg.JoinGroupResponseMember
+	// SkipAssignment tells a static leader that has come back that the assignment stands.
+	SkipAssignment bool
 }
 
 // join answers on reply, now or when the rebalance ends. A newcomer gets freshID.
-func (g *group) join(j Join, freshID string, reply chan<- Joined, now time.Time) {
+// If it returns true, the answer holds only once the group has been replicated.
+func (g *group) join(j Join, freshID string, reply chan<- Joined, now time.Time) (store bool) {
 	if err := g.admits(j); err != nil {
 		reply <- Joined{Err: err, MemberID: j.MemberID}
-		return
+		return false
 	}
+	var oldID string
 	if j.MemberID == "" {
-		if j.MemberID = freshID; j.Invite {
+		if m := g.byInstance(j.InstanceID); m != nil {
+			oldID = g.replace(m, freshID)
+		}
+		if j.MemberID = freshID; j.Invite && j.InstanceID == nil {
 			g.invited[freshID] = now.Add(j.SessionTimeout)
 			reply <- Joined{Err: kafka.MemberIDRequired, MemberID: freshID}
-			return
+			return false
 		}
 	}
 	m := g.members[j.MemberID]
@@ -58,33 +68,63 @@ func (g *group) join(j Join, freshID string, reply chan<- Joined, now time.Time)
 		return a.Name == b.Name && bytes.Equal(a.Metadata, b.Metadata)
 	})
 	if m == nil {
-		m = &member{id: j.MemberID, clientID: j.ClientID, clientHost: j.ClientHost}
+		m = &member{id: j.MemberID, instance: j.InstanceID, clientID: j.ClientID, clientHost: j.ClientHost}
 		delete(g.invited, m.id)
 		g.add(m)
 	}
 	m.sessionTimeout, m.rebalanceTimeout, m.protocols = j.SessionTimeout, j.RebalanceTimeout, j.Protocols
 	m.expires, g.protocolType = now.Add(m.sessionTimeout), j.ProtocolType
 
+	if oldID != "" && g.phase == stable && g.allSpeak(g.protocol, "") {
+		reply <- g.rejoined(m, oldID, j.CanSkipAssignment)
+		return true
+	}
 	// Such a member has only missed its answer. The leader of a stable group, though, joins to ask for a rebalance.
-	if unchanged && (g.phase >= syncing || g.phase == stable && m.id != g.leader) {
+	if unchanged && oldID == "" && (g.phase >= syncing || g.phase == stable && m.id != g.leader) {
 		reply <- g.joined(m)
-		return
+		return false
 	}
 	m.refuse(kafka.RebalanceInProgress)
 	m.joining = reply
 	g.rebalance(now)
 	g.closeJoins(now)
+	return false
+}
+
+// replace gives a static member's place to its new process, and fences the old.
+func (g *group) replace(m *member, id string) (oldID string) {
+	m.refuse(kafka.FencedInstanceID)
+	delete(g.members, m.id)
+	if oldID, m.id, g.members[id] = m.id, id, m; g.leader == oldID {
+		g.leader = id
+	}
+	return oldID
+}
+
+// rejoined answers a static member that takes its old place without a rebalance.
+// A leader that cannot be told to skip the assignment is not told that it leads.
+func (g *group) rejoined(m *member, oldID string, canSkip bool) Joined {
+	answer := g.joined(m)
+	if answer.SkipAssignment = m.id == g.leader && canSkip; m.id == g.leader && !canSkip {
+		answer.Leader, answer.Members = oldID, nil
+	}
+	return answer
 }
 
 func (g *group) admits(j Join) error {
 	_, invited := g.invited[j.MemberID]
-	shared := func(p kmsg.JoinGroupRequestProtocol) bool { return g.allSpeak(p.Name, j.MemberID) }
+	_, unknown := g.find(Identity{MemberID: j.MemberID, InstanceID: j.InstanceID})
+	self := j.MemberID
+	if m := g.byInstance(j.InstanceID); m != nil {
+		self = m.id
+	}
+	shared := func(p kmsg.JoinGroupRequestProtocol) bool { return g.allSpeak(p.Name, self) }
 	switch {
 	case j.SessionTimeout < minSessionTimeout || j.SessionTimeout > maxSessionTimeout:
 		return kafka.InvalidSessionTimeout
-	case j.MemberID != "" && !invited && g.members[j.MemberID] == nil:
-		return kafka.UnknownMemberId
-	case j.MemberID == "" && len(g.members)+len(g.invited) >= maxMembers:
+	case j.MemberID != "" && (!invited || j.InstanceID != nil) && unknown != nil:
+		return unknown
+	case self == "" && len(g.members)+len(g.invited) >= maxMembers:
 		return kafka.GroupMaxSizeReached
 	case j.ProtocolType == "", len(g.members) > 0 && j.ProtocolType != g.protocolType,
 		len(j.Protocols) > maxProtocols, !slices.ContainsFunc(j.Protocols, shared):
@@ -111,27 +151,34 @@ func (g *group) allSpeak(protocol, except string) bool {
 	return true
 }
 
-// closeJoins begins a generation once everybody has joined.
+// closeJoins begins a generation once everybody has joined, or at the deadline.
+// Static members that are late keep their share.
 func (g *group) closeJoins(now time.Time) {
 	if g.phase != joining || len(g.invited) > 0 && !now.After(g.deadline) {
 		return
 	}
 	for _, m := range g.members {
-		if m.joining == nil {
+		if m.joining == nil && (m.instance == nil || !now.After(g.deadline)) {
 			return
 		}
 	}
-	g.generation++
 	members := g.ordered()
+	first := slices.IndexFunc(members, func(m *member) bool { return m.joining != nil })
+	if first < 0 && len(members) > 0 {
+		return
+	}
+	g.generation++
 	if len(members) == 0 {
 		g.phase = stable
 		return
 	}
-	g.leader, g.protocol = members[0].id, g.vote(members)
+	g.leader, g.protocol = members[first].id, g.vote(members)
 	g.enter(syncing, now)
 	for _, m := range members {
-		m.joining <- g.joined(m)
-		m.joining, m.assignment, m.expires = nil, nil, now.Add(m.sessionTimeout)
+		if m.assignment = nil; m.joining != nil {
+			m.joining <- g.joined(m)
+			m.joining, m.expires = nil, now.Add(m.sessionTimeout)
+		}
 	}
 }
 
@@ -159,7 +206,7 @@ func (g *group) joined(m *member) Joined {
 	if m.id == g.leader {
 		for _, other := range g.ordered() {
 			metadata, _ := other.subscription(g.protocol)
-			answer.Members = append(answer.Members, kmsg.JoinGroupResponseMember{MemberID: other.id, ProtocolMetadata: metadata})
+			answer.Members = append(answer.Members, kmsg.JoinGroupResponseMember{MemberID: other.id, InstanceID: other.instance, ProtocolMetadata: metadata})
 		}
 	}
 	return answer

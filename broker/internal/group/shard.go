@@ -1,26 +1,24 @@
 package group
 
 import (
-	"errors"
 	"log/slog"
 	"sync"
 	"time"
 
 	"github.com/segmentio/kafka-go"
 
-	"github.com/onceward/onceward/broker/internal/log"
-	"github.com/onceward/onceward/broker/internal/replica"
-	"github.com/onceward/onceward/internal/record"
+	"github.com/onceward/onceward/broker/internal/controller"
+	"github.com/onceward/onceward/broker/internal/statelog"
 )
 
-// loadStep is how much of the log is read at a time, with the lock held.
-const loadStep = 4 << 20
+// sweepInterval is how often the offsets of deleted topics are cleared away.
+const sweepInterval = time.Minute
 
 // shard coordinates the groups of one partition of the offsets topic, while
 // this node leads it. Offsets are only ever learned by reading that partition
 // up to its high watermark, so none is shown that a failover could take back.
 type shard struct {
-	find   func() *replica.Partition
+	find   statelog.Find
 	logger *slog.Logger
 
 	mu sync.Mutex
@@ -28,27 +26,17 @@ type shard struct {
 	term *term
 }
 
-// term is the state under one spell of leadership.
 type term struct {
-	partition *replica.Partition
-	// start has the leader epoch, and the offset up to which the log must be read before serving.
-	start  replica.EpochEnd
-	read   int64
-	ledger ledger
+	*statelog.Term
+	ledger *ledger
 	// groups has those with members. It is nil while loading.
-	groups map[string]*group
-	// unreadable is set at a record that makes no sense. Skipping it could lose an offset.
-	unreadable bool
+	groups    map[string]*group
+	nextSweep time.Time
 }
 
-// ready returns the loaded state, or why there is none. The lock must be held.
+// ready returns the state, and an error unless it is loaded. The lock must be held.
 func (s *shard) ready(now time.Time) (*term, error) {
-	partition := s.find()
-	if partition == nil {
-		return nil, kafka.NotCoordinatorForGroup
-	}
-	leading, err := partition.Leading(replica.AnyEpoch)
-	if s.term != nil && (err != nil || leading.Epoch != s.term.start.Epoch) {
+	if s.term != nil && !s.term.Current() {
 		for _, g := range s.term.groups {
 			for _, m := range g.members {
 				m.refuse(kafka.NotCoordinatorForGroup)
@@ -56,11 +44,12 @@ func (s *shard) ready(now time.Time) (*term, error) {
 		}
 		s.term = nil
 	}
-	if err != nil {
-		return nil, kafka.NotCoordinatorForGroup
-	}
 	if s.term == nil {
-		s.term = &term{partition: partition, start: leading, ledger: ledger{map[string]map[TopicPartition]Offset{}, map[string][]byte{}}}
+		begun, err := statelog.Begin(s.find, s.logger)
+		if err != nil {
+			return nil, err
+		}
+		s.term = &term{Term: begun, ledger: newLedger()}
 	}
 	if s.term.groups == nil {
 		return s.term, s.load(now)
@@ -70,10 +59,10 @@ func (s *shard) ready(now time.Time) (*term, error) {
 
 func (s *shard) load(now time.Time) error {
 	t := s.term
-	if _, err := s.readOn(); err != nil {
+	if _, err := t.ReadOn(t.ledger.apply); err != nil {
 		return err
 	}
-	if t.read < t.start.End {
+	if !t.Loaded() {
 		return kafka.GroupLoadInProgress
 	}
 	t.groups = map[string]*group{}
@@ -88,50 +77,48 @@ func (s *shard) load(now time.Time) error {
 	return nil
 }
 
-// readOn adds the next committed records to the ledger, and reports whether more are known of.
-func (s *shard) readOn() (more bool, err error) {
-	t := s.term
-	if t.unreadable {
-		return false, kafka.GroupCoordinatorNotAvailable
+// catchUp reads all that has committed.
+func (t *term) catchUp() (err error) {
+	for more := true; more && err == nil; {
+		more, err = t.ReadOn(t.ledger.apply)
 	}
-	got, err := t.partition.Read(replica.Fetch{LeaderEpoch: t.start.Epoch, Offset: t.read, LastEpoch: log.NoEpoch, MaxBytes: loadStep}, nil)
-	if err != nil {
-		return false, kafka.NotCoordinatorForGroup
-	}
-	var reader record.Reader
-	var r record.Record
-	for rest := got.Batches; len(rest) > 0; {
-		var b record.Batch
-		b, rest, _ = record.Split(rest) // the log has checked
-		for reader.Reset(b); err == nil && reader.Next(&r); {
-			err = t.ledger.apply(&r)
-		}
-		if err := errors.Join(err, reader.Err()); err != nil {
-			s.logger.Error("cannot read the committed offsets", "error", err)
-			t.unreadable = true
-			return false, kafka.GroupCoordinatorNotAvailable
-		}
-		t.read = b.EndOffset()
-	}
-	return t.read < got.HighWatermark, nil
+	return err
 }
 
 // tick expires members and keeps the ledger recent. It reports whether it has more to read at once.
-func (s *shard) tick(now time.Time) (more bool) {
+func (s *shard) tick(image *controller.Image, now time.Time) (more bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	t, err := s.ready(now)
 	if t == nil {
 		return false
 	}
+	more, _ = t.ReadOn(t.ledger.apply) // requests meet the same error
 	if err == nil {
 		for id, g := range t.groups {
 			g.expire(now)
 			t.keep(id, g, now)
 		}
+		t.sweep(image, now)
 	}
-	more, _ = s.readOn() // requests meet the same error
 	return more
+}
+
+// sweep erases the offsets of deleted topics, which are hidden already. It
+// waits for a moment when no write is in flight, as that might be a commit for
+// a new topic of the same name.
+func (t *term) sweep(image *controller.Image, now time.Time) {
+	if now.Before(t.nextSweep) || !t.AtEnd() {
+		return
+	}
+	t.nextSweep = now.Add(sweepInterval)
+	for id, offsets := range t.ledger.offsets {
+		for partition, offset := range offsets {
+			if image.Deleted(offset.TopicID) && !t.ledger.unstable(id)[partition] {
+				_, _ = t.Write(nil, offsetTombstone(id, partition, now)) // or the next sweep does
+			}
+		}
+	}
 }
 
 // keep holds on to g only while it has members.
@@ -140,30 +127,6 @@ func (t *term) keep(id string, g *group, now time.Time) {
 		t.groups[id] = g
 	} else if t.groups[id] != nil {
 		delete(t.groups, id)
-		_, _ = t.write(groupRecord(id, g, now)) // if this is lost, a later coordinator expires the members again
-	}
-}
-
-func (t *term) write(records ...*record.Record) (*replica.Receipt, error) {
-	var b record.Builder
-	for _, r := range records {
-		if b.SizeWith(r) > log.MaxBatch {
-			return nil, kafka.InvalidCommitOffsetSize
-		}
-		b.Add(r)
-	}
-	receipt, err := t.partition.Append(b.Finish(record.NoStamp()), t.start.Epoch, true)
-	return receipt, forClient(err)
-}
-
-// forClient words a failure to replicate so that a client looks for the coordinator again.
-func forClient(err error) error {
-	switch {
-	case err == nil:
-		return nil
-	case errors.Is(err, kafka.NotEnoughReplicas), errors.Is(err, kafka.NotEnoughReplicasAfterAppend), errors.Is(err, kafka.RequestTimedOut):
-		return kafka.GroupCoordinatorNotAvailable
-	default:
-		return kafka.NotCoordinatorForGroup
+		_, _ = t.Write(nil, groupRecord(id, g, now)) // if this is lost, a later coordinator expires the members again
 	}
 }

@@ -9,21 +9,21 @@ import (
 
 // Sync is a member's request for its assignment. The leader's carries everybody's.
 type Sync struct {
-	MemberID    string
-	Generation  int32
+	Identity
 	Assignments []kmsg.SyncGroupRequestGroupAssignment
 }
 
 // Synced answers a Sync.
 type Synced struct {
-	Err        error
-	Assignment []byte
+	Err                    error
+	Assignment             []byte
+	ProtocolType, Protocol string
 }
 
 // sync answers on reply, now or later. If it returns true, the caller must
 // replicate the group and then call stored.
 func (g *group) sync(s Sync, reply chan<- Synced, now time.Time) (store bool) {
-	m, err := g.check(s.MemberID, s.Generation, now)
+	m, err := g.check(s.Identity, now)
 	switch {
 	case err != nil:
 		reply <- Synced{Err: err}
@@ -32,7 +32,7 @@ func (g *group) sync(s Sync, reply chan<- Synced, now time.Time) (store bool) {
 		reply <- Synced{Err: kafka.RebalanceInProgress}
 		return false
 	case g.phase == stable:
-		reply <- Synced{Assignment: m.assignment}
+		reply <- Synced{nil, m.assignment, g.protocolType, g.protocol}
 		return false
 	}
 	m.refuse(kafka.RebalanceInProgress)
@@ -56,7 +56,7 @@ func (g *group) stored(generation int32, err error, now time.Time) {
 	}
 	for _, m := range g.members {
 		if m.syncing != nil {
-			m.syncing <- Synced{Err: err, Assignment: m.assignment}
+			m.syncing <- Synced{err, m.assignment, g.protocolType, g.protocol}
 			m.syncing, m.expires = nil, now.Add(m.sessionTimeout)
 		}
 	}

@@ -17,6 +17,9 @@ func (l *Log) Truncate(offset int64, keep bool) error {
 	if offset >= l.End() {
 		return nil
 	}
+	if offset < l.Base() {
+		return l.restartAt(origin{})
+	}
 	keep = keep || l.Flaw() > Torn
 	err := l.load(offset)
 	if err == nil && l.End() < offset && l.Flaw() != unwanted {
@@ -24,6 +27,10 @@ func (l *Log) Truncate(offset int64, keep bool) error {
 	}
 	if err == nil {
 		err = l.cut(keep)
+	}
+	if o := l.origin; err == nil && max(o.Start, o.Ripening) > l.end {
+		o.Start, o.Ripe, o.Ripening = min(o.Start, l.end), min(o.Ripe, l.end), min(o.Ripening, l.end)
+		err = l.writeOrigin(o)
 	}
 	if err != nil {
 		return fmt.Errorf("truncate %s to offset %d: %w", l.dir, offset, err)
@@ -59,6 +66,11 @@ func (l *Log) cut(keep bool) error {
 	defer l.layout.Unlock()
 	aside := fmt.Sprintf(".%d.cut", time.Now().UnixNano())
 
+	if len(l.leftovers) > 0 { // or they could pass for segments, once the log is shorter
+		if err := l.sweep(); err != nil {
+			return err
+		}
+	}
 	// From the back, so that a crash in between leaves a prefix of the log.
 	for i, base := range slices.Backward(l.surplus) {
 		err := l.removeSummary(base)

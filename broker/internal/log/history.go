@@ -22,11 +22,19 @@ const (
 type history struct {
 	Epochs    Epochs
 	Producers map[int64]*producer
+	// Open has the first offset of each producer's open transaction.
+	Open map[int64]int64
+	// Closing lists the transactions whose markers may not be replicated yet.
+	Closing []Transaction
 }
 
 type producer struct {
 	Epoch   int16
-	Batches []written // oldest first, never empty
+	Batches []written // oldest first
+	// Last is the offset of its latest batch, and Marker that after its latest marker.
+	Last             int64
+	Marker           int64 `json:",omitempty"`
+	CoordinatorEpoch int32 `json:",omitempty"`
 }
 
 type written struct {
@@ -35,45 +43,66 @@ type written struct {
 	Span     int64 `json:"n"`
 }
 
-func (p *producer) last() written { return p.Batches[len(p.Batches)-1] }
-
-func (h *history) add(b record.Batch) {
+// add returns the transaction that b aborts, if any.
+func (h *history) add(b record.Batch) (aborted *Transaction) {
 	if b.LeaderEpoch() != h.Epochs.Last() {
 		h.Epochs = append(h.Epochs, EpochStart{b.LeaderEpoch(), b.BaseOffset()})
 	}
 	stamp := b.Stamp()
 	if stamp.ProducerID < 0 {
-		return
+		return nil
 	}
 	p := h.Producers[stamp.ProducerID]
-	if p == nil || p.Epoch != stamp.Epoch {
+	if p == nil {
 		h.makeRoom()
-		p = &producer{Epoch: stamp.Epoch}
+		p = &producer{}
 		h.Producers[stamp.ProducerID] = p
 	}
-	if len(p.Batches) == rememberedBatches {
-		p.Batches = slices.Delete(p.Batches, 0, 1)
+	if p.Last = b.BaseOffset(); p.Epoch != stamp.Epoch {
+		p.Epoch, p.Batches = stamp.Epoch, nil
 	}
-	p.Batches = append(p.Batches, written{stamp.Sequence, b.BaseOffset(), b.Span()})
+	if marker, ok := b.Marker(); ok {
+		p.Marker, p.CoordinatorEpoch = b.EndOffset(), marker.CoordinatorEpoch
+		return h.close(stamp.ProducerID, b.BaseOffset(), marker.Commit)
+	}
+	if _, open := h.Open[stamp.ProducerID]; b.Transactional() && !open {
+		if h.Open == nil {
+			h.Open = map[int64]int64{}
+		}
+		h.Open[stamp.ProducerID] = b.BaseOffset()
+	}
+	if stamp.Sequence >= 0 {
+		if len(p.Batches) == rememberedBatches {
+			p.Batches = slices.Delete(p.Batches, 0, 1)
+		}
+		p.Batches = append(p.Batches, written{stamp.Sequence, b.BaseOffset(), b.Span()})
+	}
+	return nil
 }
 
 func (h *history) makeRoom() {
 	if h.Producers == nil {
 		h.Producers = map[int64]*producer{}
 	}
-	if len(h.Producers) < maxProducers {
+	if len(h.Producers) < maxProducers+len(h.Open) {
 		return
 	}
-	offsets := make([]int64, 0, len(h.Producers))
-	for _, p := range h.Producers {
-		offsets = append(offsets, p.last().Offset)
+	var offsets []int64
+	for id, p := range h.Producers {
+		if _, open := h.Open[id]; !open {
+			offsets = append(offsets, p.Last)
+		}
 	}
 	slices.Sort(offsets)
-	maps.DeleteFunc(h.Producers, func(_ int64, p *producer) bool { return p.last().Offset < offsets[len(offsets)/4] })
+	maps.DeleteFunc(h.Producers, func(id int64, p *producer) bool {
+		_, open := h.Open[id]
+		return !open && p.Last < offsets[len(offsets)/4]
+	})
 }
 
 // CheckSequence decides on a batch from a producer. For a repeat it returns the
-// offset of the first copy, and for a new batch the log's end.
+// offset of the first copy, and for a new batch the log's end. What the broker
+// writes in a producer's name has no sequence, and needs only the epoch.
 func (l *Log) CheckSequence(b record.Batch) (offset int64, duplicate bool, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -81,18 +110,21 @@ func (l *Log) CheckSequence(b record.Batch) (offset int64, duplicate bool, err e
 	p := l.history.Producers[stamp.ProducerID]
 	var next int32
 	switch {
-	case stamp.ProducerID < 0, p == nil && l.end > 0:
-		return l.end, false, nil
-	case p == nil, stamp.Epoch > p.Epoch:
-	case stamp.Epoch < p.Epoch:
+	case p != nil && stamp.Epoch < p.Epoch:
 		return 0, false, fmt.Errorf("producer %d is at epoch %d, not %d: %w", stamp.ProducerID, p.Epoch, stamp.Epoch, kafka.InvalidProducerEpoch)
-	default:
+	// A transaction's first batch can be refused for a moment while the second gets through.
+	case stamp.ProducerID < 0, stamp.Sequence < 0, p == nil && l.end > 0 && !b.Transactional():
+		return l.end, false, nil
+	case p != nil && stamp.Epoch == p.Epoch:
 		for _, w := range p.Batches {
 			if w.Sequence == stamp.Sequence && w.Span == b.Span() {
 				return w.Offset, true, nil
 			}
+			next = record.AddSequence(w.Sequence, w.Span)
 		}
-		next = record.AddSequence(p.last().Sequence, p.last().Span)
+	}
+	if _, open := l.history.Open[stamp.ProducerID]; open && !b.Transactional() {
+		return 0, false, fmt.Errorf("producer %d has an open transaction: %w", stamp.ProducerID, kafka.InvalidTransactionState)
 	}
 	if stamp.Sequence != next {
 		return 0, false, fmt.Errorf("producer %d must send sequence %d, not %d: %w", stamp.ProducerID, next, stamp.Sequence, kafka.OutOfOrderSequenceNumber)

@@ -42,42 +42,72 @@ func (l *Log) load(limit int64) (err error) {
 	defer l.layout.Unlock()
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if errors.Is(l.broken, errClosed) {
+		return errClosed
+	}
 	defer func() {
 		if l.broken = err; err != nil {
-			l.segments, l.history, l.end = nil, history{}, 0
+			l.segments, l.history, l.end, l.origin = nil, history{}, 0, origin{}
 		}
-		l.synced = min(l.synced, l.end)
+		l.synced = max(min(l.synced, l.end), l.origin.Base)
+		l.compacted = min(l.compacted, l.end)
 	}()
 
 	_ = l.closeActive() // nothing is buffered in it
-	l.segments, l.history, l.end, l.flaw, l.newNames = nil, history{}, 0, None, true
+	l.segments, l.leftovers, l.history, l.flaw, l.newNames = nil, nil, history{}, None, true
+	l.version++
+	if l.origin, err = l.readOrigin(); err != nil {
+		return err
+	}
 	if l.surplus, err = l.listSegments(); err != nil {
 		return err
 	}
-	var latest json.RawMessage
-	for len(l.surplus) > 0 && l.surplus[0] == l.end && l.flaw == None {
-		l.surplus = l.surplus[1:]
-		if len(l.surplus) > 0 && l.surplus[0] <= limit {
-			if sum := l.readSummary(l.end, l.surplus[0]); sum != nil {
-				l.segments, l.end, latest = append(l.segments, &sum.Segment), sum.End, sum.History
-				continue
-			}
-		}
-		if latest != nil {
-			l.history = history{}
-			if err := json.Unmarshal(latest, &l.history); err != nil {
-				return err
-			}
-			latest = nil
-		}
-		if err := l.scan(limit); err != nil {
-			return err
-		}
+	l.end = l.origin.Base
+	if err := l.loadSegments(limit); err != nil {
+		return err
 	}
 	if len(l.surplus) > 0 && l.flaw != unwanted {
 		l.flaw = Corrupt
 	}
 	return nil
+}
+
+func (l *Log) loadSegments(limit int64) (err error) {
+	latest := l.origin.History // left encoded until a segment has to be read
+	decode := func() error {
+		if latest == nil {
+			return nil
+		}
+		defer func() { latest = nil }()
+		l.history = history{}
+		return json.Unmarshal(latest, &l.history)
+	}
+	for l.flaw == None {
+		for len(l.surplus) > 0 && l.surplus[0] < l.end {
+			l.leftovers, l.surplus = append(l.leftovers, l.surplus[0]), l.surplus[1:]
+		}
+		if len(l.surplus) == 0 || l.surplus[0] != l.end {
+			break
+		}
+		if n := len(l.segments); n > 0 && latest == nil {
+			if l.segments[n-1].history, err = json.Marshal(&l.history); err != nil {
+				return err
+			}
+		}
+		if l.surplus = l.surplus[1:]; len(l.surplus) > 0 && l.surplus[0] <= limit {
+			if sum := l.readSummary(l.end, l.surplus[0]); sum != nil {
+				l.segments, l.end, latest = append(l.segments, &sum.Segment), sum.End, sum.History
+				continue
+			}
+		}
+		if err := decode(); err != nil {
+			return err
+		}
+		if err := l.scan(limit); err != nil {
+			return err
+		}
+	}
+	return decode()
 }
 
 // scan reads the segment that starts at the log's end, and makes it the active one.

@@ -3,7 +3,8 @@
 // A log is a directory. Each <first offset>.log in it is a segment: a sealed,
 // empty disk.Format header, then batches. A full segment is synced and gets a
 // <first offset>.sum, so that opening reads only the last one. A summary can
-// always be rebuilt from the batches.
+// always be rebuilt from the batches. The file origin says where a log begins
+// that has had records deleted.
 package log
 
 import (
@@ -13,6 +14,7 @@ import (
 	"math"
 	"path"
 	"sync"
+	"sync/atomic"
 
 	"github.com/onceward/onceward/broker/internal/disk"
 	"github.com/onceward/onceward/internal/record"
@@ -22,7 +24,8 @@ const (
 	// MaxBatch is the largest batch that a client may send, as in Kafka.
 	MaxBatch = 1<<20 + 12
 
-	defaultSegmentBytes = 64 << 20
+	// DefaultSegmentBytes is what a size of 0 stands for.
+	DefaultSegmentBytes = 64 << 20
 )
 
 // Log may be read and synced by many goroutines, while one at a time calls the
@@ -30,7 +33,7 @@ const (
 type Log struct {
 	fs           disk.FS
 	dir          string
-	segmentBytes int64
+	segmentBytes atomic.Int64
 
 	// layout is held shared while files are in use, and alone to swap or cut them.
 	layout sync.RWMutex
@@ -38,10 +41,16 @@ type Log struct {
 	// surplus lists the segments that lie beyond a flaw.
 	surplus []int64
 
+	// These belong to whoever changes the log.
+	leftovers []int64 // segments that were deleted or merged, and are still on disk
+	version   int     // rises whenever full segments change
+	compacted int64
+
 	syncing  sync.Mutex
 	newNames bool // the directory has changed since it was synced
 
 	mu       sync.Mutex
+	origin   origin
 	segments []*segment
 	history  history
 	end      int64
@@ -53,8 +62,13 @@ type Log struct {
 // New returns an empty log, whose directory is made with the first batch. The
 // parent directory must exist. A segmentBytes of 0 means 64 MiB.
 func New(fs disk.FS, dir string, segmentBytes int64) *Log {
-	return &Log{fs: fs, dir: dir, segmentBytes: cmp.Or(segmentBytes, defaultSegmentBytes)}
+	l := &Log{fs: fs, dir: dir}
+	l.SetSegmentBytes(segmentBytes)
+	return l
 }
+
+// SetSegmentBytes changes the size at which a segment is full.
+func (l *Log) SetSegmentBytes(size int64) { l.segmentBytes.Store(cmp.Or(size, DefaultSegmentBytes)) }
 
 // Open reads the log in dir, if there is one, up to its first flaw. It changes
 // nothing on disk, but syncs what a killed process left unsynced.
@@ -76,8 +90,16 @@ func (l *Log) Close() error {
 	defer l.layout.Unlock()
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.broken = errors.New("log is closed")
+	l.broken = errClosed
 	return l.closeActive()
+}
+
+var errClosed = errors.New("log is closed")
+
+func (l *Log) closed() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return errors.Is(l.broken, errClosed)
 }
 
 func (l *Log) closeActive() error {
@@ -105,10 +127,14 @@ func (l *Log) Synced() int64 {
 // Append writes whole batches that continue the log's offsets, after cutting
 // off any flaw. If it fails, the log is as before.
 func (l *Log) Append(batches []byte) error {
+	// A leader's compaction may have joined offsets that we have to some that we lack.
+	if b, rest, err := record.Split(batches); err == nil && b.Count() == 0 && b.BaseOffset() < l.End() && l.End() < b.EndOffset() {
+		batches = append(record.Filler(l.End(), b.EndOffset(), b.LeaderEpoch()), rest...)
+	}
 	if err := l.follows(batches); err != nil {
 		return err
 	}
-	if err := l.makeRoom(); err != nil {
+	if err := l.makeRoom(l.segmentBytes.Load()); err != nil {
 		return fmt.Errorf("append to %s: %w", l.dir, err)
 	}
 	last := l.segments[len(l.segments)-1]
@@ -147,19 +173,21 @@ func (l *Log) follows(batches []byte) error {
 }
 
 func (l *Log) admit(s *segment, b record.Batch) {
-	s.add(b)
-	l.history.add(b)
+	s.add(b, l.history.add(b))
 	l.end = b.EndOffset()
 }
 
+// Roll counts the last segment as full, unless it is empty.
+func (l *Log) Roll() error { return l.makeRoom(0) }
+
 // makeRoom leaves an active segment that has its header and nothing after its last batch.
-func (l *Log) makeRoom() error {
+func (l *Log) makeRoom(full int64) error {
 	if flaw := l.Flaw(); flaw != None {
 		if err := l.cut(flaw != Torn); err != nil {
 			return err
 		}
 	}
-	if n := len(l.segments); n == 0 || len(l.segments[n-1].Marks) > 0 && l.segments[n-1].Size >= l.segmentBytes {
+	if n := len(l.segments); n == 0 || len(l.segments[n-1].Marks) > 0 && l.segments[n-1].Size >= full {
 		if err := l.roll(); err != nil {
 			return err
 		}

@@ -32,13 +32,30 @@ func (e *DamageError) Error() string {
 func (l *Log) Read(from, upTo int64, maxBytes int) ([]byte, error) {
 	l.layout.RLock()
 	defer l.layout.RUnlock()
+	return l.read(from, upTo, maxBytes)
+}
 
+// ReadCommitted is Read, with the aborted transactions among the batches.
+func (l *Log) ReadCommitted(from, upTo int64, maxBytes int) (batches []byte, aborted []Transaction, err error) {
+	l.layout.RLock() // or a compaction could drop a transaction from the index in between
+	defer l.layout.RUnlock()
+	batches, err = l.read(from, upTo, maxBytes)
+	end := from
+	for rest := batches; len(rest) > 0; {
+		var b record.Batch
+		b, rest, _ = record.Split(rest) // read has checked
+		end = b.EndOffset()
+	}
+	return batches, l.Aborted(from, end), err
+}
+
+func (l *Log) read(from, upTo int64, maxBytes int) ([]byte, error) {
 	l.mu.Lock()
-	if upTo = min(upTo, l.end); from < 0 || from >= upTo || l.active == nil {
+	if upTo = min(upTo, l.end); from < l.origin.Base || from >= upTo || l.active == nil {
 		l.mu.Unlock()
 		return nil, nil
 	}
-	i := sort.Search(len(l.segments), func(i int) bool { return l.segments[i].Base > from }) - 1
+	i := l.segmentAt(from)
 	base, sealed := l.segments[i].Base, i < len(l.segments)-1
 	start, end := l.segments[i].span(from, upTo)
 	epochs := l.history.Epochs
@@ -100,11 +117,7 @@ func (l *Log) readSpan(file disk.File, epochs Epochs, at mark, end, from, upTo i
 	}
 }
 
-// Walk shows visit the records from offset from up to upTo, with the leader
-// epoch of each, until it returns false.
-func (l *Log) Walk(from, upTo int64, visit func(r *record.Record, epoch int32) bool) error {
-	var reader record.Reader
-	var rec record.Record
+func (l *Log) eachBatch(from, upTo int64, visit func(record.Batch) error) error {
 	for {
 		batches, err := l.Read(from, upTo, walkBytes)
 		if len(batches) == 0 {
@@ -113,17 +126,35 @@ func (l *Log) Walk(from, upTo int64, visit func(r *record.Record, epoch int32) b
 		for len(batches) > 0 {
 			var b record.Batch
 			b, batches, _ = record.Split(batches) // Read has checked
-			for reader.Reset(b); reader.Next(&rec); {
-				if rec.Offset >= from && !visit(&rec, b.LeaderEpoch()) {
-					return nil
-				}
-			}
-			if err := reader.Err(); err != nil {
-				return &DamageError{l.dir, b.BaseOffset(), err}
+			if err := visit(b); err != nil {
+				return err
 			}
 			from = b.EndOffset()
 		}
 	}
+}
+
+// Walk shows visit the records from offset from up to upTo, with the leader
+// epoch of each, until it returns false. It passes over markers.
+func (l *Log) Walk(from, upTo int64, visit func(r *record.Record, epoch int32) bool) error {
+	var reader record.Reader
+	var rec record.Record
+	enough := errors.New("enough")
+	err := l.eachBatch(from, upTo, func(b record.Batch) error {
+		for reader.Reset(b); !b.Control() && reader.Next(&rec); {
+			if rec.Offset >= from && !visit(&rec, b.LeaderEpoch()) {
+				return enough
+			}
+		}
+		if err := reader.Err(); err != nil {
+			return &DamageError{l.dir, b.BaseOffset(), err}
+		}
+		return nil
+	})
+	if errors.Is(err, enough) {
+		return nil
+	}
+	return err
 }
 
 // Position is a record's place and time.
@@ -149,7 +180,7 @@ func (l *Log) MaxTime() int64 {
 
 // FirstAt finds the first record below upTo whose timestamp is at least the given one.
 func (l *Log) FirstAt(timestamp, upTo int64) (Position, error) {
-	from := upTo
+	from, start := upTo, l.Start()
 	l.mu.Lock()
 	for _, s := range l.segments {
 		if s.MaxTime >= timestamp && len(s.Marks) > 0 {
@@ -161,7 +192,7 @@ func (l *Log) FirstAt(timestamp, upTo int64) (Position, error) {
 	l.mu.Unlock()
 
 	found := NoPosition()
-	err := l.Walk(from, upTo, func(r *record.Record, epoch int32) bool {
+	err := l.Walk(max(from, start), upTo, func(r *record.Record, epoch int32) bool {
 		if r.Timestamp >= timestamp {
 			found = Position{r.Offset, epoch, r.Timestamp}
 		}

@@ -33,7 +33,12 @@ type segment struct {
 	Size    int64 // up to the end of the last good batch; 0 without a header
 	MaxTime int64
 	Marks   []mark
+	// Aborted lists the transactions whose abort marker it holds.
+	Aborted []Transaction `json:",omitempty"`
+
 	thinned int // how many marks are spaced out already
+	// history is the log's up to the segment's end, if it is full and has no summary.
+	history json.RawMessage
 }
 
 // mark is where a batch starts.
@@ -45,7 +50,10 @@ type mark struct {
 
 func newSegment(base int64) *segment { return &segment{Base: base, MaxTime: math.MinInt64} }
 
-func (s *segment) add(b record.Batch) {
+func (s *segment) add(b record.Batch, aborts *Transaction) {
+	if aborts != nil {
+		s.Aborted = append(s.Aborted, *aborts)
+	}
 	s.Marks = append(s.Marks, mark{b.BaseOffset(), s.Size, s.MaxTime})
 	s.Size += int64(len(b))
 	s.MaxTime = max(s.MaxTime, b.MaxTimestamp())
@@ -75,6 +83,11 @@ func (s *segment) span(from, upTo int64) (start mark, end int64) {
 	return start, s.Size
 }
 
+// segmentAt returns the index of the segment that holds offset, or -1 if that is before the first.
+func (l *Log) segmentAt(offset int64) int {
+	return sort.Search(len(l.segments), func(i int) bool { return l.segments[i].Base > offset }) - 1
+}
+
 func (l *Log) name(base int64, suffix string) string {
 	return path.Join(l.dir, fmt.Sprintf("%020d%s", base, suffix))
 }
@@ -101,17 +114,33 @@ type summary struct {
 
 func (l *Log) writeSummary(s *segment) error {
 	l.mu.Lock()
-	s.thin(len(s.Marks))
-	l.mu.Unlock()
 	history, err := json.Marshal(&l.history)
+	l.mu.Unlock()
 	if err != nil {
 		return err
 	}
-	body, err := json.Marshal(summary{*s, l.end, history})
+	return l.saveSummary(s, l.end, history)
+}
+
+func (l *Log) saveSummary(s *segment, end int64, history json.RawMessage) error {
+	l.mu.Lock()
+	s.thin(len(s.Marks))
+	l.mu.Unlock()
+	body, err := json.Marshal(summary{*s, end, history})
 	if err != nil {
 		return err
 	}
 	return summaryFormat.Write(l.fs, l.name(s.Base, summarySuffix), body)
+}
+
+func (l *Log) historyAfter(s *segment, end int64) (json.RawMessage, error) {
+	if s.history != nil {
+		return s.history, nil
+	}
+	if sum := l.readSummary(s.Base, end); sum != nil {
+		return sum.History, nil
+	}
+	return nil, fmt.Errorf("%s is unreadable; the next start rebuilds it", l.name(s.Base, summarySuffix))
 }
 
 // readSummary returns nil unless there is a summary that fits the segment on disk.

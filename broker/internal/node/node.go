@@ -20,9 +20,11 @@ import (
 	"github.com/onceward/onceward/broker/internal/disk"
 	"github.com/onceward/onceward/broker/internal/group"
 	"github.com/onceward/onceward/broker/internal/log"
+	"github.com/onceward/onceward/broker/internal/peer"
 	"github.com/onceward/onceward/broker/internal/quorum"
 	"github.com/onceward/onceward/broker/internal/replica"
 	"github.com/onceward/onceward/broker/internal/server"
+	"github.com/onceward/onceward/broker/internal/txn"
 	"github.com/onceward/onceward/internal/wire"
 )
 
@@ -63,7 +65,7 @@ type Node struct {
 	raftLog  *log.Log
 	quorum   *quorum.Quorum
 	replicas *replica.Set
-	groups   *group.Coordinator
+	peers    *peer.Pool
 }
 
 // Open reads the node's disk. Run or Discard must follow.
@@ -73,10 +75,11 @@ func Open(c Config) (_ *Node, err error) {
 		return nil, err
 	}
 	n.clusterID, n.runs = n.saved.ClusterID, append(slices.Clone(n.saved.Runs[max(0, len(n.saved.Runs)-maxRuns):]), n.incarnation)
+	n.peers = &peer.Pool{Dial: n.dial}
 	nodes := slices.Sorted(maps.Keys(c.Addrs))
 	n.replicas, err = replica.Open(replica.Config{
 		Self: c.ID, Nodes: nodes, FS: c.FS, SegmentBytes: c.SegmentBytes, NoSync: c.NoSync,
-		LagTime: c.ReplicaLagTime, Tick: quorum.Tick(c.SessionTimeout), Dial: n.dial, Logger: c.Logger,
+		LagTime: c.ReplicaLagTime, Tick: quorum.Tick(c.SessionTimeout), Peers: n.peers, Logger: c.Logger,
 	}, n.saved.Floors)
 	if err != nil {
 		return nil, err
@@ -93,7 +96,6 @@ func Open(c Config) (_ *Node, err error) {
 	if err != nil {
 		return nil, errors.Join(err, n.Discard())
 	}
-	n.groups = group.New(n.offsetsPartition, c.Logger)
 	return n, nil
 }
 
@@ -105,12 +107,14 @@ func (n *Node) dial(ctx context.Context, node int32) (*wire.Conn, error) {
 	return wire.Dial(ctx, dialer, n.Addrs[node].String())
 }
 
-func (n *Node) offsetsPartition(index int32) *replica.Partition {
-	topic := n.View().Topics[controller.OffsetsTopic]
-	if topic == nil {
-		return nil
+func (n *Node) replicasOf(name string) func(index int32) *replica.Partition {
+	return func(index int32) *replica.Partition {
+		topic := n.View().Topics[name]
+		if topic == nil {
+			return nil
+		}
+		return n.replicas.Partition(controller.PartitionID{Topic: topic.ID, Index: index})
 	}
-	return n.replicas.Partition(controller.PartitionID{Topic: topic.ID, Index: index})
 }
 
 // ClusterID is that of the cluster which the disk belonged to at Open, if known.
@@ -134,15 +138,16 @@ func (n *Node) onView(v *quorum.View) {
 // Run serves until ctx ends, and then syncs and closes everything. It returns
 // early only if the node cannot go on.
 func (n *Node) Run(ctx context.Context) error {
+	s := &server.Server{
+		Self: n.ID, Incarnation: n.incarnation, Addrs: n.Addrs, Logger: n.Logger, Tap: n.Tap,
+		Quorum: n.quorum, Replicas: n.replicas, Peers: n.peers, Groups: group.New(n.replicasOf(controller.OffsetsTopic), n.Logger),
+	}
+	s.Transactions = txn.New(n.replicasOf(controller.TransactionsTopic), s.Mark, n.Logger)
+	tick := quorum.Tick(n.SessionTimeout)
 	parts, running := errgroup.WithContext(ctx)
 	parts.Go(func() error { return n.quorum.Run(running) })
 	parts.Go(func() error { return n.stayRegistered(running) })
-	parts.Go(func() error {
-		return (&server.Server{
-			Self: n.ID, Incarnation: n.incarnation, Addrs: n.Addrs, Logger: n.Logger, Tap: n.Tap,
-			Quorum: n.quorum, Replicas: n.replicas, Groups: n.groups,
-		}).Serve(running, n.Listener)
-	})
+	parts.Go(func() error { return s.Serve(running, n.Listener) })
 	parts.Go(func() error {
 		n.replicas.Run(running, func(ctx context.Context, u *controller.Update) error {
 			return n.quorum.Propose(ctx, controller.Command{Update: u})
@@ -150,7 +155,11 @@ func (n *Node) Run(ctx context.Context) error {
 		return nil
 	})
 	parts.Go(func() error {
-		n.groups.Run(running, quorum.Tick(n.SessionTimeout))
+		s.Groups.Run(running, tick, func() *controller.Image { return n.View().Image })
+		return nil
+	})
+	parts.Go(func() error {
+		s.Transactions.Run(running, tick)
 		return nil
 	})
 	err := parts.Wait()
@@ -158,7 +167,8 @@ func (n *Node) Run(ctx context.Context) error {
 		err = nil
 	}
 	_ = n.Listener.Close()
-	n.groups.Close()
+	s.Groups.Close()
+	n.peers.Close()
 
 	lost := n.replicas.Close()
 	whole := lost == nil && (n.In(n.View().Image) || n.saved.Whole && !n.quorum.Rewound())

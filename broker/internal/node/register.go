@@ -9,7 +9,6 @@ import (
 	"github.com/segmentio/kafka-go"
 
 	"github.com/onceward/onceward/broker/internal/controller"
-	"github.com/onceward/onceward/broker/internal/group"
 )
 
 const checkpointInterval = time.Second
@@ -76,8 +75,10 @@ func (n *Node) mend(ctx context.Context, image *controller.Image) error {
 		return errors.New("another process has registered under this node's id")
 	case self.Fenced:
 		c.Unfence = &controller.Registration{Node: n.ID, Epoch: self.Epoch}
-	case image.Topics[controller.OffsetsTopic] == nil && len(image.Brokers) == len(n.Addrs):
-		c.CreateTopic = &controller.CreateTopic{Name: controller.OffsetsTopic, ID: controller.NewTopicID(), Partitions: group.Shards}
+	case image.MissingInternalTopic() != "" && len(image.Brokers) == len(n.Addrs):
+		c.CreateTopic = &controller.CreateTopic{
+			Name: image.MissingInternalTopic(), ID: controller.NewTopicID(), Partitions: controller.Shards, Settings: controller.InternalSettings(),
+		}
 	default:
 		return nil
 	}

@@ -14,6 +14,8 @@ type Receipt struct {
 	Offset int64
 	// Duplicate means that the batch was there already, at Offset.
 	Duplicate bool
+	// Start is the log's.
+	Start int64
 
 	end  int64
 	done chan struct{} // nil if there is nothing to wait for
@@ -39,16 +41,29 @@ func (r *Receipt) Wait(ctx context.Context) error {
 	}
 }
 
+// Terms are the conditions of an Append.
+type Terms struct {
+	LeaderEpoch int32
+	// All makes the receipt wait for the ISR.
+	All bool
+	// Marker is from Standing. A transactional batch is refused if a marker has
+	// come since, because nothing would ever end its transaction.
+	Marker int64
+}
+
 // Append writes a checked batch as leader, and fills in its offset and epoch.
-// Only with all does the receipt wait for the ISR. After an error the batch is
-// not in the log.
-func (p *Partition) Append(b record.Batch, leaderEpoch int32, all bool) (*Receipt, error) {
+// After an error the batch is not in the log.
+func (p *Partition) Append(b record.Batch, t Terms) (*Receipt, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if err := p.checkLeader(leaderEpoch); err != nil {
-		return nil, err
+	if err := p.checkLeader(t.LeaderEpoch); err != nil {
+		return nil, kafka.NotLeaderForPartition
 	}
-	if all && p.isr.tooSmall() {
+	return p.append(b, t)
+}
+
+func (p *Partition) append(b record.Batch, t Terms) (*Receipt, error) {
+	if t.All && p.isr.tooSmall() {
 		return nil, kafka.NotEnoughReplicas
 	}
 	offset, duplicate, err := p.log.CheckSequence(b)
@@ -56,6 +71,9 @@ func (p *Partition) Append(b record.Batch, leaderEpoch int32, all bool) (*Receip
 		return nil, err
 	}
 	if !duplicate {
+		if b.Transactional() && p.log.Standing(b.Stamp().ProducerID).Marker != t.Marker {
+			return nil, kafka.InvalidTransactionState
+		}
 		b.Place(offset, p.state.LeaderEpoch)
 		if err := p.log.Append(b); err != nil {
 			return nil, p.writeError(err)
@@ -64,12 +82,18 @@ func (p *Partition) Append(b record.Batch, leaderEpoch int32, all bool) (*Receip
 		p.set.syncSoon(p)
 		p.advance()
 	}
-	r := &Receipt{Offset: offset, Duplicate: duplicate, end: offset + b.Span()}
-	if all && r.end > p.hw {
+	r := p.receipt(offset, offset+b.Span(), t.All)
+	r.Duplicate = duplicate
+	return r, nil
+}
+
+func (p *Partition) receipt(offset, end int64, all bool) *Receipt {
+	r := &Receipt{Offset: offset, Start: p.log.Start(), end: end}
+	if all && end > p.hw {
 		r.done = make(chan struct{})
 		p.receipts = append(p.receipts, r)
 	}
-	return r, nil
+	return r
 }
 
 func (p *Partition) settleReceipts() {

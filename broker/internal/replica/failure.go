@@ -43,6 +43,9 @@ func (f *failure) recover(now time.Time) bool {
 
 // fail gives up the log from offset on. The lock must be held, as for the two below.
 func (p *Partition) fail(offset int64, cause error) {
+	if p.set.image.Load().Deleted(p.id.Topic) {
+		return
+	}
 	p.floor = max(p.floor, p.hw)
 	err := p.log.Condemn(offset)
 	p.set.Logger.Error("replica has failed, and leaves the in-sync set", "log", p.dir, "error", errors.Join(cause, err))

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/segmentio/kafka-go"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/onceward/onceward/broker/internal/controller"
@@ -66,7 +67,7 @@ func (f *fetcher) run(ctx context.Context) {
 
 // pull fetches until the connection fails or ctx ends.
 func (f *fetcher) pull(ctx context.Context, partitions []followed) {
-	conn, err := f.set.Dial(ctx, f.leader)
+	conn, err := f.set.Peers.Dial(ctx, f.leader)
 	if err != nil {
 		return
 	}
@@ -90,7 +91,7 @@ func (f *fetcher) pull(ctx context.Context, partitions []followed) {
 		if err != nil {
 			return
 		}
-		if !take(resp.(*kmsg.FetchResponse), asked) {
+		if !f.take(ctx, resp.(*kmsg.FetchResponse), asked) {
 			// The other partitions go on, but a full disk must not make this loop spin.
 			select {
 			case <-time.After(f.set.Tick):
@@ -122,7 +123,7 @@ func (f *fetcher) request(partitions []followed, round int) (req *peer.Fetch, as
 }
 
 // take stores an answer, whose partitions come in the order asked, and reports whether the disk took all.
-func take(resp *kmsg.FetchResponse, asked []followed) (ok bool) {
+func (f *fetcher) take(ctx context.Context, resp *kmsg.FetchResponse, asked []followed) (ok bool) {
 	ok = true
 	for _, topic := range resp.Topics {
 		for i := range topic.Partitions {
@@ -130,11 +131,30 @@ func take(resp *kmsg.FetchResponse, asked []followed) (ok bool) {
 			if len(asked) == 0 || asked[0].id != (controller.PartitionID{Topic: topic.TopicID, Index: got.Partition}) {
 				return false
 			}
-			ok = asked[0].store(got) == nil && ok
+			if got.ErrorCode == int16(kafka.OffsetOutOfRange) {
+				ok = f.startOver(ctx, asked[0]) == nil && ok
+			} else {
+				ok = asked[0].store(got) == nil && ok
+			}
 			asked = asked[1:]
 		}
 	}
 	return ok
+}
+
+// startOver follows a leader that has deleted what this replica would copy next.
+func (f *fetcher) startOver(ctx context.Context, p followed) error {
+	origin, err := peer.Call(ctx, f.set.Peers, f.leader, peer.OriginKey, peer.Led{Partition: p.id, LeaderEpoch: p.leaderEpoch})
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if err != nil || !p.current() {
+		return err
+	}
+	if err = p.log.StartOver(origin); err != nil {
+		p.fail(p.log.End(), err)
+	}
+	p.hw = p.log.Base()
+	return err
 }
 
 func (p followed) current() bool { return !p.failure.active && p.state.LeaderEpoch == p.leaderEpoch }
@@ -144,7 +164,7 @@ func (p followed) nextFetch() (kmsg.FetchRequestTopicPartition, bool) {
 	defer p.mu.Unlock()
 	want := kmsg.NewFetchRequestTopicPartition()
 	want.Partition, want.CurrentLeaderEpoch, want.PartitionMaxBytes = p.id.Index, p.leaderEpoch, followPartitionBytes
-	want.FetchOffset = p.log.End()
+	want.FetchOffset, want.LogStartOffset = p.log.End(), p.log.Start()
 	want.LastFetchedEpoch = p.log.EpochAt(want.FetchOffset)
 	return want, p.current() && p.held() == want.FetchOffset
 }
@@ -171,7 +191,8 @@ func (p followed) store(got *kmsg.FetchResponseTopicPartition) error {
 		}
 	}
 	p.hw = max(p.hw, min(got.HighWatermark, p.log.End()))
-	return nil
+	p.log.Stable(p.hw) // which lets the log forget the transactions below
+	return p.deleteBefore(min(got.LogStartOffset, p.hw))
 }
 
 func (p followed) truncate(offset int64) {

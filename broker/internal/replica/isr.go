@@ -26,6 +26,7 @@ type isr struct {
 
 type progress struct {
 	end         int64 // -1 until the first fetch
+	start       int64
 	brokerEpoch int64
 	caughtUp    time.Time
 
@@ -65,6 +66,26 @@ func (s *isr) highWatermark(current, own int64) int64 {
 		}
 	}
 	return max(current, own)
+}
+
+// lowWatermark returns the least log start in the ISR. own is the leader's.
+func (s *isr) lowWatermark(own int64) int64 {
+	for _, node := range s.members {
+		if f := s.followers[node]; f != nil {
+			own = min(own, f.start)
+		}
+	}
+	return own
+}
+
+// onStart notes where a follower's log starts, and reports whether that is news.
+func (s *isr) onStart(node int32, start int64) bool {
+	f := s.followers[node]
+	if f == nil || f.start == start {
+		return false
+	}
+	f.start = start
+	return true
 }
 
 // onFetch notes that a follower holds the log up to end, and reports whether

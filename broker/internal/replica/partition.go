@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"cmp"
 	"slices"
 	"sync"
 	"time"
@@ -29,7 +30,7 @@ type Partition struct {
 	log *log.Log
 
 	mu sync.Mutex
-	// topic is nil until the node has registered.
+	// topic is nil until the node has registered, and once the topic is deleted.
 	topic *controller.Topic
 	state controller.Partition
 	// isr is nil unless state names this node as leader.
@@ -39,6 +40,8 @@ type Partition struct {
 	hw            int64
 	floor         int64
 
+	// endings has the last Ending.Decision of each producer in this leader epoch.
+	endings  map[int64]int64
 	receipts []*Receipt
 	onAppend watchers
 	onCommit watchers
@@ -49,11 +52,23 @@ func (p *Partition) apply(topic *controller.Topic) {
 	defer p.mu.Unlock()
 	state := topic.Partitions[p.id.Index]
 	if state.LeaderEpoch != p.state.LeaderEpoch {
-		p.isr = nil
+		p.isr, p.endings = nil, nil
 		p.interrupt()
+	}
+	if size := topic.SegmentBytes; size != nil {
+		if controller.Internal(topic.Name) {
+			size = new(min(*size, cmp.Or(p.set.SegmentBytes, *size)))
+		}
+		p.log.SetSegmentBytes(*size)
 	}
 	p.topic, p.state = topic, state
 	p.takeRole()
+}
+
+// retire ends all work on a partition whose topic is deleted.
+func (p *Partition) retire() {
+	p.topic, p.state, p.isr, p.failure = nil, controller.Partition{LeaderEpoch: AnyEpoch}, nil, failure{}
+	p.interrupt()
 }
 
 func (p *Partition) takeRole() {
@@ -75,6 +90,7 @@ func (p *Partition) takeRole() {
 		p.failReceipts(kafka.NotEnoughReplicasAfterAppend)
 	}
 	p.advance()
+	p.onCommit.wake() // a smaller ISR may have a higher low watermark
 }
 
 // interrupt releases all who wait on this node as leader.

@@ -19,12 +19,20 @@ type Fetch struct {
 	LastEpoch int32
 	// MaxBytes is exceeded for one batch, unless it is 0.
 	MaxBytes int
+	// Committed stops a consumer at the last stable offset.
+	Committed bool
+	// Start is that of a follower's log.
+	Start int64
 }
 
 // Fetched is the answer to a Fetch.
 type Fetched struct {
-	Batches       []byte
-	HighWatermark int64
+	Batches []byte
+	// Aborted lists the aborted transactions among them, for Fetch.Committed.
+	Aborted                      []log.Transaction
+	Start, Stable, HighWatermark int64
+	// UpTo is how far the caller could read now.
+	UpTo int64
 	// Diverging is set if the caller's log is not a prefix of the leader's.
 	Diverging *EpochEnd
 }
@@ -38,45 +46,67 @@ type EpochEnd struct {
 // Read answers f at once. Until Forget, w is woken when there may be more to say.
 func (p *Partition) Read(f Fetch, w Watcher) (Fetched, error) {
 	p.mu.Lock()
-	out, upTo, err := p.plan(f, w)
+	out, err := p.plan(f, w)
 	leading := p.isr
 	p.mu.Unlock()
-	if err != nil || f.Offset >= upTo || f.MaxBytes <= 0 {
+	if err != nil || f.Offset >= out.UpTo || f.MaxBytes <= 0 {
 		return out, err
 	}
-	out.Batches, err = p.log.Read(f.Offset, upTo, f.MaxBytes)
+	if f.Committed {
+		out.Batches, out.Aborted, err = p.log.ReadCommitted(f.Offset, out.UpTo, f.MaxBytes)
+	} else {
+		out.Batches, err = p.log.Read(f.Offset, out.UpTo, f.MaxBytes)
+	}
 	if err := p.confirm(leading, err); err != nil {
 		return Fetched{}, err
 	}
 	return out, nil
 }
 
-func (p *Partition) plan(f Fetch, w Watcher) (out Fetched, upTo int64, err error) {
+func (p *Partition) plan(f Fetch, w Watcher) (out Fetched, err error) {
 	if f.Follower != nil {
 		p.onAppend.add(w)
 	} else {
 		p.onCommit.add(w)
 	}
 	if err := p.checkLeader(f.LeaderEpoch); err != nil {
-		return out, 0, err
+		return out, err
 	}
+	out = Fetched{Start: p.log.Start(), Stable: p.log.Stable(p.hw), HighWatermark: p.hw}
 	if f.LastEpoch != log.NoEpoch {
 		if epoch, end := p.log.EndOf(f.LastEpoch); epoch < f.LastEpoch || end < f.Offset {
-			return Fetched{HighWatermark: p.hw, Diverging: &EpochEnd{epoch, end}}, 0, nil
+			out.Diverging = &EpochEnd{epoch, end}
+			return out, nil
 		}
 	}
-	end := p.log.End()
-	switch {
-	case f.Offset < 0 || f.Offset > end:
-		return Fetched{HighWatermark: p.hw}, 0, kafka.OffsetOutOfRange
-	case f.Follower == nil:
-		return Fetched{HighWatermark: p.hw}, p.hw, nil
+	switch end := p.log.End(); {
+	case f.Offset > end, f.Offset < p.log.Base(), f.Offset < out.Start && f.Follower == nil:
+		return out, kafka.OffsetOutOfRange
+	case f.Follower != nil:
+		if p.isr.onFetch(*f.Follower, f.Offset, end, p.hw, p.set.image.Load(), time.Now()) {
+			signal(p.set.hasNews)
+		}
+		if p.isr.onStart(f.Follower.Node, f.Start) {
+			p.onCommit.wake()
+		}
+		p.advance()
+		out.UpTo, out.HighWatermark = end, p.hw
+	case f.Committed:
+		out.UpTo = out.Stable
+	default:
+		out.UpTo = p.hw
 	}
-	if p.isr.onFetch(*f.Follower, f.Offset, end, p.hw, p.set.image.Load(), time.Now()) {
-		signal(p.set.hasNews)
+	return out, nil
+}
+
+// Origin returns what a follower needs whose log ends before the leader's begins.
+func (p *Partition) Origin(leaderEpoch int32) ([]byte, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if err := p.checkLeader(leaderEpoch); err != nil {
+		return nil, err
 	}
-	p.advance()
-	return Fetched{HighWatermark: p.hw}, end, nil
+	return p.log.Origin()
 }
 
 // confirm follows a read of the log made without the lock. What was read is
@@ -131,9 +161,10 @@ const (
 )
 
 // Locate answers ListOffsets.
-func (p *Partition) Locate(leaderEpoch int32, timestamp int64) (log.Position, error) {
+func (p *Partition) Locate(leaderEpoch int32, timestamp int64, committed bool) (log.Position, error) {
 	p.mu.Lock()
 	err, leading, hw, epoch := p.checkLeader(leaderEpoch), p.isr, p.hw, p.state.LeaderEpoch
+	stable := p.log.Stable(hw)
 	p.mu.Unlock()
 	found := log.NoPosition()
 	if err != nil {
@@ -141,9 +172,13 @@ func (p *Partition) Locate(leaderEpoch int32, timestamp int64) (log.Position, er
 	}
 	// Until then an earlier leader may have shown a higher watermark than ours.
 	settled := hw >= leading.epochStart
+	if committed {
+		hw = stable
+	}
 	switch timestamp {
 	case earliestOffset:
-		found.Offset, found.Epoch = 0, p.log.EpochAt(0)
+		found.Offset = p.log.Start()
+		found.Epoch = p.log.EpochAt(found.Offset)
 	case latestOffset:
 		if settled {
 			found.Offset, found.Epoch = hw, epoch

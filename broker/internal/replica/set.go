@@ -30,7 +30,7 @@ type Config struct {
 	LagTime      time.Duration
 	// Tick is how often laggards are looked for, and failures retried.
 	Tick   time.Duration
-	Dial   peer.Dial
+	Peers  *peer.Pool
 	Logger *slog.Logger
 }
 
@@ -94,7 +94,7 @@ func (s *Set) open(dir string, floor int64) error {
 	}
 	l, err := log.Open(s.FS, dir, s.SegmentBytes)
 	if err == nil {
-		s.partitions[id] = &Partition{set: s, id: id, dir: dir, log: l, floor: floor, hw: min(floor, l.End())}
+		s.partitions[id] = &Partition{set: s, id: id, dir: dir, log: l, floor: floor, hw: max(l.Start(), min(floor, l.End()))}
 	}
 	return err
 }
@@ -145,6 +145,15 @@ func (s *Set) Apply(image *controller.Image, adrift bool) {
 			p.mu.Unlock()
 		}
 	}
+	for _, topic := range old.Topics {
+		for i := 0; image.Deleted(topic.ID) && i < len(topic.Partitions); i++ {
+			if p := s.Partition(controller.PartitionID{Topic: topic.ID, Index: int32(i)}); p != nil {
+				p.mu.Lock()
+				p.retire()
+				p.mu.Unlock()
+			}
+		}
+	}
 	following := map[int32][]followed{}
 	for _, topic := range image.SortedTopics() {
 		for i, state := range topic.Partitions {
@@ -181,6 +190,7 @@ func (s *Set) Run(ctx context.Context, tell func(context.Context, *controller.Up
 	var loops sync.WaitGroup
 	defer loops.Wait()
 	loops.Go(func() { s.syncRounds(ctx) })
+	loops.Go(func() { s.cleanRounds(ctx) })
 	for _, f := range s.fetchers {
 		loops.Go(func() { f.run(ctx) })
 	}
@@ -200,7 +210,9 @@ func (s *Set) Run(ctx context.Context, tell func(context.Context, *controller.Up
 		}
 		if !u.Empty() && tell(ctx, u) == nil {
 			for _, id := range u.Failed {
-				s.Partition(id).told()
+				if p := s.Partition(id); p != nil {
+					p.told()
+				}
 			}
 		}
 	}

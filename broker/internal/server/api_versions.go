@@ -5,8 +5,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// served lists the requests and their versions. Those of groups end before
-// static membership, which clients then know to be missing.
+// served lists the requests and their versions.
 var served = []struct {
 	key             kmsg.Key
 	lowest, highest int16
@@ -18,13 +17,20 @@ var served = []struct {
 	{kmsg.OffsetCommit, 2, 8},
 	{kmsg.OffsetFetch, 1, 8},
 	{kmsg.FindCoordinator, 0, 4},
-	{kmsg.JoinGroup, 0, 4},
-	{kmsg.Heartbeat, 0, 2},
-	{kmsg.LeaveGroup, 0, 2},
-	{kmsg.SyncGroup, 0, 2},
+	{kmsg.JoinGroup, 0, 9},
+	{kmsg.Heartbeat, 0, 4},
+	{kmsg.LeaveGroup, 0, 5},
+	{kmsg.SyncGroup, 0, 5},
 	{kmsg.ApiVersions, 0, 4},
 	{kmsg.CreateTopics, 0, 7},
-	{kmsg.InitProducerID, 0, 4},
+	{kmsg.DeleteTopics, 0, 6},
+	{kmsg.DeleteRecords, 0, 2},
+	{kmsg.CreatePartitions, 0, 3},
+	{kmsg.InitProducerID, 0, 5},
+	{kmsg.AddPartitionsToTxn, 0, 3},
+	{kmsg.AddOffsetsToTxn, 0, 4},
+	{kmsg.EndTxn, 0, 5},
+	{kmsg.TxnOffsetCommit, 0, 5},
 	{kmsg.OffsetForLeaderEpoch, 2, 4},
 }
 
@@ -48,5 +54,8 @@ func apiVersions(req *kmsg.ApiVersionsRequest) reply {
 	for _, api := range served {
 		resp.ApiKeys = append(resp.ApiKeys, kmsg.ApiVersionsResponseApiKey{ApiKey: api.key.Int16(), MinVersion: api.lowest, MaxVersion: api.highest})
 	}
+	const feature, level = "transaction.version", 2 // the epoch rises with each transaction (KIP-890)
+	resp.SupportedFeatures = []kmsg.ApiVersionsResponseSupportedFeature{{Name: feature, MinVersion: 1, MaxVersion: level}}
+	resp.FinalizedFeatures, resp.FinalizedFeaturesEpoch = []kmsg.ApiVersionsResponseFinalizedFeature{{Name: feature, MinVersionLevel: level, MaxVersionLevel: level}}, 0
 	return ready(resp)
 }

@@ -1,10 +1,7 @@
 package server
 
 import (
-	"context"
 	"fmt"
-	"strconv"
-	"time"
 
 	"github.com/segmentio/kafka-go"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -12,39 +9,27 @@ import (
 	"github.com/onceward/onceward/broker/internal/controller"
 )
 
-// defaultCreateTimeout serves clients that state none.
-const defaultCreateTimeout = 10 * time.Second
-
 func (s *Server) createTopics(from caller, req *kmsg.CreateTopicsRequest) reply {
-	return func() kmsg.Response {
-		if !s.informed(s.Quorum.View()) {
-			return nil
-		}
-		timeout := millis(req.TimeoutMillis)
-		if timeout <= 0 {
-			timeout = defaultCreateTimeout
-		}
-		ctx, cancel := context.WithTimeout(from, timeout)
-		defer cancel()
+	return s.admin(from, req.TimeoutMillis, func(find *lookup) kmsg.Response {
 		resp := req.ResponseKind().(*kmsg.CreateTopicsResponse)
 		for _, want := range req.Topics {
 			answer := kmsg.NewCreateTopicsResponseTopic()
-			err := s.createTopic(ctx, want, req.ValidateOnly, &answer)
+			err := find.createTopic(want, req.ValidateOnly, &answer)
 			answer.Topic, answer.ErrorCode, answer.ErrorMessage = want.Topic, code(err), message(err)
 			resp.Topics = append(resp.Topics, answer)
 		}
 		return resp
-	}
+	})
 }
 
-func (s *Server) createTopic(ctx context.Context, want kmsg.CreateTopicsRequestTopic, validateOnly bool, answer *kmsg.CreateTopicsResponseTopic) error {
+func (l *lookup) createTopic(want kmsg.CreateTopicsRequestTopic, validateOnly bool, answer *kmsg.CreateTopicsResponseTopic) error {
 	c, err := topicCommand(want)
 	if err != nil {
 		return err
 	}
-	replicas, err := s.Quorum.View().CheckTopic(c)
+	replicas, err := l.Quorum.View().CheckTopic(c)
 	if err == nil && !validateOnly {
-		err = s.Quorum.Propose(ctx, controller.Command{CreateTopic: c})
+		err = l.Quorum.Propose(l.ctx, controller.Command{CreateTopic: c})
 	}
 	if err == nil {
 		answer.TopicID, answer.NumPartitions, answer.ReplicationFactor = c.ID, int32(c.Partitions), int16(replicas)
@@ -62,36 +47,20 @@ func topicCommand(want kmsg.CreateTopicsRequestTopic) (*controller.CreateTopic, 
 		c.Replicas = int(want.ReplicationFactor)
 	}
 	switch {
-	case want.Topic == controller.OffsetsTopic:
+	case controller.Internal(want.Topic):
 		return nil, fmt.Errorf("%s belongs to the broker: %w", want.Topic, kafka.InvalidTopic)
 	case len(want.ReplicaAssignment) > 0:
-		return nil, fmt.Errorf("the broker places replicas itself; give a number of partitions: %w", kafka.InvalidReplicaAssignment)
+		return nil, errPlacement
 	case want.ReplicationFactor == 0:
 		return nil, kafka.InvalidReplicationFactor
 	}
 	for _, setting := range want.Configs {
-		if setting.Value != nil && !configure(c, setting.Name, *setting.Value) {
-			return nil, fmt.Errorf("cannot set %.100q to %.100q; topics take min.insync.replicas and unclean.leader.election.enable, and keep their records for ever: %w",
-				setting.Name, *setting.Value, kafka.InvalidConfiguration)
+		if setting.Value == nil {
+			continue
+		}
+		if err := c.Settings.Set(setting.Name, *setting.Value); err != nil {
+			return nil, err
 		}
 	}
 	return c, nil
-}
-
-// configure accepts only what the broker will really do.
-func configure(c *controller.CreateTopic, name, value string) (ok bool) {
-	var err error
-	switch name {
-	case "min.insync.replicas":
-		c.MinISR, err = strconv.Atoi(value)
-		return err == nil && c.MinISR > 0
-	case "unclean.leader.election.enable":
-		c.Unclean, err = strconv.ParseBool(value)
-		return err == nil
-	case "retention.ms", "retention.bytes":
-		return value == "-1"
-	case "cleanup.policy":
-		return value == "delete"
-	}
-	return false
 }

@@ -34,6 +34,18 @@ func entries(req kmsg.Request) int {
 				}
 				return count(g.Topics, func(t kmsg.OffsetFetchRequestGroupTopic) int { return len(t.Partitions) })
 			})
+	case *kmsg.AddPartitionsToTxnRequest:
+		return count(req.Topics, func(t kmsg.AddPartitionsToTxnRequestTopic) int { return len(t.Partitions) })
+	case *kmsg.TxnOffsetCommitRequest:
+		return count(req.Topics, func(t kmsg.TxnOffsetCommitRequestTopic) int { return len(t.Partitions) })
+	case *kmsg.DeleteRecordsRequest:
+		return count(req.Topics, func(t kmsg.DeleteRecordsRequestTopic) int { return len(t.Partitions) })
+	case *kmsg.DeleteTopicsRequest:
+		return len(req.Topics) + len(req.TopicNames)
+	case *kmsg.CreatePartitionsRequest:
+		return len(req.Topics)
+	case *kmsg.LeaveGroupRequest:
+		return len(req.Members)
 	case *kmsg.MetadataRequest:
 		return len(req.Topics)
 	case *kmsg.CreateTopicsRequest:

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"errors"
 	"time"
 
 	"github.com/segmentio/kafka-go"
@@ -12,7 +13,10 @@ import (
 	"github.com/onceward/onceward/internal/record"
 )
 
-const maxFetchBytes = 50 << 20
+const (
+	maxFetchBytes = 50 << 20
+	readCommitted = 1
+)
 
 // fetch keeps no sessions (KIP-227), which it tells clients by a session id of 0.
 func (s *Server) fetch(from caller, req *kmsg.FetchRequest) reply {
@@ -40,7 +44,7 @@ type wanted struct {
 }
 
 // poll gathers batches until there are enough or the time is up. A follower's
-// errors do not end the wait: they mean that one of the two nodes is about to
+// errors mostly do not end the wait: they mean that one of the two nodes is about to
 // get a newer view, and answering at once would make the follower spin.
 func (s *Server) poll(from caller, req *kmsg.FetchRequest, follower *controller.Registration) *kmsg.FetchResponse {
 	resp, wants := planFetch(req, follower)
@@ -63,7 +67,7 @@ func (s *Server) poll(from caller, req *kmsg.FetchRequest, follower *controller.
 			added, full, err := w.read(find, watcher, limit-size, size == 0)
 			size += added
 			w.result.ErrorCode = code(err)
-			urgent = urgent || full || w.result.DivergingEpoch.EndOffset >= 0 || err != nil && follower == nil
+			urgent = urgent || full || w.result.DivergingEpoch.EndOffset >= 0 || err != nil && (follower == nil || errors.Is(err, kafka.OffsetOutOfRange))
 		}
 		if urgent || size >= int(req.MinBytes) {
 			return resp
@@ -88,6 +92,9 @@ func planFetch(req *kmsg.FetchRequest, follower *controller.Registration) (resp 
 		resp.Topics[i] = kmsg.FetchResponseTopic{Topic: topic.Topic, TopicID: topic.TopicID, Partitions: results}
 		for j, p := range topic.Partitions {
 			results[j].Default()
+			if req.IsolationLevel == readCommitted {
+				results[j].AbortedTransactions = []kmsg.FetchResponseTopicPartitionAbortedTransaction{}
+			}
 			results[j].Partition, results[j].HighWatermark, results[j].RecordBatches = p.Partition, -1, []byte{}
 			wants = append(wants, wanted{topic: topic, result: &results[j], next: replica.Fetch{
 				Follower:    follower,
@@ -95,6 +102,8 @@ func planFetch(req *kmsg.FetchRequest, follower *controller.Registration) (resp 
 				Offset:      p.FetchOffset,
 				LastEpoch:   p.LastFetchedEpoch,
 				MaxBytes:    int(p.PartitionMaxBytes),
+				Committed:   req.IsolationLevel == readCommitted,
+				Start:       p.LogStartOffset,
 			}})
 		}
 	}
@@ -102,7 +111,8 @@ func planFetch(req *kmsg.FetchRequest, follower *controller.Registration) (resp 
 }
 
 // read adds up to room bytes to the result, or more if it is the first batch
-// of the whole answer. full means that a limit kept something out.
+// of the whole answer. full means that a limit kept something out, or that a
+// follower has records to delete.
 func (w *wanted) read(find *lookup, watcher replica.Watcher, room int, first bool) (added int, full bool, err error) {
 	if w.partition == nil {
 		if w.partition, err = find.partition(w.topic.Topic, w.topic.TopicID, w.result.Partition); err != nil {
@@ -118,19 +128,26 @@ func (w *wanted) read(find *lookup, watcher replica.Watcher, room int, first boo
 		w.result.RecordBatches = []byte{}
 		return 0, false, err
 	}
-	w.result.HighWatermark, w.result.LastStableOffset, w.result.LogStartOffset = got.HighWatermark, got.HighWatermark, 0
+	w.result.HighWatermark, w.result.LastStableOffset, w.result.LogStartOffset = got.HighWatermark, got.Stable, got.Start
 	if got.Diverging != nil {
 		w.result.DivergingEpoch.Epoch, w.result.DivergingEpoch.EndOffset = got.Diverging.Epoch, got.Diverging.End
 	}
 	if len(got.Batches) > 0 && (first || len(got.Batches) <= ask.MaxBytes) {
 		added = len(got.Batches)
-		w.take(got.Batches)
+		w.take(got)
 	}
-	return added, w.next.Offset < got.HighWatermark, nil
+	return added, w.next.Offset < got.UpTo || ask.Follower != nil && ask.Start < min(got.Start, ask.Offset), nil
 }
 
-func (w *wanted) take(batches []byte) {
-	if len(w.result.RecordBatches) == 0 {
+func (w *wanted) take(got replica.Fetched) {
+	earlier := len(w.result.RecordBatches) > 0
+	for _, t := range got.Aborted {
+		if !earlier || t.First >= w.next.Offset { // or it is listed already
+			w.result.AbortedTransactions = append(w.result.AbortedTransactions, kmsg.FetchResponseTopicPartitionAbortedTransaction{ProducerID: t.ProducerID, FirstOffset: t.First})
+		}
+	}
+	batches := got.Batches
+	if !earlier {
 		w.result.RecordBatches = batches
 	} else {
 		w.result.RecordBatches = append(w.result.RecordBatches, batches...)

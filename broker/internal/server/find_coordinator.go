@@ -1,16 +1,14 @@
 package server
 
 import (
-	"fmt"
-
 	"github.com/segmentio/kafka-go"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/onceward/onceward/broker/internal/controller"
-	"github.com/onceward/onceward/broker/internal/group"
 )
 
-const groupCoordinator = 0
+// coordinatorTopics is indexed by the type of coordinator.
+var coordinatorTopics = [...]string{controller.OffsetsTopic, controller.TransactionsTopic}
 
 func (s *Server) findCoordinator(from caller, req *kmsg.FindCoordinatorRequest) reply {
 	resp, find := req.ResponseKind().(*kmsg.FindCoordinatorResponse), s.lookup(from)
@@ -28,10 +26,10 @@ func (s *Server) findCoordinator(from caller, req *kmsg.FindCoordinatorRequest) 
 
 func (l *lookup) coordinator(kind int8, key string) kmsg.FindCoordinatorResponseCoordinator {
 	var err error = kafka.GroupCoordinatorNotAvailable
-	if kind != groupCoordinator {
-		err = fmt.Errorf("transactions are not supported: %w", kafka.InvalidRequest)
-	} else if t, missing := l.topic(controller.OffsetsTopic, byName); missing == nil {
-		if node := t.Partitions[group.ShardOf(key)].Leader; node != controller.NoLeader {
+	if kind < 0 || int(kind) >= len(coordinatorTopics) {
+		err = kafka.InvalidRequest
+	} else if t, missing := l.topic(coordinatorTopics[kind], byName); missing == nil {
+		if node := t.Partitions[controller.ShardOf(key)].Leader; node != controller.NoLeader {
 			addr := l.Addrs[node]
 			return kmsg.FindCoordinatorResponseCoordinator{Key: key, NodeID: node, Host: addr.Addr().String(), Port: int32(addr.Port())}
 		}

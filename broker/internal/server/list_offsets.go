@@ -18,7 +18,7 @@ func (s *Server) listOffsets(from caller, req *kmsg.ListOffsetsRequest) reply {
 				at := log.NoPosition()
 				p, err := find.partition(topic.Topic, byName, want.Partition)
 				if err == nil {
-					at, err = p.Locate(want.CurrentLeaderEpoch, want.Timestamp)
+					at, err = p.Locate(want.CurrentLeaderEpoch, want.Timestamp, req.IsolationLevel == readCommitted)
 				}
 				if errors.Is(err, kafka.OffsetNotAvailable) && req.Version < 5 { // which brought that error (KIP-207)
 					err = kafka.LeaderNotAvailable

@@ -1,8 +1,10 @@
 package server
 
 import (
+	"errors"
 	"net"
 
+	"github.com/segmentio/kafka-go"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/onceward/onceward/broker/internal/group"
@@ -14,14 +16,16 @@ func (s *Server) joinGroup(from caller, req *kmsg.JoinGroupRequest) reply {
 	}
 	host, _, _ := net.SplitHostPort(from.addr.String())
 	answer := s.Groups.Join(req.Group, group.Join{
-		MemberID:         req.MemberID,
-		Invite:           req.Version >= 4,
-		ClientID:         from.clientID,
-		ClientHost:       host,
-		SessionTimeout:   millis(req.SessionTimeoutMillis),
-		RebalanceTimeout: millis(req.RebalanceTimeoutMillis),
-		ProtocolType:     req.ProtocolType,
-		Protocols:        req.Protocols,
+		MemberID:          req.MemberID,
+		InstanceID:        req.InstanceID,
+		CanSkipAssignment: req.Version >= 9,
+		Invite:            req.Version >= 4,
+		ClientID:          from.clientID,
+		ClientHost:        host,
+		SessionTimeout:    millis(req.SessionTimeoutMillis),
+		RebalanceTimeout:  millis(req.RebalanceTimeoutMillis),
+		ProtocolType:      req.ProtocolType,
+		Protocols:         req.Protocols,
 	})
 	return func() kmsg.Response {
 		joined := await(from, answer)
@@ -29,27 +33,45 @@ func (s *Server) joinGroup(from caller, req *kmsg.JoinGroupRequest) reply {
 		resp.ErrorCode, resp.Generation, resp.MemberID = code(joined.Err), -1, joined.MemberID
 		if joined.Err == nil {
 			resp.Generation, resp.Protocol, resp.LeaderID, resp.Members = joined.Generation, &joined.Protocol, joined.Leader, joined.Members
+			resp.ProtocolType, resp.SkipAssignment = &req.ProtocolType, joined.SkipAssignment
 		}
 		return resp
 	}
 }
 
 func (s *Server) syncGroup(from caller, req *kmsg.SyncGroupRequest) reply {
-	answer := s.Groups.Sync(req.Group, group.Sync{MemberID: req.MemberID, Generation: req.Generation, Assignments: req.GroupAssignment})
+	answer := s.Groups.Sync(req.Group, group.Sync{Identity: identity(req.MemberID, req.InstanceID, req.Generation), Assignments: req.GroupAssignment})
 	return func() kmsg.Response {
 		synced := await(from, answer)
 		resp := req.ResponseKind().(*kmsg.SyncGroupResponse)
 		if resp.ErrorCode = code(synced.Err); synced.Err == nil {
-			resp.MemberAssignment = synced.Assignment
+			resp.MemberAssignment, resp.ProtocolType, resp.Protocol = synced.Assignment, &synced.ProtocolType, &synced.Protocol
 		}
 		return resp
 	}
 }
 
 func (s *Server) heartbeat(req *kmsg.HeartbeatRequest) reply {
-	return ready(&kmsg.HeartbeatResponse{Version: req.Version, ErrorCode: code(s.Groups.Heartbeat(req.Group, req.MemberID, req.Generation))})
+	err := s.Groups.Heartbeat(req.Group, identity(req.MemberID, req.InstanceID, req.Generation))
+	return ready(&kmsg.HeartbeatResponse{Version: req.Version, ErrorCode: code(err)})
 }
 
 func (s *Server) leaveGroup(req *kmsg.LeaveGroupRequest) reply {
-	return ready(&kmsg.LeaveGroupResponse{Version: req.Version, ErrorCode: code(s.Groups.Leave(req.Group, req.MemberID))})
+	resp := req.ResponseKind().(*kmsg.LeaveGroupResponse)
+	if req.Version < 3 {
+		resp.ErrorCode = code(s.Groups.Leave(req.Group, group.Identity{MemberID: req.MemberID}))
+	}
+	for _, m := range req.Members {
+		err := s.Groups.Leave(req.Group, group.Identity{MemberID: m.MemberID, InstanceID: m.InstanceID})
+		if err != nil && !errors.Is(err, kafka.UnknownMemberId) && !errors.Is(err, kafka.FencedInstanceID) {
+			resp.ErrorCode, resp.Members = code(err), nil
+			break
+		}
+		resp.Members = append(resp.Members, kmsg.LeaveGroupResponseMember{MemberID: m.MemberID, InstanceID: m.InstanceID, ErrorCode: code(err)})
+	}
+	return ready(resp)
+}
+
+func identity(member string, instance *string, generation int32) group.Identity {
+	return group.Identity{MemberID: member, InstanceID: instance, Generation: generation}
 }

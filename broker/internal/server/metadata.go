@@ -42,12 +42,9 @@ func (s *Server) metadata(from caller, req *kmsg.MetadataRequest) reply {
 func (l *lookup) describe(topics []kmsg.MetadataRequestTopic) (answers []kmsg.MetadataResponseTopic) {
 	seen := map[controller.TopicID]bool{}
 	for _, want := range topics {
-		var name string
+		name := text(want.Topic)
 		var t *controller.Topic
 		var err error
-		if want.Topic != nil {
-			name = *want.Topic
-		}
 		if want.TopicID == byName {
 			err = cluster.CheckTopicName(name)
 		}
@@ -67,7 +64,7 @@ func (l *lookup) describe(topics []kmsg.MetadataRequestTopic) (answers []kmsg.Me
 
 func describeTopic(image *controller.Image, t *controller.Topic) kmsg.MetadataResponseTopic {
 	answer := kmsg.NewMetadataResponseTopic()
-	answer.Topic, answer.TopicID, answer.IsInternal = &t.Name, t.ID, t.Internal()
+	answer.Topic, answer.TopicID, answer.IsInternal = &t.Name, t.ID, controller.Internal(t.Name)
 	for i, p := range t.Partitions {
 		part := kmsg.MetadataResponseTopicPartition{
 			Partition: int32(i), Leader: p.Leader, LeaderEpoch: p.LeaderEpoch, Replicas: p.Replicas, ISR: p.ISR,

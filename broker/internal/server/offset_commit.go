@@ -6,22 +6,32 @@ import (
 	"github.com/segmentio/kafka-go"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/onceward/onceward/broker/internal/controller"
 	"github.com/onceward/onceward/broker/internal/group"
+	"github.com/onceward/onceward/broker/internal/statelog"
+	"github.com/onceward/onceward/broker/internal/txn"
 )
 
 func (s *Server) offsetCommit(from caller, req *kmsg.OffsetCommitRequest) reply {
-	resp, find := req.ResponseKind().(*kmsg.OffsetCommitResponse), s.lookup(from)
+	resp := req.ResponseKind().(*kmsg.OffsetCommitResponse)
 	var commits []group.Commit
-	for _, topic := range req.Topics {
+	resp.Topics, commits = s.lookup(from).checkCommits(req.Topics)
+	wait := s.Groups.Commit(req.Group, identity(req.MemberID, req.InstanceID, req.Generation), nil, commits)
+	return func() kmsg.Response {
+		settleCommits(resp.Topics, wait(from))
+		return resp
+	}
+}
+
+// checkCommits returns the offsets to store, and answers that have the errors of the others.
+func (l *lookup) checkCommits(topics []kmsg.OffsetCommitRequestTopic) (answers []kmsg.OffsetCommitResponseTopic, commits []group.Commit) {
+	for _, topic := range topics {
 		answer := kmsg.OffsetCommitResponseTopic{Topic: topic.Topic}
 		for _, p := range topic.Partitions {
-			offset := group.Offset{Offset: p.Offset, LeaderEpoch: p.LeaderEpoch}
-			if p.Metadata != nil {
-				offset.Metadata = *p.Metadata
-			}
-			_, err := find.partitionID(topic.Topic, byName, p.Partition)
+			id, err := l.partitionID(topic.Topic, byName, p.Partition)
+			offset := group.Offset{Offset: p.Offset, LeaderEpoch: p.LeaderEpoch, Metadata: text(p.Metadata), TopicID: id.Topic}
 			switch {
-			case err != nil && find.tried && !find.sure:
+			case err != nil && l.tried && !l.sure:
 				err = kafka.GroupCoordinatorNotAvailable
 			case len(offset.Metadata) > group.MaxMetadata:
 				err = kafka.OffsetMetadataTooLarge
@@ -30,16 +40,61 @@ func (s *Server) offsetCommit(from caller, req *kmsg.OffsetCommitRequest) reply 
 			}
 			answer.Partitions = append(answer.Partitions, kmsg.OffsetCommitResponseTopicPartition{Partition: p.Partition, ErrorCode: code(err)})
 		}
-		resp.Topics = append(resp.Topics, answer)
+		answers = append(answers, answer)
 	}
-	wait := s.Groups.Commit(req.Group, req.MemberID, req.Generation, commits)
+	return answers, commits
+}
+
+func settleCommits(answers []kmsg.OffsetCommitResponseTopic, outcome error) {
+	for _, topic := range answers {
+		for i := range topic.Partitions {
+			topic.Partitions[i].ErrorCode = cmp.Or(topic.Partitions[i].ErrorCode, code(outcome))
+		}
+	}
+}
+
+func (s *Server) txnOffsetCommit(from caller, req *kmsg.TxnOffsetCommitRequest) reply {
+	topics := make([]kmsg.OffsetCommitRequestTopic, len(req.Topics))
+	for i, topic := range req.Topics {
+		topics[i].Topic = topic.Topic
+		for _, p := range topic.Partitions {
+			topics[i].Partitions = append(topics[i].Partitions, kmsg.OffsetCommitRequestTopicPartition{
+				Partition: p.Partition, Offset: p.Offset, LeaderEpoch: p.LeaderEpoch, Metadata: p.Metadata,
+			})
+		}
+	}
 	return func() kmsg.Response {
-		outcome := code(wait(from))
-		for _, topic := range resp.Topics {
-			for i := range topic.Partitions {
-				topic.Partitions[i].ErrorCode = cmp.Or(topic.Partitions[i].ErrorCode, outcome)
+		find := s.lookup(from)
+		answers, commits := find.checkCommits(topics)
+		writer, err := find.enrollGroup(req)
+		if err == nil {
+			err = s.Groups.Commit(req.Group, identity(req.MemberID, req.InstanceID, req.Generation), writer, commits)(from)
+		}
+		settleCommits(answers, err)
+		resp := req.ResponseKind().(*kmsg.TxnOffsetCommitResponse)
+		for _, topic := range answers {
+			answer := kmsg.TxnOffsetCommitResponseTopic{Topic: topic.Topic}
+			for _, p := range topic.Partitions {
+				answer.Partitions = append(answer.Partitions, kmsg.TxnOffsetCommitResponseTopicPartition(p))
 			}
+			resp.Topics = append(resp.Topics, answer)
 		}
 		return resp
 	}
+}
+
+func (l *lookup) enrollGroup(req *kmsg.TxnOffsetCommitRequest) (*statelog.Writer, error) {
+	id, err := l.partitionID(controller.OffsetsTopic, byName, controller.ShardOf(req.Group))
+	p := l.Replicas.Partition(id)
+	if err != nil || p == nil {
+		return nil, kafka.NotCoordinatorForGroup
+	}
+	_, terms, err := p.Standing(req.ProducerID)
+	if err != nil {
+		return nil, kafka.NotCoordinatorForGroup
+	}
+	return &statelog.Writer{ProducerID: req.ProducerID, Epoch: req.ProducerEpoch, Terms: terms}, l.enroll(l.ctx, txn.Enrolment{
+		ID: req.TransactionalID, Producer: txn.Producer{ID: req.ProducerID, Epoch: req.ProducerEpoch},
+		Partitions: []controller.PartitionID{id}, Verify: req.Version < implicitCommit,
+	}, kafka.GroupLoadInProgress)
 }

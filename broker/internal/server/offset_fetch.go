@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/segmentio/kafka-go"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/onceward/onceward/broker/internal/group"
@@ -12,12 +13,14 @@ import (
 )
 
 // offsetFetch runs as a reply, so that it sees the commits before it on its connection.
-func (s *Server) offsetFetch(req *kmsg.OffsetFetchRequest) reply {
+func (s *Server) offsetFetch(from caller, req *kmsg.OffsetFetchRequest) reply {
 	return func() kmsg.Response {
 		resp := req.ResponseKind().(*kmsg.OffsetFetchResponse)
+		find := s.lookup(from)
+		find.catchUp() // or the offsets of a topic that was just deleted could show
 		if req.Version >= 8 {
 			for _, want := range req.Groups {
-				resp.Groups = append(resp.Groups, s.groupOffsets(want))
+				resp.Groups = append(resp.Groups, find.groupOffsets(want, req.RequireStable))
 			}
 			return resp
 		}
@@ -28,7 +31,7 @@ func (s *Server) offsetFetch(req *kmsg.OffsetFetchRequest) reply {
 		for _, topic := range req.Topics {
 			want.Topics = append(want.Topics, kmsg.OffsetFetchRequestGroupTopic{Topic: topic.Topic, Partitions: topic.Partitions})
 		}
-		found := s.groupOffsets(want)
+		found := find.groupOffsets(want, req.RequireStable)
 		resp.ErrorCode = found.ErrorCode
 		for _, topic := range found.Topics {
 			answer := kmsg.OffsetFetchResponseTopic{Topic: topic.Topic}
@@ -43,8 +46,12 @@ func (s *Server) offsetFetch(req *kmsg.OffsetFetchRequest) reply {
 
 // groupOffsets puts an error on each partition too: version 1 has no other
 // place for it, and without it a client would read "no offset".
-func (s *Server) groupOffsets(want kmsg.OffsetFetchRequestGroup) kmsg.OffsetFetchResponseGroup {
-	offsets, err := s.Groups.Offsets(want.Group)
+func (l *lookup) groupOffsets(want kmsg.OffsetFetchRequestGroup, stable bool) kmsg.OffsetFetchResponseGroup {
+	offsets, unstable, err := l.Groups.Offsets(want.Group)
+	if err == nil && !l.sure {
+		offsets, err = nil, kafka.NotCoordinatorForGroup
+	}
+	maps.DeleteFunc(offsets, func(_ group.TopicPartition, o group.Offset) bool { return l.view.Deleted(o.TopicID) })
 	found := kmsg.OffsetFetchResponseGroup{Group: want.Group, ErrorCode: code(err)}
 	if want.Topics == nil {
 		want.Topics = allTopics(offsets)
@@ -52,12 +59,16 @@ func (s *Server) groupOffsets(want kmsg.OffsetFetchRequestGroup) kmsg.OffsetFetc
 	for _, topic := range want.Topics {
 		answer := kmsg.OffsetFetchResponseGroupTopic{Topic: topic.Topic}
 		for _, index := range topic.Partitions {
-			offset, ok := offsets[group.TopicPartition{Topic: topic.Topic, Partition: index}]
+			partition, problem := group.TopicPartition{Topic: topic.Topic, Partition: index}, err
+			offset, ok := offsets[partition]
+			if err == nil && stable && unstable[partition] { // KIP-447
+				ok, problem = false, kafka.UnstableOffsetCommit
+			}
 			if !ok {
 				offset = group.Offset{Offset: -1, LeaderEpoch: log.NoEpoch}
 			}
 			answer.Partitions = append(answer.Partitions, kmsg.OffsetFetchResponseGroupTopicPartition{
-				Partition: index, Offset: offset.Offset, LeaderEpoch: offset.LeaderEpoch, Metadata: &offset.Metadata, ErrorCode: found.ErrorCode,
+				Partition: index, Offset: offset.Offset, LeaderEpoch: offset.LeaderEpoch, Metadata: &offset.Metadata, ErrorCode: code(problem),
 			})
 		}
 		found.Topics = append(found.Topics, answer)

@@ -12,6 +12,7 @@ import (
 	"github.com/onceward/onceward/broker/internal/controller"
 	"github.com/onceward/onceward/broker/internal/log"
 	"github.com/onceward/onceward/broker/internal/replica"
+	"github.com/onceward/onceward/broker/internal/txn"
 	"github.com/onceward/onceward/internal/record"
 )
 
@@ -68,7 +69,7 @@ func awaitReceipts(ctx context.Context, deadline time.Time, waiting []appended) 
 		if err := w.receipt.Wait(ctx); err != nil {
 			failProduce(w.result, err)
 		} else {
-			w.result.BaseOffset, w.result.LogStartOffset, acknowledged = w.receipt.Offset, 0, true
+			w.result.BaseOffset, w.result.LogStartOffset, acknowledged = w.receipt.Offset, w.receipt.Start, true
 		}
 	}
 	return acknowledged
@@ -84,7 +85,7 @@ func (l *lookup) append(req *kmsg.ProduceRequest, topic string, part kmsg.Produc
 		return nil, kafka.UnsupportedVersion
 	case req.Acks < acksAll || req.Acks > 1:
 		return nil, kafka.InvalidRequiredAcks
-	case topic == controller.OffsetsTopic:
+	case controller.Internal(topic):
 		return nil, fmt.Errorf("only the broker writes to %s: %w", topic, kafka.InvalidTopic)
 	}
 	p, err := l.partition(topic, byName, part.Partition)
@@ -92,14 +93,44 @@ func (l *lookup) append(req *kmsg.ProduceRequest, topic string, part kmsg.Produc
 		return nil, err
 	}
 	batch, err := checkBatch(part.Records)
+	if err == nil && l.view.Topics[topic].Compact {
+		err = checkKeys(batch)
+	}
+	terms := replica.Terms{LeaderEpoch: replica.AnyEpoch, All: req.Acks == acksAll}
+	if err == nil && batch.Transactional() {
+		terms, err = l.enrollBatch(req, p, controller.PartitionID{Topic: l.view.Topics[topic].ID, Index: part.Partition}, batch.Stamp())
+	}
 	if err != nil {
 		return nil, err
 	}
-	receipt, err := p.Append(batch, replica.AnyEpoch, req.Acks == acksAll)
+	receipt, err := p.Append(batch, terms)
 	if err == nil && receipt.Duplicate && l.Tap != nil {
 		l.Tap.Duplicate(batch.Count())
 	}
 	return receipt, err
+}
+
+// enrollBatch makes sure that a marker will follow the batch. Only the first of a transaction needs to ask.
+func (l *lookup) enrollBatch(req *kmsg.ProduceRequest, p *replica.Partition, id controller.PartitionID, stamp record.Stamp) (replica.Terms, error) {
+	standing, terms, err := p.Standing(stamp.ProducerID)
+	if err != nil || standing.Open && standing.Epoch == stamp.Epoch {
+		return terms, err
+	}
+	return terms, l.enroll(l.ctx, txn.Enrolment{
+		ID: text(req.TransactionID), Producer: txn.Producer{ID: stamp.ProducerID, Epoch: stamp.Epoch},
+		Partitions: []controller.PartitionID{id}, Verify: req.Version < implicitProduce,
+	}, kafka.NotEnoughReplicas)
+}
+
+func checkKeys(b record.Batch) error {
+	var reader record.Reader
+	var r record.Record
+	for reader.Reset(b); reader.Next(&r); {
+		if r.Key == nil {
+			return fmt.Errorf("a compacted topic takes no record without a key: %w", kafka.InvalidRecord)
+		}
+	}
+	return nil
 }
 
 // checkBatch lets through only what every consumer can read.
@@ -117,8 +148,10 @@ func checkBatch(records []byte) (record.Batch, error) {
 		return nil, fmt.Errorf("%w: %w", err, kafka.InvalidMessage)
 	case len(rest) > 0:
 		err = errors.New("a request may hold only one batch for a partition")
-	case b.Control() || b.Transactional():
-		err = errors.New("transactions are not supported")
+	case b.Control():
+		err = errors.New("only the broker writes control records")
+	case b.Transactional() && b.Stamp().ProducerID < 0:
+		err = errors.New("a transactional batch needs a producer id")
 	case b.Stamp().ProducerID >= 0 && (b.Stamp().Sequence < 0 || b.Stamp().Epoch < 0):
 		err = errors.New("a batch with a producer id needs an epoch and a sequence")
 	default:

@@ -62,7 +62,7 @@ func newRequest(key, version int16) kmsg.Request {
 	switch {
 	case key == peer.FetchKey && version == peer.FetchVersion:
 		return peer.NewFetch()
-	case (key == peer.RaftKey || key == peer.RaftLogKey) && version == 0:
+	case key >= peer.RaftKey && key <= peer.MarkKey && key != peer.FetchKey && version == 0:
 		return &peer.Blob{Kind: key}
 	case !serves(key, version):
 		return nil
@@ -82,7 +82,7 @@ func (s *Server) begin(from caller, req kmsg.Request) reply {
 	case *peer.Fetch:
 		return s.followerFetch(from, req)
 	case *peer.Blob:
-		return s.raft(req)
+		return s.fromPeer(from, req)
 	case *kmsg.ListOffsetsRequest:
 		return s.listOffsets(from, req)
 	case *kmsg.OffsetForLeaderEpochRequest:
@@ -92,7 +92,21 @@ func (s *Server) begin(from caller, req kmsg.Request) reply {
 	case *kmsg.CreateTopicsRequest:
 		return s.createTopics(from, req)
 	case *kmsg.InitProducerIDRequest:
-		return initProducerID(req)
+		return s.initProducerID(from, req)
+	case *kmsg.AddPartitionsToTxnRequest:
+		return s.addPartitionsToTxn(from, req)
+	case *kmsg.AddOffsetsToTxnRequest:
+		return s.addOffsetsToTxn(from, req)
+	case *kmsg.TxnOffsetCommitRequest:
+		return s.txnOffsetCommit(from, req)
+	case *kmsg.EndTxnRequest:
+		return s.endTxn(from, req)
+	case *kmsg.CreatePartitionsRequest:
+		return s.createPartitions(from, req)
+	case *kmsg.DeleteTopicsRequest:
+		return s.deleteTopics(from, req)
+	case *kmsg.DeleteRecordsRequest:
+		return s.deleteRecords(from, req)
 	case *kmsg.FindCoordinatorRequest:
 		return s.findCoordinator(from, req)
 	case *kmsg.JoinGroupRequest:
@@ -106,24 +120,9 @@ func (s *Server) begin(from caller, req kmsg.Request) reply {
 	case *kmsg.OffsetCommitRequest:
 		return s.offsetCommit(from, req)
 	case *kmsg.OffsetFetchRequest:
-		return s.offsetFetch(req)
+		return s.offsetFetch(from, req)
 	case *kmsg.ApiVersionsRequest:
 		return apiVersions(req)
 	}
 	return hangUp
-}
-
-func (s *Server) raft(req *peer.Blob) reply {
-	resp := &peer.Blob{Kind: req.Kind}
-	var err error
-	if req.Kind == peer.RaftKey {
-		err = s.Quorum.Receive(req.Body)
-	} else {
-		resp.Body, err = s.Quorum.Export()
-	}
-	if err != nil {
-		s.Logger.Warn("refused a peer's request", "error", err)
-		return hangUp
-	}
-	return ready(resp)
 }

@@ -15,8 +15,10 @@ import (
 
 	"github.com/onceward/onceward/broker/internal/controller"
 	"github.com/onceward/onceward/broker/internal/group"
+	"github.com/onceward/onceward/broker/internal/peer"
 	"github.com/onceward/onceward/broker/internal/quorum"
 	"github.com/onceward/onceward/broker/internal/replica"
+	"github.com/onceward/onceward/broker/internal/txn"
 	"github.com/onceward/onceward/internal/retry"
 )
 
@@ -24,13 +26,15 @@ const maxConnections = 4096
 
 // Server serves one listener, with the other parts of its node.
 type Server struct {
-	Self        int32
-	Incarnation string
-	Addrs       map[int32]netip.AddrPort
-	Quorum      *quorum.Quorum
-	Replicas    *replica.Set
-	Groups      *group.Coordinator
-	Logger      *slog.Logger
+	Self         int32
+	Incarnation  string
+	Addrs        map[int32]netip.AddrPort
+	Quorum       *quorum.Quorum
+	Replicas     *replica.Set
+	Groups       *group.Coordinator
+	Transactions *txn.Coordinator
+	Peers        *peer.Pool
+	Logger       *slog.Logger
 	// Tap may be nil.
 	Tap Tap
 }
@@ -79,10 +83,9 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	}
 }
 
-// informed reports whether the node's view is fit to pass on to clients. The
-// offsets topic is made once all nodes have registered.
+// informed reports whether the node's view is fit to pass on to clients.
 func (s *Server) informed(v *quorum.View) bool {
-	return !v.Adrift && v.Brokers[s.Self].Incarnation == s.Incarnation && v.Topics[controller.OffsetsTopic] != nil
+	return !v.Adrift && v.Brokers[s.Self].Incarnation == s.Incarnation && v.MissingInternalTopic() == ""
 }
 
 // lookup finds what one request names.
@@ -130,6 +133,10 @@ func (l *lookup) partitionID(name string, id controller.TopicID, index int32) (c
 	if err != nil {
 		return controller.PartitionID{}, err
 	}
+	if int(index) >= len(t.Partitions) && !l.tried && !l.sure {
+		l.catchUp()
+		return l.partitionID(name, id, index)
+	}
 	if index < 0 || int(index) >= len(t.Partitions) {
 		return controller.PartitionID{}, kafka.UnknownTopicOrPartition
 	}
@@ -170,6 +177,13 @@ func message(err error) *string {
 		return nil
 	}
 	return new(err.Error())
+}
+
+func text(nullable *string) string {
+	if nullable == nil {
+		return ""
+	}
+	return *nullable
 }
 
 func millis(n int32) time.Duration { return time.Duration(n) * time.Millisecond }

@@ -114,6 +114,9 @@ func (d *Disk) unlink(name string) (restore func() error, err error) {
 		return nil, err
 	}
 	delete(d.files, name)
+	if info, err := os.Stat(d.path(name)); err == nil && info.IsDir() {
+		return func() error { return d.dir.Mkdir(name) }, nil
+	}
 	kept, err := disk.ReadAll(d.dir, name)
 	if err != nil {
 		return func() error { return nil }, disk.IgnoreMissing(err)

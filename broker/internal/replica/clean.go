@@ -1,0 +1,120 @@
+package replica
+
+import (
+	"context"
+	"time"
+
+	"github.com/segmentio/kafka-go"
+
+	"github.com/onceward/onceward/broker/internal/log"
+)
+
+// cleanTicks is the period of retention and compaction.
+const cleanTicks = 10
+
+// cleanRounds removes what topics no longer need, until ctx ends.
+func (s *Set) cleanRounds(ctx context.Context) {
+	ticker := time.NewTicker(cleanTicks * s.Tick)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.C:
+		case <-ctx.Done():
+			return
+		}
+		image := s.image.Load()
+		for _, p := range s.all() {
+			if image.Deleted(p.id.Topic) {
+				s.destroy(p)
+			} else {
+				p.clean(ctx, time.Now())
+			}
+		}
+	}
+}
+
+func (s *Set) destroy(p *Partition) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.retire()
+	if err := p.log.Destroy(); err != nil {
+		_ = p.storageError(err) // the next round tries again
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.partitions, p.id)
+}
+
+// clean applies retention as leader, whose followers do as it does. Each replica compacts by itself.
+func (p *Partition) clean(ctx context.Context, now time.Time) {
+	p.mu.Lock()
+	topic, stable := p.topic, p.log.Stable(p.hw)
+	idle := topic == nil || p.failure.active
+	if !idle && p.isr != nil {
+		before, maxBytes := topic.Retention(now)
+		if before >= 0 || maxBytes >= 0 {
+			_ = p.deleteBefore(p.log.Expired(before, maxBytes, stable)) // it has been logged
+		}
+	}
+	p.mu.Unlock()
+	if idle || !topic.Compact {
+		return
+	}
+	if err := p.log.Compact(ctx, log.Compaction{UpTo: stable, Grace: topic.Grace(), Now: now, Writer: &p.mu}); err != nil && ctx.Err() == nil {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		_ = p.storageError(err)
+	}
+}
+
+func (p *Partition) deleteBefore(offset int64) error {
+	if offset <= p.log.Start() {
+		return nil
+	}
+	if err := p.log.DeleteBefore(offset); err != nil {
+		return p.storageError(err)
+	}
+	p.onAppend.wake()
+	return nil
+}
+
+// DeleteRecords moves the log's start up to offset, or to the high watermark if
+// that is -1. It returns the start once the whole ISR has it.
+func (p *Partition) DeleteRecords(ctx context.Context, offset int64) (start int64, err error) {
+	w := NewWatcher()
+	defer p.Forget(w)
+	for leaderEpoch := int32(AnyEpoch); ; {
+		p.mu.Lock()
+		if offset == latestOffset {
+			offset = p.hw
+		}
+		start, err = p.deleteAsLeader(leaderEpoch, offset)
+		leaderEpoch = p.state.LeaderEpoch
+		p.onCommit.add(w)
+		p.mu.Unlock()
+		if err != nil || start >= offset {
+			return start, err
+		}
+		select {
+		case <-w:
+		case <-ctx.Done():
+			return -1, kafka.RequestTimedOut
+		}
+	}
+}
+
+func (p *Partition) deleteAsLeader(leaderEpoch int32, offset int64) (start int64, err error) {
+	switch {
+	case p.checkLeader(leaderEpoch) != nil:
+		return -1, kafka.NotLeaderForPartition
+	case p.topic.CompactOnly:
+		return -1, kafka.PolicyViolation
+	case offset < 0 || offset > p.hw:
+		return -1, kafka.OffsetOutOfRange
+	}
+	if err := p.deleteBefore(offset); err != nil {
+		return -1, err
+	}
+	return p.isr.lowWatermark(p.log.Start()), nil
+}

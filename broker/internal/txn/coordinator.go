@@ -1,0 +1,172 @@
+// Package txn coordinates transactions. The decision, the markers and the
+// completion are replicated in turn, so a new coordinator can finish what an old one began.
+package txn
+
+import (
+	"context"
+	"log/slog"
+	"math/rand/v2"
+	"reflect"
+	"sync"
+	"time"
+
+	"github.com/segmentio/kafka-go"
+
+	"github.com/onceward/onceward/broker/internal/controller"
+	"github.com/onceward/onceward/broker/internal/replica"
+	"github.com/onceward/onceward/internal/record"
+)
+
+const (
+	maxID      = 1024
+	maxTimeout = 15 * time.Minute
+	// patience is how long a request waits for the transaction before it, and for markers.
+	patience = 5 * time.Second
+)
+
+// Mark writes a marker to each partition that still exists, and returns nil once all are replicated.
+type Mark func(context.Context, replica.Ending, []controller.PartitionID) error
+
+// Coordinator serves the transactional ids whose partition this node leads.
+type Coordinator struct {
+	shards [controller.Shards]shard
+	mark   Mark
+}
+
+// New takes a function that returns this node's replica of a partition of the transactions topic, or nil.
+func New(find func(index int32) *replica.Partition, mark Mark, logger *slog.Logger) *Coordinator {
+	c := &Coordinator{mark: mark}
+	for i := range c.shards {
+		c.shards[i].find, c.shards[i].logger = func() *replica.Partition { return find(int32(i)) }, logger
+	}
+	return c
+}
+
+// Run aborts transactions that time out and finishes those that are decided, until ctx ends.
+func (c *Coordinator) Run(ctx context.Context, tick time.Duration) {
+	var work sync.WaitGroup
+	defer work.Wait()
+	ticker := time.NewTicker(tick)
+	defer ticker.Stop()
+	for ctx.Err() == nil {
+		loading := false
+		for i := range c.shards {
+			due, more := c.shards[i].due(time.Now())
+			loading = loading || more
+			for _, h := range due {
+				work.Go(func() {
+					defer h.release()
+					_ = c.tidy(ctx, h) // what fails is due again
+				})
+			}
+		}
+		if !loading {
+			select {
+			case <-ticker.C:
+			case <-ctx.Done():
+			}
+		}
+	}
+}
+
+func (c *Coordinator) tidy(ctx context.Context, h held) error {
+	if h.state == nil || h.state.Phase != ongoing && h.state.Phase != decided {
+		return h.save(ctx, nil, true)
+	}
+	return c.settle(ctx, h)
+}
+
+// settle leaves the id with no transaction that is overdue or only half ended.
+func (c *Coordinator) settle(ctx context.Context, h held) error {
+	if now := time.Now(); h.state.overdue(now) {
+		if err := h.save(ctx, new(h.state.expire(rand.Int64(), now)), true); err != nil {
+			return err
+		}
+	}
+	s := *h.state
+	if s.Phase != decided {
+		return nil
+	}
+	marking, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	ending := replica.Ending{
+		Marker:     record.Marker{Commit: s.Commit, CoordinatorEpoch: h.term.Epoch()},
+		ProducerID: s.Marked.ID, Epoch: s.Marked.Epoch, Decision: h.offset,
+	}
+	if c.mark(marking, ending, s.Partitions) != nil {
+		return kafka.ConcurrentTransactions
+	}
+	// If this is lost, so is all that follows it, and the markers are written again.
+	return h.save(ctx, new(s.complete()), false)
+}
+
+// change replicates what step makes of an id's state, which is nil only with create.
+func (c *Coordinator) change(ctx context.Context, id string, create bool, step func(s *state, now time.Time) (state, error)) (Producer, error) {
+	if id == "" || len(id) > maxID {
+		return nobody, kafka.InvalidRequest
+	}
+	waiting, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	h, err := c.shards[controller.ShardOf(id)].hold(waiting, id, create)
+	if err != nil {
+		return nobody, err
+	}
+	defer h.release()
+	if h.state != nil {
+		err = c.settle(ctx, h)
+	} else if !create {
+		err = kafka.InvalidProducerIDMapping
+	}
+	if err != nil {
+		return nobody, err
+	}
+	next, err := step(h.state, time.Now())
+	if err == nil && !reflect.DeepEqual(h.state, &next) {
+		// A client that leaves must not make the whole shard load again.
+		err = h.save(context.WithoutCancel(ctx), &next, true)
+	}
+	if err != nil {
+		return nobody, err
+	}
+	_ = c.settle(ctx, h) // the outcome is fixed, and Run goes on trying
+	return next.Producer, nil
+}
+
+// Init gives the id to a new producer, or a new epoch to its present one.
+// caller.ID is negative for a new one.
+func (c *Coordinator) Init(ctx context.Context, id string, caller Producer, timeout time.Duration) (Producer, error) {
+	if timeout <= 0 || timeout > maxTimeout {
+		return nobody, kafka.InvalidTransactionTimeout
+	}
+	return c.change(ctx, id, true, func(s *state, now time.Time) (state, error) {
+		if s == nil {
+			return fresh(rand.Int64(), timeout, now), nil
+		}
+		return s.init(caller, timeout, rand.Int64(), now)
+	})
+}
+
+// Enrolment asks that partitions be part of a producer's transaction.
+type Enrolment struct {
+	ID         string
+	Producer   Producer
+	Partitions []controller.PartitionID
+	// Verify means that the client must have added them itself.
+	Verify bool
+}
+
+// Enroll returns nil if the partitions will get the transaction's marker.
+func (c *Coordinator) Enroll(ctx context.Context, e Enrolment) error {
+	_, err := c.change(ctx, e.ID, false, func(s *state, now time.Time) (state, error) {
+		return s.enroll(e.Producer, e.Partitions, e.Verify, now)
+	})
+	return err
+}
+
+// End commits or aborts, and returns the producer for the next transaction. As a
+// rule the markers are replicated by then, so a reader sees the outcome at once.
+func (c *Coordinator) End(ctx context.Context, id string, caller Producer, commit, bump bool) (Producer, error) {
+	return c.change(ctx, id, false, func(s *state, now time.Time) (state, error) {
+		return s.end(caller, commit, bump, rand.Int64(), now)
+	})
+}

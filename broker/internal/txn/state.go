@@ -1,0 +1,156 @@
+package txn
+
+import (
+	"math"
+	"slices"
+	"time"
+
+	"github.com/segmentio/kafka-go"
+
+	"github.com/onceward/onceward/broker/internal/controller"
+)
+
+// phase is stored by number.
+type phase int
+
+const (
+	idle phase = iota
+	ongoing
+	// decided means that the outcome is fixed, and markers may be missing.
+	decided
+	completed
+)
+
+// Producer is who may use a transactional id.
+type Producer struct {
+	ID    int64
+	Epoch int16
+}
+
+// nobody is the Producer of a client that has none yet.
+var nobody = Producer{-1, -1}
+
+// state is that of one transactional id. Its methods do no I/O: they return the
+// next state, which must be replicated before it is acted on.
+type state struct {
+	Producer Producer
+	// Last is the producer before the latest bump, for as long as that may not have heard of it.
+	Last    Producer
+	Timeout time.Duration
+
+	Phase      phase
+	Commit     bool
+	Partitions []controller.PartitionID `json:",omitempty"`
+	// Marked is the producer that the markers name.
+	Marked Producer
+	// Since is when the open transaction began, or else when the state last changed.
+	Since time.Time
+}
+
+// bump fences the present epoch. When epochs run out it moves to freshID.
+func (s state) bump(freshID int64) state {
+	s.Last = s.Producer
+	s.Producer.Epoch++
+	if s.Marked = s.Producer; s.Producer.Epoch == math.MaxInt16 {
+		s.Producer = Producer{freshID, 0}
+	}
+	return s
+}
+
+func (s state) decide(commit bool, now time.Time) state {
+	s.Phase, s.Commit, s.Since = decided, commit, now
+	return s
+}
+
+func (s state) complete() state {
+	s.Phase, s.Partitions = completed, nil
+	return s
+}
+
+func fresh(id int64, timeout time.Duration, now time.Time) state {
+	return state{Producer: Producer{id, 0}, Last: nobody, Timeout: timeout, Since: now}
+}
+
+// init fences the present producer and aborts its transaction. A caller that
+// names itself fences only itself, and may ask again (KIP-360).
+func (s state) init(caller Producer, timeout time.Duration, freshID int64, now time.Time) (state, error) {
+	switch {
+	case caller.ID < 0:
+		caller = nobody
+	case caller == s.Last:
+		return s, nil
+	case caller != s.Producer:
+		return s, kafka.ProducerFenced
+	}
+	if s = s.bump(freshID); s.Phase == ongoing {
+		s = s.decide(false, now)
+	} else {
+		s.Phase, s.Since = idle, now
+	}
+	s.Last, s.Timeout = caller, timeout
+	return s, nil
+}
+
+func (s state) check(caller Producer) error {
+	switch {
+	case caller == s.Producer:
+		return nil
+	case caller == s.Last && caller != nobody:
+		return kafka.InvalidProducerEpoch
+	case caller.ID != s.Producer.ID:
+		return kafka.InvalidProducerIDMapping
+	}
+	return kafka.ProducerFenced
+}
+
+// enroll adds partitions to the transaction, and begins one if none is open.
+// With verify, it only checks that they have been added.
+func (s state) enroll(caller Producer, partitions []controller.PartitionID, verify bool, now time.Time) (state, error) {
+	if err := s.check(caller); err != nil {
+		return s, err
+	}
+	for _, id := range partitions {
+		switch {
+		case slices.Contains(s.Partitions, id):
+			continue
+		case verify:
+			return s, kafka.InvalidTransactionState
+		case s.Phase != ongoing:
+			s.Phase, s.Last, s.Since = ongoing, nobody, now
+		}
+		s.Partitions = append(slices.Clip(s.Partitions), id)
+	}
+	return s, nil
+}
+
+// end decides the transaction. With bump the epoch rises, so that nothing
+// delayed from this transaction can pass for part of the next (KIP-890).
+func (s state) end(caller Producer, commit, bump bool, freshID int64, now time.Time) (state, error) {
+	repeat := s.Phase == completed && s.Commit == commit
+	if bump && repeat && caller == s.Last && caller != nobody {
+		return s, nil
+	}
+	switch err := s.check(caller); {
+	case err != nil:
+		return s, err
+	case !bump && repeat:
+		return s, nil
+	case s.Phase != ongoing && (commit || !bump): // an abort may not know whether any write got through
+		return s, kafka.InvalidTransactionState
+	case bump:
+		s = s.bump(freshID)
+	default:
+		s.Marked = s.Producer
+	}
+	return s.decide(commit, now), nil
+}
+
+func (s state) overdue(now time.Time) bool { return s.Phase == ongoing && now.Sub(s.Since) > s.Timeout }
+
+// expire aborts a transaction that has been open for too long.
+func (s state) expire(freshID int64, now time.Time) state {
+	if !s.overdue(now) {
+		return s
+	}
+	return s.bump(freshID).decide(false, now)
+}
