@@ -193,10 +193,10 @@ func TestTombstoneGoesOnlyAfterItsGrace(t *testing.T) {
 	add(t, l, 0, b.Finish(record.NoStamp()))
 	must(t, l.Roll())
 	for _, c := range []struct {
-		minute  time.Duration
+		minute  int64
 		records int
 	}{{0, 1}, {59, 1}, {60, 0}} {
-		must(t, l.Compact(t.Context(), Compaction{UpTo: 1, Grace: time.Hour, Now: time.Unix(0, 0).Add(c.minute * time.Minute), Writer: new(sync.Mutex)}))
+		must(t, l.Compact(t.Context(), Compaction{UpTo: 1, Grace: time.Hour, Now: time.Unix(60*c.minute, 0), Writer: new(sync.Mutex)}))
 		if got, err := l.Read(0, 1, 1); err != nil || record.Batch(got).Count() != c.records {
 			t.Fatalf("after %d minutes: %v, %v", c.minute, got, err)
 		}

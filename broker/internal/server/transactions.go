@@ -41,7 +41,7 @@ func (s *Server) addPartitionsToTxn(from caller, req *kmsg.AddPartitionsToTxnReq
 					err = kafka.GroupCoordinatorNotAvailable
 				}
 				if e.Partitions = append(e.Partitions, id); err != nil {
-					outcome = operationNotAttempted
+					outcome = errNotAttempted
 				}
 				answer.Partitions = append(answer.Partitions, kmsg.AddPartitionsToTxnResponseTopicPartition{Partition: index, ErrorCode: code(err)})
 			}
@@ -59,8 +59,8 @@ func (s *Server) addPartitionsToTxn(from caller, req *kmsg.AddPartitionsToTxnReq
 	}
 }
 
-// operationNotAttempted is the code's name in Kafka; kafka-go has another.
-const operationNotAttempted = kafka.Error(55)
+// errNotAttempted is OPERATION_NOT_ATTEMPTED, for which kafka-go has another name.
+const errNotAttempted = kafka.Error(55)
 
 func (s *Server) addOffsetsToTxn(from caller, req *kmsg.AddOffsetsToTxnRequest) reply {
 	return func() kmsg.Response {
