@@ -83,3 +83,31 @@ func TestRangeGivesEachPartitionToOneSubscriberEvenly(t *testing.T) {
 		}
 	})
 }
+
+func TestRoundRobin(t *testing.T) {
+	for name, c := range map[string]struct {
+		members    []assign.Member
+		partitions map[string]int
+		want       assign.Plan
+	}{
+		"partitions are dealt in turn": {
+			[]assign.Member{member("c", "t"), member("a", "t"), member("b", "t")}, map[string]int{"t": 8},
+			assign.Plan{"a": {"t": {0, 3, 6}}, "b": {"t": {1, 4, 7}}, "c": {"t": {2, 5}}},
+		},
+		"the turn carries over to the next topic": {
+			[]assign.Member{member("a", "t", "u"), member("b", "u", "t", "t")}, map[string]int{"t": 3, "u": 3},
+			assign.Plan{"a": {"t": {0, 2}, "u": {1}}, "b": {"t": {1}, "u": {0, 2}}},
+		},
+		"a member misses its turn for a topic that it does not want": {
+			[]assign.Member{member("a", "t"), member("b", "t", "u"), member("c", "t", "u", "v")}, map[string]int{"t": 1, "u": 2, "v": 3},
+			assign.Plan{"a": {"t": {0}}, "b": {"u": {0}}, "c": {"u": {1}, "v": {0, 1, 2}}},
+		},
+		"unknown topic":  {[]assign.Member{member("a", "t")}, nil, assign.Plan{"a": {}}},
+		"negative count": {[]assign.Member{member("a", "t")}, map[string]int{"t": -3}, assign.Plan{"a": {}}},
+		"no members":     {nil, map[string]int{"t": 3}, assign.Plan{}},
+	} {
+		if diff := cmp.Diff(c.want, assign.RoundRobin(c.members, c.partitions)); diff != "" {
+			t.Errorf("%s (-want +got):\n%s", name, diff)
+		}
+	}
+}
