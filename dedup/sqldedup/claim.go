@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/dedup"
+	"github.com/onceward/onceward/internal/sqlrow"
 )
 
 const (
@@ -99,12 +100,12 @@ func (t *transaction) noteResends(ctx context.Context, entries []*entry, earlier
 }
 
 // readClaims returns the claims on the ids of entries. ending follows the WHERE clause.
-func (s *Store) readClaims(ctx context.Context, db querier, entries []*entry, ending string) (map[claimKey]claim, error) {
+func (s *Store) readClaims(ctx context.Context, db sqlrow.Querier, entries []*entry, ending string) (map[claimKey]claim, error) {
 	claims := make(map[claimKey]claim)
 	for scope, where := range s.whereClaims(entries) {
 		query := "SELECT id, fingerprint, token, state, partition_id, log_offset, " + latestTime + ", result FROM " +
 			s.dialect.claims + where + ending
-		err := eachRow(ctx, db, query, func(rows *sql.Rows) error {
+		err := sqlrow.Each(ctx, db, query, func(rows *sql.Rows) error {
 			var (
 				id          string
 				fingerprint sql.RawBytes
@@ -133,19 +134,19 @@ func (t *transaction) insertClaims(entries []*entry) string {
 			query = append(query, ',')
 		}
 		query = append(append(query, '('), t.store.name...)
-		query = appendBytes(append(query, ','), e.key.scope)
-		query = appendBytes(append(query, ','), e.key.id)
-		query = appendBytes(append(query, ','), e.fingerprint[:])
-		query = appendInt(query, t.token)
-		query = appendInt(query, int64(stateApplied))
-		query = appendInt(query, int64(e.message.Partition))
-		query = appendInt(query, e.message.Offset)
+		query = sqlrow.AppendBytes(append(query, ','), e.key.scope)
+		query = sqlrow.AppendBytes(append(query, ','), e.key.id)
+		query = sqlrow.AppendBytes(append(query, ','), e.fingerprint[:])
+		query = sqlrow.AppendInt(query, t.token)
+		query = sqlrow.AppendInt(query, int64(stateApplied))
+		query = sqlrow.AppendInt(query, int64(e.message.Partition))
+		query = sqlrow.AppendInt(query, e.message.Offset)
 		if sent := millis(e.latest); sent.Valid {
-			query = appendInt(query, sent.Int64)
+			query = sqlrow.AppendInt(query, sent.Int64)
 		} else {
 			query = append(query, ",NULL"...)
 		}
-		query = append(appendInt(query, now), ')')
+		query = append(sqlrow.AppendInt(query, now), ')')
 	}
 	return string(append(query, t.store.dialect.orTouchClaim...))
 }
@@ -164,7 +165,7 @@ func (s *Store) whereClaims(entries []*entry) map[string]string {
 }
 
 func (s *Store) whereIDs(scope string, ids []string) string {
-	return fmt.Sprintf(" WHERE store = %s AND scope = %s AND id IN (%s)", s.name, appendBytes(nil, scope), bytesList(ids))
+	return fmt.Sprintf(" WHERE store = %s AND scope = %s AND id IN (%s)", s.name, sqlrow.AppendBytes(nil, scope), bytesList(ids))
 }
 
 func (s *Store) whereClaim(e *entry) string { return s.whereClaims([]*entry{e})[e.key.scope] }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/dedup"
+	"github.com/onceward/onceward/internal/sqlrow"
 )
 
 const conflictColumns = keptColumns + ", fingerprint, omitted, seen_at"
@@ -38,13 +39,13 @@ func (s *Store) Dismiss(ctx context.Context, conflict dedup.Conflict) error {
 }
 
 // findDismissed returns the seq of some dismissed conflicts that were seen before cutoff, each after a comma.
-func (s *Store) findDismissed(ctx context.Context, db querier, cutoff int64) (list []byte, err error) {
+func (s *Store) findDismissed(ctx context.Context, db sqlrow.Querier, cutoff int64) (list []byte, err error) {
 	query := fmt.Sprintf("SELECT seq FROM onceward_conflicts WHERE store = %s AND dismissed = 1 AND seen_at < %d LIMIT %d",
 		s.name, cutoff, pruneRows)
-	err = eachRow(ctx, db, query, func(rows *sql.Rows) error {
+	err = sqlrow.Each(ctx, db, query, func(rows *sql.Rows) error {
 		var seq int64
 		err := rows.Scan(&seq)
-		list = appendInt(list, seq)
+		list = sqlrow.AppendInt(list, seq)
 		return err
 	})
 	return list, err

@@ -3,6 +3,8 @@ package sqldedup
 import (
 	"context"
 	"database/sql"
+
+	"github.com/onceward/onceward/internal/sqlrow"
 )
 
 // dialect is all that differs between databases.
@@ -35,7 +37,7 @@ type dialect struct {
 	claims, deleteClaims string
 
 	// inspect describes a table.
-	inspect func(ctx context.Context, db querier, table string) (*shape, error)
+	inspect func(ctx context.Context, db sqlrow.Querier, table string) (*shape, error)
 	// hidesTriggers is true if inspect must assume that every table has some.
 	hidesTriggers bool
 	// add is the assignment that adds the first argument of an UPDATE to column.

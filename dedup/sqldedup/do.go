@@ -10,6 +10,7 @@ import (
 
 	"github.com/onceward/onceward/consumer"
 	"github.com/onceward/onceward/dedup"
+	"github.com/onceward/onceward/internal/sqlrow"
 )
 
 // Do commits what fn writes through tx, together with request's claim, unless
@@ -131,6 +132,6 @@ func (t *transaction) applyRequest(
 		return nil, err
 	}
 	where := t.store.whereClaim(e)
-	_, err = t.exec(ctx, fmt.Sprintf("UPDATE %s SET result = %s%s", t.store.dialect.claims, appendBytes(nil, value), where))
+	_, err = t.exec(ctx, fmt.Sprintf("UPDATE %s SET result = %s%s", t.store.dialect.claims, sqlrow.AppendBytes(nil, value), where))
 	return value, err
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/onceward/onceward/consumer"
 	"github.com/onceward/onceward/dedup"
+	"github.com/onceward/onceward/internal/sqlrow"
 )
 
 // A message has a row in onceward_calls from before its first call until it is
@@ -106,7 +107,7 @@ func (t *transaction) announceCall(ctx context.Context, e *entry) error {
 		return nil
 	}
 	_, err := t.exec(ctx, fmt.Sprintf("INSERT INTO onceward_calls (%s) VALUES (%s,%s,%s,%s,%d)", callColumns, t.store.name,
-		appendBytes(nil, e.key.scope), appendBytes(nil, e.key.id), appendBytes(nil, e.fingerprint[:]), time.Now().UnixMilli()))
+		sqlrow.AppendBytes(nil, e.key.scope), sqlrow.AppendBytes(nil, e.key.id), sqlrow.AppendBytes(nil, e.fingerprint[:]), time.Now().UnixMilli()))
 	return err
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/onceward/onceward/consumer"
 	"github.com/onceward/onceward/dedup"
+	"github.com/onceward/onceward/internal/sqlrow"
 )
 
 // errExpired is why a message is parked that a horizon covers.
@@ -30,7 +31,7 @@ func (h horizons) cover(e *entry) bool {
 	return pruned && e.message.Time.UnixMilli() <= horizon
 }
 
-func (s *Store) readHorizons(ctx context.Context, db querier, entries []*entry) (horizons, error) {
+func (s *Store) readHorizons(ctx context.Context, db sqlrow.Querier, entries []*entry) (horizons, error) {
 	var scopes []string
 	for _, e := range entries {
 		if !slices.Contains(scopes, e.key.scope) {
@@ -40,7 +41,7 @@ func (s *Store) readHorizons(ctx context.Context, db querier, entries []*entry) 
 	found := make(horizons)
 	query := fmt.Sprintf("SELECT scope, message_time FROM onceward_horizons WHERE store = %s AND scope IN (%s)",
 		s.name, bytesList(scopes))
-	return found, eachRow(ctx, db, query, func(rows *sql.Rows) error {
+	return found, sqlrow.Each(ctx, db, query, func(rows *sql.Rows) error {
 		var (
 			scope   string
 			horizon int64
@@ -72,7 +73,7 @@ func (t *transaction) checkHorizons(ctx context.Context, entries []*entry) error
 }
 
 func (t *transaction) raiseHorizon(ctx context.Context, scope string, to int64) error {
-	s, literal := t.store, appendBytes(nil, scope)
+	s, literal := t.store, sqlrow.AppendBytes(nil, scope)
 	_, err := t.exec(ctx, fmt.Sprintf("INSERT INTO onceward_horizons (%s) VALUES (%s,%s,%d)%s",
 		horizonColumns, s.name, literal, to, s.dialect.orLock))
 	if err == nil {

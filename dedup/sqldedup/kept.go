@@ -3,13 +3,13 @@ package sqldedup
 import (
 	"context"
 	"database/sql"
-	"encoding/binary"
-	"errors"
 	"fmt"
 	"iter"
 	"time"
 
 	"github.com/segmentio/kafka-go"
+
+	"github.com/onceward/onceward/internal/sqlrow"
 )
 
 const (
@@ -34,7 +34,7 @@ func keptSize(m *kafka.Message) int {
 func (s *Store) keptArgs(id string, m *kafka.Message) []any {
 	return []any{
 		[]byte(s.config.Name), []byte(m.Topic), []byte(id), m.Partition, m.Offset, millis(m.Time),
-		m.Key, m.Value, encodeHeaders(m.Headers),
+		m.Key, m.Value, sqlrow.AppendHeaders(nil, m.Headers),
 	}
 }
 
@@ -61,7 +61,7 @@ func (r *keptRow) scan(rows *sql.Rows, more ...any) error {
 	if sent.Valid {
 		m.Time = time.UnixMilli(sent.Int64)
 	}
-	if m.Headers, err = decodeHeaders(headers); err != nil {
+	if m.Headers, err = sqlrow.DecodeHeaders(headers); err != nil {
 		return fmt.Errorf("row %d: %w", r.seq, err)
 	}
 	return nil
@@ -83,7 +83,7 @@ func (k keptTable[T]) page(ctx context.Context, s *Store, condition string, limi
 	err = s.alone(ctx, func(conn *sql.Conn) error {
 		page = nil
 		size := 0
-		return eachRow(ctx, conn, query, func(rows *sql.Rows) error {
+		return sqlrow.Each(ctx, conn, query, func(rows *sql.Rows) error {
 			var row keptRow
 			value, err := k.scan(rows, &row)
 			if err != nil {
@@ -91,7 +91,7 @@ func (k keptTable[T]) page(ctx context.Context, s *Store, condition string, limi
 			}
 			page, last = append(page, value), row.seq
 			if size += keptSize(&row.message); size >= pageBytes {
-				return errEnough
+				return sqlrow.ErrEnough
 			}
 			return nil
 		})
@@ -119,38 +119,4 @@ func (k keptTable[T]) all(ctx context.Context, s *Store, condition string) iter.
 			after = last
 		}
 	}
-}
-
-// encodeHeaders writes each key and value as a signed varint length, -1 for nil,
-// and then its bytes.
-func encodeHeaders(headers []kafka.Header) []byte {
-	var encoded []byte
-	for _, h := range headers {
-		encoded = append(binary.AppendVarint(encoded, int64(len(h.Key))), h.Key...)
-		size := int64(len(h.Value))
-		if h.Value == nil {
-			size = -1
-		}
-		encoded = append(binary.AppendVarint(encoded, size), h.Value...)
-	}
-	return encoded
-}
-
-func decodeHeaders(encoded []byte) ([]kafka.Header, error) {
-	var headers []kafka.Header
-	for len(encoded) > 0 {
-		var parts [2][]byte
-		for i := range parts {
-			size, n := binary.Varint(encoded)
-			if n <= 0 || size < -1 || size > int64(len(encoded)-n) {
-				return nil, errors.New("the headers column is corrupt")
-			}
-			encoded = encoded[n:]
-			if size >= 0 {
-				parts[i], encoded = encoded[:size:size], encoded[size:]
-			}
-		}
-		headers = append(headers, kafka.Header{Key: string(parts[0]), Value: parts[1]})
-	}
-	return headers, nil
 }

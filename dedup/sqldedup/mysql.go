@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/go-sql-driver/mysql"
+
+	"github.com/onceward/onceward/internal/sqlrow"
 )
 
 const (
@@ -61,7 +63,7 @@ func MySQL(ctx context.Context, db *sql.DB, config Config) (*Store, error) {
 		claims:       "onceward_claims FORCE INDEX (PRIMARY)",
 		deleteClaims: "DELETE onceward_claims FROM onceward_claims FORCE INDEX (PRIMARY)",
 
-		inspect: func(ctx context.Context, db querier, table string) (*shape, error) {
+		inspect: func(ctx context.Context, db sqlrow.Querier, table string) (*shape, error) {
 			return inspectMySQL(ctx, db, table, blind)
 		},
 		hidesTriggers: blind,

@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+
+	"github.com/onceward/onceward/internal/sqlrow"
 )
 
 const (
@@ -101,9 +103,9 @@ func judgeMySQL(settings map[string]string, config Config) (mysqlServer, error) 
 	return server, errors.Join(problems...)
 }
 
-func readPairs(ctx context.Context, db querier, query string) (map[string]string, error) {
+func readPairs(ctx context.Context, db sqlrow.Querier, query string) (map[string]string, error) {
 	pairs := make(map[string]string)
-	return pairs, eachRow(ctx, db, query, func(rows *sql.Rows) error {
+	return pairs, sqlrow.Each(ctx, db, query, func(rows *sql.Rows) error {
 		var name, value string
 		err := rows.Scan(&name, &value)
 		pairs[name] = value

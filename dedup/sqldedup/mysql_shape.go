@@ -5,6 +5,8 @@ import (
 	"database/sql"
 	"math"
 	"strings"
+
+	"github.com/onceward/onceward/internal/sqlrow"
 )
 
 const (
@@ -30,10 +32,10 @@ const (
 )
 
 // inspectMySQL describes table. If blind is true, it may have triggers that the server hides.
-func inspectMySQL(ctx context.Context, db querier, table string, blind bool) (*shape, error) {
+func inspectMySQL(ctx context.Context, db sqlrow.Querier, table string, blind bool) (*shape, error) {
 	// A view or a temporary table has no engine here, and anything may lie behind it.
 	s := &shape{columns: make(map[string]column), triggers: true}
-	err := eachRow(ctx, db, mysqlTable, func(rows *sql.Rows) error {
+	err := sqlrow.Each(ctx, db, mysqlTable, func(rows *sql.Rows) error {
 		err := rows.Scan(&s.engine)
 		s.triggers = blind || s.engine == ""
 		if strings.EqualFold(s.engine, "InnoDB") {
@@ -44,19 +46,19 @@ func inspectMySQL(ctx context.Context, db querier, table string, blind bool) (*s
 	if err != nil {
 		return nil, err
 	}
-	err = eachRow(ctx, db, mysqlTriggers, func(*sql.Rows) error {
+	err = sqlrow.Each(ctx, db, mysqlTriggers, func(*sql.Rows) error {
 		s.triggers = true
 		return nil
 	}, table)
 	if err != nil {
 		return nil, err
 	}
-	if err := eachRow(ctx, db, mysqlColumns, s.scanMySQLColumn, table); err != nil {
+	if err := sqlrow.Each(ctx, db, mysqlColumns, s.scanMySQLColumn, table); err != nil {
 		return nil, err
 	}
 	// Unlike the lists of constraints, this is the same on both servers and for every user.
 	if !s.triggers || len(s.columns) == 0 {
-		err = eachRow(ctx, db, "SHOW CREATE TABLE "+quote(table), func(rows *sql.Rows) error {
+		err = sqlrow.Each(ctx, db, "SHOW CREATE TABLE "+quote(table), func(rows *sql.Rows) error {
 			var definition string
 			err := rows.Scan(new(string), &definition)
 			s.checks = checkWord.MatchString(definition)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/onceward/onceward/consumer"
 	"github.com/onceward/onceward/dedup"
+	"github.com/onceward/onceward/internal/sqlrow"
 )
 
 // The parked messages of a key form a queue in onceward_parked, ordered by seq.
@@ -34,7 +35,7 @@ const (
 )
 
 // parkedKeys returns a set that holds at least those keys of entries that have parked messages.
-func (s *Store) parkedKeys(ctx context.Context, db querier, entries []*entry) (map[keyHash]bool, error) {
+func (s *Store) parkedKeys(ctx context.Context, db sqlrow.Querier, entries []*entry) (map[keyHash]bool, error) {
 	keys := make(map[keyHash]bool)
 	add := func(rows *sql.Rows) error {
 		var key keyHash
@@ -43,16 +44,16 @@ func (s *Store) parkedKeys(ctx context.Context, db querier, entries []*entry) (m
 		return err
 	}
 	query := "SELECT key_hash FROM onceward_parked_keys WHERE store = " + s.name
-	err := eachRow(ctx, db, fmt.Sprintf("%s LIMIT %d", query, fewParkedKeys), add)
+	err := sqlrow.Each(ctx, db, fmt.Sprintf("%s LIMIT %d", query, fewParkedKeys), add)
 	if err != nil || len(keys) < fewParkedKeys {
 		return keys, err
 	}
 	var list []byte
 	for _, e := range entries {
 		key := hashKey(e.message)
-		list = appendBytes(append(list, ','), key[:])
+		list = sqlrow.AppendBytes(append(list, ','), key[:])
 	}
-	return keys, eachRow(ctx, db, fmt.Sprintf("%s AND key_hash IN (%s)", query, list[1:]), add)
+	return keys, sqlrow.Each(ctx, db, fmt.Sprintf("%s AND key_hash IN (%s)", query, list[1:]), add)
 }
 
 // Scan implements sql.Scanner.
@@ -67,7 +68,7 @@ func (k *keyHash) Scan(column any) error {
 
 // whereKey picks the rows of key, in either table.
 func (s *Store) whereKey(key keyHash) string {
-	return fmt.Sprintf(" WHERE store = %s AND key_hash = %s", s.name, appendBytes(nil, key[:]))
+	return fmt.Sprintf(" WHERE store = %s AND key_hash = %s", s.name, sqlrow.AppendBytes(nil, key[:]))
 }
 
 // lockKey locks q's row. If there is none it makes one that is due at retryAt,

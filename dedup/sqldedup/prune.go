@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/dedup"
+	"github.com/onceward/onceward/internal/sqlrow"
 )
 
 // pruneRows is the most claims that one step looks at, and so the most that it deletes.
@@ -60,18 +61,18 @@ func (st step) isLast() bool { return st.next == claimKey{} }
 // planStep reads the claims that follow after, and locks none. A message from the
 // future keeps its claim, or the horizon would come to cover new messages.
 func (s *Store) planStep(ctx context.Context, after claimKey) (st step, err error) {
-	scope := appendBytes(nil, after.scope)
+	scope := sqlrow.AppendBytes(nil, after.scope)
 	cutoff := time.Now().Add(-s.config.Retention).UnixMilli()
 	err = s.alone(ctx, func(conn *sql.Conn) error {
 		st = step{cutoff: cutoff, old: make(map[string][]string), horizons: make(horizons)}
 		seen := 0
 		// No one way to write "after this pair" is a range of the index in every database.
 		for _, where := range []string{
-			fmt.Sprintf("scope = %s AND id > %s", scope, appendBytes(nil, after.id)), fmt.Sprintf("scope > %s", scope),
+			fmt.Sprintf("scope = %s AND id > %s", scope, sqlrow.AppendBytes(nil, after.id)), fmt.Sprintf("scope > %s", scope),
 		} {
 			query := fmt.Sprintf("SELECT scope, id, %s, claimed_at, state FROM %s WHERE store = %s AND %s ORDER BY scope, id LIMIT %d",
 				latestTime, s.dialect.claims, s.name, where, pruneRows-seen)
-			err := eachRow(ctx, conn, query, func(rows *sql.Rows) error {
+			err := sqlrow.Each(ctx, conn, query, func(rows *sql.Rows) error {
 				seen++
 				return st.scan(rows)
 			})

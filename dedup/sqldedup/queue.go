@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/consumer"
+	"github.com/onceward/onceward/internal/sqlrow"
 )
 
 // maxDoublings bounds the wait between retries.
@@ -30,7 +31,7 @@ func (t *transaction) lockFront(ctx context.Context, q queue, entries []*entry) 
 	same := 0
 	query := fmt.Sprintf("SELECT seq, revision FROM onceward_parked%s ORDER BY seq LIMIT %d%s",
 		t.store.whereKey(q.hash), len(entries), t.store.dialect.forUpdate)
-	err := eachRow(ctx, t.direct.tx, query, func(rows *sql.Rows) error {
+	err := sqlrow.Each(ctx, t.direct.tx, query, func(rows *sql.Rows) error {
 		var seq, revision int64
 		err := rows.Scan(&seq, &revision)
 		if e := entries[same]; e.seq == seq && e.revision == revision {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/dedup"
+	"github.com/onceward/onceward/internal/sqlrow"
 )
 
 const (
@@ -102,7 +103,7 @@ func (s *Store) dueKeys(ctx context.Context, topics []string) (due []dueKey, err
 		s.name, bytesList(topics), time.Now().UnixMilli(), dueKeys)
 	err = s.alone(ctx, func(conn *sql.Conn) error {
 		due = nil
-		return eachRow(ctx, conn, query, func(rows *sql.Rows) error {
+		return sqlrow.Each(ctx, conn, query, func(rows *sql.Rows) error {
 			var key dueKey
 			if err := rows.Scan(&key.topic, &key.hash, &key.retryAt, &key.failures); err != nil {
 				return err
@@ -152,7 +153,7 @@ func (h *handler) retryKey(ctx context.Context, key dueKey) error {
 
 // frontOfQueue returns the first messages of key, up to one that waits for a person.
 func (s *Store) frontOfQueue(ctx context.Context, key keyHash, limit int) ([]*entry, error) {
-	page, _, err := parkedTable().page(ctx, s, fmt.Sprintf("key_hash = %s", appendBytes(nil, key[:])), limit)
+	page, _, err := parkedTable().page(ctx, s, fmt.Sprintf("key_hash = %s", sqlrow.AppendBytes(nil, key[:])), limit)
 	if i := slices.IndexFunc(page, func(p Parked) bool { return p.Permanent }); i >= 0 {
 		page = page[:i]
 	}

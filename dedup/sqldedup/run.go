@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/onceward/onceward/dedup"
+	"github.com/onceward/onceward/internal/sqlrow"
 )
 
 // commitRun is the commitFunc for messages that come from a consumer.
@@ -57,7 +58,7 @@ func (h *handler) commitRun(ctx context.Context, entries []*entry) (span, error)
 }
 
 // survey marks those of entries that have expired, and returns their parkedKeys.
-func (s *Store) survey(ctx context.Context, db querier, entries []*entry) (map[keyHash]bool, error) {
+func (s *Store) survey(ctx context.Context, db sqlrow.Querier, entries []*entry) (map[keyHash]bool, error) {
 	pruned, err := s.readHorizons(ctx, db, entries)
 	if err != nil {
 		return nil, err

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/onceward/onceward/internal/sqlrow"
 )
 
 const (
@@ -140,7 +142,7 @@ func (c *shapes) get(table string, at time.Time) *shape {
 	return nil
 }
 
-func (s *Store) inspect(ctx context.Context, db querier, table string) (*shape, error) {
+func (s *Store) inspect(ctx context.Context, db sqlrow.Querier, table string) (*shape, error) {
 	found, err := s.dialect.inspect(ctx, db, table)
 	if err != nil {
 		return nil, err
@@ -161,9 +163,9 @@ func (s *Store) inspect(ctx context.Context, db querier, table string) (*shape, 
 
 // readKeys fills in the keys from rows of index name, whether that is the primary
 // key, and column, in the order of each index.
-func (s *shape) readKeys(ctx context.Context, db querier, query, table string) error {
+func (s *shape) readKeys(ctx context.Context, db sqlrow.Querier, query, table string) error {
 	var last string
-	return eachRow(ctx, db, query, func(rows *sql.Rows) error {
+	return sqlrow.Each(ctx, db, query, func(rows *sql.Rows) error {
 		var (
 			index, name string
 			primary     bool

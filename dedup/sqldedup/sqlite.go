@@ -3,15 +3,14 @@ package sqldedup
 import (
 	"context"
 	"database/sql"
-	"errors"
 	"fmt"
 	"reflect"
 	"sync/atomic"
+
+	"github.com/onceward/onceward/internal/sqlrow"
 )
 
 const (
-	sqliteBusy       = 5
-	sqliteLocked     = 6
 	sqliteConstraint = 19
 
 	// sqliteBusyMillis is how long we wait for another connection's lock, if
@@ -48,13 +47,10 @@ func SQLite(ctx context.Context, db *sql.DB, config Config) (*Store, error) {
 			}
 			return s, err
 		},
-		vet: func(string) error { return nil },
-		contended: func(err error) bool {
-			code := sqliteCode(err)
-			return code == sqliteBusy || code == sqliteLocked
-		},
+		vet:       func(string) error { return nil },
+		contended: sqlrow.SQLiteBusy,
 		// Deferred foreign keys are checked at COMMIT.
-		refusedCommit: func(err error) bool { return sqliteCode(err) == sqliteConstraint },
+		refusedCommit: func(err error) bool { return sqlrow.SQLiteCode(err) == sqliteConstraint },
 
 		// We roll back after any error, so SQLite need not journal each page
 		// once more in order to undo this statement alone.
@@ -77,16 +73,6 @@ func SQLite(ctx context.Context, db *sql.DB, config Config) (*Store, error) {
 		// A prepared query has one cursor, which a handler's nested loop would disturb.
 		reuseExec: true,
 	})
-}
-
-// sqliteCode returns the primary result code in err, or 0. The type's name keeps
-// a handler's own error with a Code method from passing for the driver's.
-func sqliteCode(err error) int {
-	var coded interface{ Code() int }
-	if errors.As(err, &coded) && reflect.TypeOf(coded).String() == "*sqlite.Error" {
-		return coded.Code() & 0xff
-	}
-	return 0
 }
 
 type sqliteSession struct {

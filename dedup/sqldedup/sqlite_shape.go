@@ -6,6 +6,8 @@ import (
 	"errors"
 	"math"
 	"strings"
+
+	"github.com/onceward/onceward/internal/sqlrow"
 )
 
 const (
@@ -20,9 +22,9 @@ const (
 		WHERE l."unique" AND NOT l.partial AND l.origin <> 'pk' ORDER BY key, place`
 )
 
-func inspectSQLite(ctx context.Context, db querier, table string) (*shape, error) {
+func inspectSQLite(ctx context.Context, db sqlrow.Querier, table string) (*shape, error) {
 	s := &shape{columns: make(map[string]column)}
-	err := eachRow(ctx, db, sqliteObjects, func(rows *sql.Rows) error {
+	err := sqlrow.Each(ctx, db, sqliteObjects, func(rows *sql.Rows) error {
 		var kind, definition string
 		err := rows.Scan(&kind, &definition)
 		s.triggers = s.triggers || kind == "trigger"
@@ -32,7 +34,7 @@ func inspectSQLite(ctx context.Context, db querier, table string) (*shape, error
 	if err != nil {
 		return nil, err
 	}
-	err = eachRow(ctx, db, sqliteColumns, func(rows *sql.Rows) error {
+	err = sqlrow.Each(ctx, db, sqliteColumns, func(rows *sql.Rows) error {
 		// A column of any type keeps a blob as it is.
 		c := column{bytes: math.MaxInt, loose: true}
 		var name string

@@ -12,6 +12,7 @@ import (
 	"sync"
 
 	"github.com/onceward/onceward/dedup"
+	"github.com/onceward/onceward/internal/sqlrow"
 )
 
 // Store remembers which messages were applied, under one Config.Name. It is
@@ -38,7 +39,7 @@ type Store struct {
 }
 
 func open(ctx context.Context, db *sql.DB, config Config, d dialect) (*Store, error) {
-	s := &Store{db: db, config: config, dialect: d, name: string(appendBytes(nil, config.Name))}
+	s := &Store{db: db, config: config, dialect: d, name: string(sqlrow.AppendBytes(nil, config.Name))}
 	if d.singleWriter {
 		s.turn = make(chan struct{}, 1)
 	}

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"sync"
 	"time"
+
+	"github.com/onceward/onceward/internal/sqlrow"
 )
 
 const (
@@ -92,8 +94,8 @@ func (s *Store) sweep(ctx context.Context) (wait time.Duration, err error) {
 	return 0, s.transact(ctx, func(t *transaction) error {
 		ours, err := t.exec(ctx, fmt.Sprintf(
 			"UPDATE onceward_sweeps SET scope = %s, id = %s, due_at = %d WHERE store = %s AND scope = %s AND id = %s AND due_at = %d",
-			appendBytes(nil, st.next.scope), appendBytes(nil, st.next.id), nextDue,
-			s.name, appendBytes(nil, after.scope), appendBytes(nil, after.id), dueAt))
+			sqlrow.AppendBytes(nil, st.next.scope), sqlrow.AppendBytes(nil, st.next.id), nextDue,
+			s.name, sqlrow.AppendBytes(nil, after.scope), sqlrow.AppendBytes(nil, after.id), dueAt))
 		if err == nil && ours > 0 {
 			_, err = t.takeStep(ctx, st)
 		}
