@@ -1,11 +1,12 @@
 #!/usr/bin/env bash
 # Runs the servers that the integration tests need, on loopback only.
 #
-#   eval "$(integration/services.sh start)"   start MySQL, MariaDB and Redis, and export the addresses
+#   eval "$(integration/services.sh start)"   start MySQL, MariaDB, Redis and Kafka, and export the addresses
 #   eval "$(integration/services.sh env)"     export the addresses of running servers
 #   integration/services.sh stop              stop them and delete their data
+#   integration/services.sh jars              print the folder of Kafka's jars, fetched if missing
 #
-#   integration/services.sh serve mysql|mariadb|redis|sentinel FOLDER PORT [OPTION...]
+#   integration/services.sh serve mysql|mariadb|redis|sentinel|kafka FOLDER PORT [OPTION...]
 #       Become one server, for a test that kills it. An empty FOLDER is set up
 #       first; a used one keeps its data. FOLDER/dsn says how to connect.
 #
@@ -13,15 +14,18 @@
 # ONCEWARD_MYSQL_HOME    a MySQL 8.4 installation (default mysql84 in that folder, installed if missing)
 # ONCEWARD_REDIS_SERVER  the Redis server program (default the one on PATH)
 # ONCEWARD_MYSQL_PORT, ONCEWARD_MARIADB_PORT, ONCEWARD_REDIS_PORT  (default 33984, 33985, 33986)
+# ONCEWARD_KAFKA_PORT    the first of six ports: three for clients, three for controllers (default 19091)
+# ONCEWARD_KAFKA_JAVA_OPTIONS  for each node's JVM (default: a small heap and a quick start)
 set -euo pipefail
 
 cache=${ONCEWARD_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/onceward}
 mkdir -p "$cache"
 cache=$(cd "$cache" && pwd)
 home=${ONCEWARD_MYSQL_HOME:-$cache/mysql84}
-kinds=(mysql mariadb redis)
+here=$(cd "$(dirname "$0")" && pwd)
 patience=120 # seconds for a server to start or stop
 PATH=$PATH:/usr/sbin
+source "$here/kafka/node.sh"
 
 fail() {
 	echo "services.sh: $*" >&2
@@ -58,13 +62,14 @@ require() {
 		need redis-cli redis-tools
 		redis_program >/dev/null
 		;;
+	kafka) require_kafka ;;
 	*) fail "no server is called '$1'" ;;
 	esac
 }
 
 # The functions from here on work on the server that kind, state and port describe.
 
-# Any local user can reach a loopback port, so every server gets a password.
+# Any local user can reach a loopback port, so every database gets a password.
 # Redis servers that must reach each other are given the same, in FOLDER/password.
 set_up() {
 	chmod 700 "$state"
@@ -82,7 +87,11 @@ set_up() {
 		dsn="root:$password@tcp(127.0.0.1:$port)/"
 		create_tables || fail "$kind could not initialise: $(last_words)"
 	fi
-	echo "$dsn" >"$state/dsn.new"
+	publish "$dsn"
+}
+
+publish() {
+	echo "$1" >"$state/dsn.new"
 	mv "$state/dsn.new" "$state/dsn"
 }
 
@@ -99,6 +108,7 @@ create_tables() {
 }
 
 serve() {
+	[[ $kind != kafka ]] || serve_kafka "$@"
 	[[ -f $state/dsn ]] || set_up
 	# The relative socket path is short wherever the folder is.
 	local sql=(--no-defaults --user="$(id -un)" --datadir="$state/data" --log-error="$state/log.err"
@@ -125,6 +135,7 @@ answers() {
 	mysql) "$home/bin/mysql" --defaults-file="$state/client.cnf" -e 'DO 1' ;;
 	mariadb) mariadb --defaults-file="$state/client.cnf" -e 'DO 1' ;;
 	redis) [[ $(REDISCLI_AUTH=$(<"$state/password") redis-cli -h 127.0.0.1 -p "$port" ping) == PONG ]] ;;
+	kafka) kafka_answers ;;
 	esac >/dev/null 2>&1
 }
 
@@ -135,7 +146,7 @@ launch() {
 	mkdir -m 700 "$state"
 	# Job control gives the server its own process group, so that it outlives a signal to the caller's.
 	set -m
-	nohup "$BASH" "$0" serve "$kind" "$state" "$port" </dev/null >>"$state/log.err" 2>&1 &
+	nohup "$BASH" "$0" serve "$kind" "$state" "$port" "$@" </dev/null >>"$state/log.err" 2>&1 &
 	echo $! >"$state/pid"
 	set +m
 }
@@ -151,12 +162,19 @@ await() {
 
 print_env() {
 	running || fail "$kind is not running; run: $0 start"
-	echo "export ONCEWARD_$(tr a-z A-Z <<<"$kind")='$(<"$state/dsn")'"
+	local variable=ONCEWARD_$(tr a-z A-Z <<<"$kind")
+	if [[ $kind == kafka ]]; then
+		brokers=${brokers:+$brokers,}$(<"$state/dsn")
+		(($1 < 3)) || echo "export $variable='$brokers'"
+	else
+		echo "export $variable='$(<"$state/dsn")'"
+	fi
 }
 
 stop() {
 	if running; then
-		kill "$(<"$state/pid")"
+		# The data is deleted anyway, and the last Kafka nodes would wait minutes for a quorum.
+		kill -KILL "$(<"$state/pid")"
 		local deadline=$((SECONDS + patience))
 		while running; do
 			((SECONDS < deadline)) || fail "$kind did not stop in $patience s; see $state/log.err"
@@ -166,16 +184,20 @@ stop() {
 	rm -rf "$state"
 }
 
-# each runs a function on each of the shared servers.
+visit() {
+	local action=$1 kind=$2 port=$3 state=$cache/$2-$3
+	shift 3
+	"$action" "$@"
+}
+
+# each runs a function on each of the shared servers, and gives it the server's options.
 each() {
-	for kind in "${kinds[@]}"; do
-		case $kind in
-		mysql) port=${ONCEWARD_MYSQL_PORT:-33984} ;;
-		mariadb) port=${ONCEWARD_MARIADB_PORT:-33985} ;;
-		redis) port=${ONCEWARD_REDIS_PORT:-33986} ;;
-		esac
-		state=$cache/$kind-$port
-		"$1"
+	visit "$1" mysql "${ONCEWARD_MYSQL_PORT:-33984}"
+	visit "$1" mariadb "${ONCEWARD_MARIADB_PORT:-33985}"
+	visit "$1" redis "${ONCEWARD_REDIS_PORT:-33986}"
+	local first=${ONCEWARD_KAFKA_PORT:-19091} node brokers=
+	for node in 1 2 3; do
+		visit "$1" kafka $((first + node - 1)) "$node" "$((first + 3)),$((first + 4)),$((first + 5))"
 	done
 }
 
@@ -187,8 +209,12 @@ start)
 	;;
 env) each print_env ;;
 stop) each stop ;;
+jars)
+	require kafka
+	echo "$kafka_jars"
+	;;
 serve)
-	(($# >= 4)) || fail "usage: $0 serve mysql|mariadb|redis|sentinel FOLDER PORT [OPTION...]"
+	(($# >= 4)) || fail "usage: $0 serve mysql|mariadb|redis|sentinel|kafka FOLDER PORT [OPTION...]"
 	kind=$2 port=$4
 	require "$kind"
 	mkdir -p "$3"
@@ -196,5 +222,5 @@ serve)
 	shift 4
 	serve "$@"
 	;;
-*) fail "usage: $0 start|env|stop|serve" ;;
+*) fail "usage: $0 start|env|stop|jars|serve" ;;
 esac

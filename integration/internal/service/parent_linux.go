@@ -5,5 +5,5 @@ import (
 	"syscall"
 )
 
-// dieWithParent keeps a test that panics or times out from leaving its servers behind.
-func dieWithParent(cmd *exec.Cmd) { cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL} }
+// DieWithParent keeps a test that panics or times out from leaving its servers behind.
+func DieWithParent(cmd *exec.Cmd) { cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL} }

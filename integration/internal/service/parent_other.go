@@ -4,5 +4,5 @@ package service
 
 import "os/exec"
 
-// dieWithParent needs a facility that only Linux has.
-func dieWithParent(*exec.Cmd) {}
+// DieWithParent needs a facility that only Linux has.
+func DieWithParent(*exec.Cmd) {}

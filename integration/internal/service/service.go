@@ -3,15 +3,13 @@ package service
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"math/rand/v2"
 	"net"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 )
@@ -41,21 +39,18 @@ type Spec struct {
 // Process is a server on loopback with a port and a folder of its own. It is
 // killed when the test ends. Call its methods from one goroutine at a time.
 type Process struct {
-	t      testing.TB
-	spec   Spec
-	dir    string
-	port   int
-	dsn    string
-	cmd    *exec.Cmd
-	exited chan struct{}
+	t       testing.TB
+	ping    func(ctx context.Context, dsn string) error
+	program Program
+	dsn     string
 }
 
 // Start returns once the server answers.
 func Start(t testing.TB, spec Spec) *Process {
 	t.Helper()
-	p := &Process{t: t, spec: spec, dir: t.TempDir(), port: FreePort(t)}
+	p := &Process{t: t, ping: spec.Ping, program: Program{Kind: spec.Kind, Dir: t.TempDir(), Port: FreePort(t), Options: spec.Options}}
 	for name, text := range spec.Files {
-		if err := os.WriteFile(filepath.Join(p.dir, name), []byte(text), 0o600); err != nil {
+		if err := os.WriteFile(filepath.Join(p.program.Dir, name), []byte(text), 0o600); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -64,14 +59,20 @@ func Start(t testing.TB, spec Spec) *Process {
 	return p
 }
 
-// FreePort returns a port on which nothing listens.
+// taken holds the ports that FreePort has returned, whose servers may be down or yet to start.
+var taken sync.Map
+
+// FreePort returns a port on which nothing listens, and never the same one twice.
 func FreePort(t testing.TB) int {
 	t.Helper()
 	var err error
 	for range 100 {
 		port := firstPort + rand.IntN(ports)
+		if _, again := taken.LoadOrStore(port, true); again {
+			continue
+		}
 		var listener net.Listener
-		if listener, err = net.Listen("tcp", address(port)); err == nil && listener.Close() == nil {
+		if listener, err = net.Listen("tcp", Address(port)); err == nil && listener.Close() == nil {
 			return port
 		}
 	}
@@ -79,24 +80,20 @@ func FreePort(t testing.TB) int {
 	return 0
 }
 
-func address(port int) string { return net.JoinHostPort("127.0.0.1", strconv.Itoa(port)) }
+// Address is that of a port on loopback.
+func Address(port int) string { return net.JoinHostPort("127.0.0.1", strconv.Itoa(port)) }
 
 // Addr is the server's host and port.
-func (p *Process) Addr() string { return address(p.port) }
+func (p *Process) Addr() string { return Address(p.program.Port) }
 
 // DSN is the data source name or URL that reaches the server.
 func (p *Process) DSN() string { return p.dsn }
 
 // Kill sends SIGKILL, unless the server is down, and waits for its end.
 func (p *Process) Kill() {
-	if p.cmd == nil {
-		return
+	if err := p.program.Kill(); err != nil {
+		p.t.Error(err)
 	}
-	if err := p.cmd.Process.Kill(); err != nil && !errors.Is(err, os.ErrProcessDone) {
-		p.t.Errorf("kill %s: %v", p.spec.Kind, err)
-	}
-	<-p.exited
-	p.cmd = nil
 }
 
 // Restart kills the server if it is up, starts it on the same port with the
@@ -104,62 +101,20 @@ func (p *Process) Kill() {
 func (p *Process) Restart() {
 	p.t.Helper()
 	p.Kill()
-	if err := p.launch(); err != nil {
-		p.t.Fatalf("start %s: %v", p.spec.Kind, err)
+	if err := p.program.Start(); err != nil {
+		p.t.Fatal(err)
 	}
-	Await(p.t, p.spec.Kind+" to answer", func(ctx context.Context) error {
-		select {
-		case <-p.exited:
-			log, _ := os.ReadFile(filepath.Join(p.dir, "log.err"))
-			p.t.Fatalf("%s stopped:\n%s", p.spec.Kind, log)
-		default:
+	Await(p.t, p.program.Kind+" to answer", func(ctx context.Context) error {
+		if err := p.program.Crashed(); err != nil {
+			p.t.Fatal(err)
 		}
-		dsn, err := os.ReadFile(filepath.Join(p.dir, "dsn"))
+		dsn, err := os.ReadFile(filepath.Join(p.program.Dir, "dsn"))
 		if err != nil {
 			return err
 		}
 		p.dsn = strings.TrimSpace(string(dsn))
-		return p.spec.Ping(ctx, p.dsn)
+		return p.ping(ctx, p.dsn)
 	})
-}
-
-func (p *Process) launch() error {
-	script, err := findScript()
-	if err != nil {
-		return err
-	}
-	log, err := os.OpenFile(filepath.Join(p.dir, "log.err"), os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = log.Close() }()
-	cmd := exec.Command(script, append([]string{"serve", p.spec.Kind, p.dir, strconv.Itoa(p.port)}, p.spec.Options...)...)
-	cmd.Stdout, cmd.Stderr = log, log
-	dieWithParent(cmd)
-	if err := cmd.Start(); err != nil {
-		return err
-	}
-	exited := make(chan struct{})
-	p.cmd, p.exited = cmd, exited
-	go func() {
-		defer close(exited)
-		_ = cmd.Wait() // A server ends by a signal, or says why in its log.
-	}()
-	return nil
-}
-
-// findScript looks upward from the test's folder.
-func findScript() (string, error) {
-	start, err := os.Getwd()
-	if err != nil {
-		return "", err
-	}
-	for dir := start; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
-		if script, err := exec.LookPath(filepath.Join(dir, "services.sh")); err == nil {
-			return script, nil
-		}
-	}
-	return "", fmt.Errorf("no services.sh in or above %s", start)
 }
 
 // Await asks until check returns nil, for a state that a server announces in no
