@@ -36,9 +36,9 @@ type Config struct {
 	// dedup.Request.Fingerprint.
 	Fingerprint func(dedup.Request) dedup.Fingerprint
 
-	// Retention is how long an id is kept, and so the window for resends. A message
-	// no newer than one whose id is gone is parked with ErrExpired; a Request has no
-	// time, and takes effect again. The default is to keep ids for ever.
+	// Retention is the window for resends; an id is kept for twice as long. A message
+	// that may be a copy of one whose id is gone is parked with dedup.ErrExpired, and
+	// a Request with a Time is refused. The default is to keep ids for ever.
 	Retention time.Duration
 
 	// AllowLostCommits lets the store open on a database that does not sync each

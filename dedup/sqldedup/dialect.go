@@ -31,7 +31,8 @@ type dialect struct {
 	// orLock ends an INSERT that locks the row, unchanged, if it exists.
 	orLock string
 	// forUpdate ends a SELECT that locks its rows and sees their latest state.
-	forUpdate string
+	// forShare does the same, but lets others read them in that way too.
+	forUpdate, forShare string
 	// claims names that table where rows are picked by primary key, and
 	// deleteClaims begins a DELETE of such rows.
 	claims, deleteClaims string

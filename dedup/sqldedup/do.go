@@ -31,10 +31,20 @@ func (s *Store) Do(
 	if err != nil {
 		return dedup.Result{}, err
 	}
+	// Where a read ahead of fn would bind it, the horizon is read before the transaction and after fn.
+	around := s.dialect.readsBind && !request.Time.IsZero()
+	if around {
+		if _, err := s.expire(ctx, s.db, []*entry{e}, ""); err != nil {
+			return dedup.Result{}, outage(err)
+		}
+	}
 	var answer answer
 	err = s.transact(ctx, func(t *transaction) (err error) {
-		if answer, err = t.claimRequest(ctx, e); err == nil && t.stats.Applied > 0 {
-			answer.result.Value, err = t.applyRequest(ctx, e, fn)
+		if answer, err = t.claimRequest(ctx, e, !around, ""); err != nil || t.stats.Applied == 0 {
+			return err
+		}
+		if answer.result.Value, err = t.applyRequest(ctx, e, fn); err == nil && around {
+			err = t.checkHorizons(ctx, []*entry{e})
 		}
 		return err
 	})
@@ -52,7 +62,8 @@ func (s *Store) Do(
 // an old consumer record ids before Handler takes over, and does not count in Stats.
 //
 // Call it first in tx. After dedup.ErrConflict, commit to keep the conflict. After
-// dedup.ErrUnavailable, which includes a deadlock, tx has been rolled back.
+// dedup.ErrUnavailable, which includes a deadlock, tx has been rolled back. If
+// request has a Time, pruning of its scope may wait for tx to end.
 //
 // Unlike Do it cannot guard tx: if you go on after an error that ended the
 // transaction, your writes commit without their claim.
@@ -63,7 +74,8 @@ func (s *Store) Claim(ctx context.Context, tx *sql.Tx, request dedup.Request) (d
 	}
 	t := s.newTransaction(ctx)
 	t.direct.tx = tx
-	answer, err := t.claimRequest(ctx, e)
+	// At a level that we do not know, only a locking read is fresh and fixes no snapshot.
+	answer, err := t.claimRequest(ctx, e, true, s.dialect.forShare)
 	if err != nil {
 		_ = tx.Rollback() // err says more
 		return dedup.Result{}, outage(err)
@@ -75,13 +87,10 @@ func (s *Store) requestEntry(request dedup.Request) (*entry, error) {
 	if err := request.Validate(); err != nil {
 		return nil, fmt.Errorf("sqldedup: %w", err)
 	}
-	return &entry{
-		message: consumer.NewMessage(kafka.Message{
-			Topic: request.Scope, Partition: -1, Offset: -1, Key: request.Key, Value: request.Payload,
-		}, request.ID, 1),
-		key:         claimKey{request.Scope, request.ID},
-		fingerprint: s.config.Fingerprint(request),
-	}, nil
+	m := consumer.NewMessage(kafka.Message{
+		Topic: request.Scope, Partition: -1, Offset: -1, Key: request.Key, Value: request.Payload, Time: request.Time,
+	}, request.ID, 1)
+	return &entry{message: m, key: claimKey{request.Scope, request.ID}, fingerprint: s.config.Fingerprint(contentOf(m))}, nil
 }
 
 // answer is what the caller is told once the transaction has committed.
@@ -91,22 +100,30 @@ type answer struct {
 }
 
 // claimRequest claims e, and counts it in t.stats, as applied if it is fresh.
-func (t *transaction) claimRequest(ctx context.Context, e *entry) (answer, error) {
-	claims, err := t.claim(ctx, []*entry{e})
+// If readHorizon is true it does that once it has the claim, with ending after the
+// WHERE clause. Otherwise it goes by what is known of e.
+func (t *transaction) claimRequest(ctx context.Context, e *entry, readHorizon bool, ending string) (answer, error) {
+	entries := []*entry{e}
+	claims, err := t.claim(ctx, entries)
+	earlier, found := claims[e.key]
+	if err == nil && !found && readHorizon && !e.message.Time.IsZero() {
+		_, err = t.store.expire(ctx, t.direct.tx, entries, ending)
+	}
 	if err != nil {
 		return answer{}, err
 	}
 	refuse := func(why error) answer {
 		return answer{refusal: fmt.Errorf("sqldedup: scope %q, id %q: %w", e.key.scope, e.key.id, why)}
 	}
-	earlier, found := claims[e.key]
 	switch {
+	case !found && e.cause != nil:
+		return refuse(dedup.ErrExpired), t.dropClaims(ctx, entries)
 	case !found:
 		t.stats.Applied++
 		return answer{}, nil
 	case earlier.fingerprint != e.fingerprint:
 		t.stats.Conflicts++
-		return refuse(dedup.ErrConflict), t.keepConflicts(ctx, []*entry{e})
+		return refuse(dedup.ErrConflict), t.keepConflicts(ctx, entries)
 	}
 	t.stats.Duplicates++
 	switch earlier.state {

@@ -121,7 +121,13 @@ func (t *transaction) announceParkedCall(ctx context.Context, e *entry) error {
 	if _, err := t.findCall(ctx, e); err != nil {
 		return err
 	}
-	return t.announceCall(ctx, e)
+	if err := t.announceCall(ctx, e); err != nil {
+		return err
+	}
+	// Retention may have deleted all trace of a call that succeeded.
+	pruned, err := t.store.readHorizons(ctx, t.direct.tx, []*entry{e}, "")
+	e.mayHaveRun = e.mayHaveRun || pruned.cover(e)
+	return err
 }
 
 func (t *Tx) forgetCall(ctx context.Context, e *entry) error {

@@ -33,8 +33,13 @@ type entry struct {
 	result             []byte
 }
 
+// contentOf is what Config.Fingerprint gets. It has no Time, as copies differ in that.
+func contentOf(m *consumer.Message) dedup.Request {
+	return dedup.Request{Scope: m.Topic, ID: m.ID(), Key: m.Key, Payload: m.Value}
+}
+
 func (s *Store) newEntry(m *consumer.Message) *entry {
-	request := dedup.Request{Scope: m.Topic, ID: m.ID(), Key: m.Key, Payload: m.Value}
+	request := contentOf(m)
 	e := &entry{message: m, key: claimKey{m.Topic, m.ID()}}
 	problem := m.IDError()
 	if problem == nil {

@@ -79,6 +79,9 @@ func (t *Tx) insertRows(ctx context.Context, to *target, writes []write) error {
 	}
 	row := "(?" + strings.Repeat(",?", width-1) + ")"
 	most := max(1, t.store.dialect.statementValues/width)
+	if to.traits.recursive {
+		most = 1 // SQLite checks foreign keys only at the end of a statement
+	}
 	args := make([]any, 0, width*min(most, len(writes)))
 	for len(writes) > 0 {
 		rows, size := 0, 0
@@ -111,7 +114,7 @@ func (t *Tx) insertRows(ctx context.Context, to *target, writes []write) error {
 // addSingly changes a counter step by step. It inserts only if the row is missing,
 // because the database judges the row of an INSERT even if it then updates
 // another: a CHECK against negative stock would refuse every sale.
-func (t *Tx) addSingly(ctx context.Context, to *target, writes []write) error {
+func (t *Tx) addSingly(ctx context.Context, to *target, writes []write) (err error) {
 	where := " WHERE " + quoteAll(to.columns, " = ? AND ") + " = ?"
 	find := "SELECT 1 FROM " + quote(to.table) + where + t.store.dialect.forUpdate
 	update := "UPDATE " + quote(to.table) + " SET " + t.store.dialect.add(quote(to.counter)) + where
@@ -120,8 +123,7 @@ func (t *Tx) addSingly(ctx context.Context, to *target, writes []write) error {
 		mayNotChange := w.amount == 0 || to.traits.triggers
 		found := true
 		if mayNotChange {
-			err := t.direct.QueryRowContext(ctx, find, w.values...).Scan(new(int))
-			if found = !errors.Is(err, sql.ErrNoRows); found && err != nil {
+			if found, err = t.exists(ctx, find, w.values); err != nil {
 				return err
 			}
 		}
@@ -133,12 +135,34 @@ func (t *Tx) addSingly(ctx context.Context, to *target, writes []write) error {
 			found = mayNotChange || changed > 0
 		}
 		if !found {
-			if err := t.insertRows(ctx, to, writes[i:i+1]); err != nil {
+			if err := t.createCounter(ctx, find, writes[i:i+1]); err != nil {
 				return err
 			}
 		}
 	}
 	return nil
+}
+
+// createCounter sends one write whose row the query find did not find. It is an
+// upsert, since another transaction may be creating the row too.
+func (t *Tx) createCounter(ctx context.Context, find string, one []write) error {
+	w := one[0]
+	if err := t.insertRows(ctx, w.target, one); err != nil || !w.target.traits.rivalKey {
+		return err
+	}
+	created, err := t.exists(ctx, find, w.values)
+	if err == nil && !created {
+		return errors.New("the counter's row cannot be created, as it would repeat another row's value in a unique key")
+	}
+	return err
+}
+
+func (t *Tx) exists(ctx context.Context, query string, args []any) (bool, error) {
+	err := t.direct.QueryRowContext(ctx, query, args...).Scan(new(int))
+	if errors.Is(err, sql.ErrNoRows) {
+		return false, nil
+	}
+	return err == nil, err
 }
 
 func quoteAll(names []string, separator string) string {

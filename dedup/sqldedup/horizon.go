@@ -19,9 +19,9 @@ const horizonColumns = "store, scope, message_time"
 
 var errHorizonRose = errors.New("ids were pruned during the transaction")
 
-// horizons holds, for each scope that has lost claims to retention, the latest
-// time among their messages. A horizon rises no later than those claims go, so
-// whoever claims an id and then reads the horizon cannot miss both.
+// horizons holds, for each scope that has lost claims to retention, the latest time
+// that a copy of their messages can bear. A horizon rises no later than those claims
+// go, so whoever claims an id and then reads the horizon cannot miss both.
 type horizons map[string]int64
 
 // cover reports whether e's claim may have been pruned. That is so for any
@@ -31,7 +31,8 @@ func (h horizons) cover(e *entry) bool {
 	return pruned && e.message.Time.UnixMilli() <= horizon
 }
 
-func (s *Store) readHorizons(ctx context.Context, db sqlrow.Querier, entries []*entry) (horizons, error) {
+// readHorizons returns those of the scopes among entries. ending follows the WHERE clause.
+func (s *Store) readHorizons(ctx context.Context, db sqlrow.Querier, entries []*entry, ending string) (horizons, error) {
 	var scopes []string
 	for _, e := range entries {
 		if !slices.Contains(scopes, e.key.scope) {
@@ -39,8 +40,8 @@ func (s *Store) readHorizons(ctx context.Context, db sqlrow.Querier, entries []*
 		}
 	}
 	found := make(horizons)
-	query := fmt.Sprintf("SELECT scope, message_time FROM onceward_horizons WHERE store = %s AND scope IN (%s)",
-		s.name, bytesList(scopes))
+	query := fmt.Sprintf("SELECT scope, message_time FROM onceward_horizons WHERE store = %s AND scope IN (%s)%s",
+		s.name, bytesList(scopes), ending)
 	return found, sqlrow.Each(ctx, db, query, func(rows *sql.Rows) error {
 		var (
 			scope   string
@@ -52,21 +53,25 @@ func (s *Store) readHorizons(ctx context.Context, db sqlrow.Querier, entries []*
 	})
 }
 
-// expire has those of entries that h covers parked, should they have no claim. It
-// reports whether that is news for any.
-func (h horizons) expire(entries []*entry) (news bool) {
+// expire sets the cause of those entries that a horizon covers, so that they are
+// not applied should they have no claim. It reports whether that is news for any.
+func (s *Store) expire(ctx context.Context, db sqlrow.Querier, entries []*entry, ending string) (news bool, err error) {
+	pruned, err := s.readHorizons(ctx, db, entries, ending)
+	if err != nil {
+		return false, err
+	}
 	for _, e := range entries {
-		if h.cover(e) && !errors.Is(e.cause, errExpired) {
+		if pruned.cover(e) && !errors.Is(e.cause, errExpired) {
 			e.cause, news = consumer.Permanent(errors.Join(errExpired, e.cause)), true
 		}
 	}
-	return news
+	return news, nil
 }
 
 // checkHorizons returns errHorizonRose if any of entries has expired unnoticed.
 func (t *transaction) checkHorizons(ctx context.Context, entries []*entry) error {
-	pruned, err := t.store.readHorizons(ctx, t.direct.tx, entries)
-	if err == nil && pruned.expire(entries) {
+	news, err := t.store.expire(ctx, t.direct.tx, entries, "")
+	if news {
 		return errHorizonRose
 	}
 	return err

@@ -31,7 +31,7 @@ func (s *Store) Lookup(ctx context.Context, messages []*consumer.Message) ([]ded
 		)
 		err := s.alone(ctx, func(conn *sql.Conn) (err error) {
 			if claims, err = s.readClaims(ctx, conn, entries, ""); err == nil {
-				pruned, err = s.readHorizons(ctx, conn, entries)
+				pruned, err = s.readHorizons(ctx, conn, entries, "")
 			}
 			return err
 		})

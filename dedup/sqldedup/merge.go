@@ -13,6 +13,8 @@ import (
 type group struct {
 	target *target
 	writes []write
+	// place is its index among the groups of the flush.
+	place int
 }
 
 // merge sorts writes into groups, in the order in which to send them. A write
@@ -20,7 +22,11 @@ type group struct {
 // inOrder is set and there is anything in between. reordered is true if a write
 // overtook another. The targets must have their traits.
 func merge(targets []*target, writes []write, inOrder bool) (groups []*group, reordered bool) {
+	links := findLinks(targets)
 	for _, w := range writes {
+		for _, l := range links {
+			l.beforePlacing(w)
+		}
 		to := w.target
 		if to.open == nil {
 			for _, other := range targets {
@@ -31,17 +37,19 @@ func merge(targets []*target, writes []write, inOrder bool) (groups []*group, re
 			if to.grouped == nil {
 				to.grouped = make([]write, to.count)
 			}
-			to.open = &group{target: to, writes: to.grouped[:0]}
+			to.open = &group{target: to, writes: to.grouped[:0], place: len(groups)}
 			groups = append(groups, to.open)
 		}
 		to.open.writes, to.grouped = append(to.open.writes, w), to.grouped[1:]
 		reordered = reordered || to.open != groups[len(groups)-1]
+		for _, l := range links {
+			l.afterPlacing(w)
+		}
 	}
 	return groups, reordered
 }
 
-// commute reports whether writes to a and b may change places. Those under a
-// foreign key may: if the database objects, they are sent again in order.
+// commute reports whether writes to a and b may change places, as far as no link objects.
 func commute(a, b *target) bool {
 	switch {
 	case a.traits.triggers || b.traits.triggers:

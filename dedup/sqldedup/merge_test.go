@@ -43,6 +43,44 @@ func TestMergeKeepsWhatOrderCouldBeSeen(t *testing.T) {
 	}
 }
 
+// A word is a parent, a counter that is a parent, or a child of either, and then the key.
+func TestMergeLetsNoParentOvertakeAChildThatMayNeedIt(t *testing.T) {
+	for _, c := range []struct{ name, writes, want string }{
+		{"children follow their parents", "p1 c1 p2 c2 c1", "p1p2 c1c2c1"},
+		{"the parent comes late", "p1 c2 p2", "p1 c2 p2"},
+		{"the database may take the keys for equal", "pa cA pb", "pa cA pb"},
+		{"merging resumes after a child of an older row", "p1 c0 p2 c2 p3 c3", "p1 c0 p2p3 c2c3"},
+		{"counters follow their children", "c1 n1 c1 n1 c2 n2", "c1c1c2 n1n1n2"},
+		{"the counter comes late", "n1 c2 n2", "n1 c2 n2"},
+	} {
+		key := []string{"K"}
+		named := map[byte]*target{
+			'p': {table: "orders", columns: key}, 'n': {table: "stock", columns: key, counter: "n"},
+			'c': {table: "items", columns: key, traits: traits{foreign: []foreignKey{
+				{"ORDERS", []string{"k"}, []string{"k"}}, {"stock", []string{"k"}, []string{"k"}},
+			}}},
+		}
+		var (
+			writes []write
+			got    []string
+		)
+		for word := range strings.FieldsSeq(c.writes) {
+			named[word[0]].count++
+			writes = append(writes, write{target: named[word[0]], values: []any{word[1:], word}})
+		}
+		groups, _ := merge([]*target{named['p'], named['n'], named['c']}, writes, false)
+		for _, g := range groups {
+			got = append(got, "")
+			for _, w := range g.writes {
+				got[len(got)-1] += fmt.Sprint(w.values[1])
+			}
+		}
+		if strings.Join(got, " ") != c.want {
+			t.Errorf("%s: got %v, want %s", c.name, got, c.want)
+		}
+	}
+}
+
 func TestSumsAreSortedAndHideNoExtreme(t *testing.T) {
 	for _, c := range []struct {
 		name, writes, want string

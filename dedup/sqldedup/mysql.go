@@ -21,8 +21,8 @@ const (
 )
 
 // MySQL opens a Store on db, which must come from go-sql-driver/mysql, name a
-// database and reach the primary
-// server, of MySQL or MariaDB. The caller keeps db and closes it.
+// database and reach the primary server, of MySQL or MariaDB. The caller keeps db
+// and closes it.
 func MySQL(ctx context.Context, db *sql.DB, config Config) (*Store, error) {
 	config, err := config.complete(db)
 	if err != nil {
@@ -58,6 +58,7 @@ func MySQL(ctx context.Context, db *sql.DB, config Config) (*Store, error) {
 		orTouchClaim: " ON DUPLICATE KEY UPDATE repeats = repeats + 1",
 		orLock:       " ON DUPLICATE KEY UPDATE store = store",
 		forUpdate:    " FOR UPDATE",
+		forShare:     " LOCK IN SHARE MODE",
 		// While the table is small the optimizer prefers a scan, which would
 		// wait for the claims of every other transaction.
 		claims:       "onceward_claims FORCE INDEX (PRIMARY)",

@@ -13,7 +13,7 @@ import (
 
 const (
 	mysqlSettings = `SHOW VARIABLES WHERE variable_name IN ('autocommit', 'transaction_isolation',
-		'max_allowed_packet', 'innodb_flush_log_at_trx_commit', 'log_bin', 'sync_binlog')`
+		'max_allowed_packet', 'innodb_flush_log_at_trx_commit', 'log_bin', 'sync_binlog', 'partial_revokes')`
 	mysqlOtherEngines = `SELECT table_name, engine FROM information_schema.tables
 		WHERE table_schema = DATABASE() AND table_type = 'BASE TABLE' AND engine <> 'InnoDB' LIMIT 16`
 
@@ -66,7 +66,7 @@ func probeMySQL(ctx context.Context, db *sql.DB, config Config) (server mysqlSer
 		config.Logger.WarnContext(ctx, "a table cannot roll back, so a handler's writes to it may repeat: give it ENGINE = InnoDB",
 			"table", table, "engine", engine)
 	}
-	if err := conn.QueryRowContext(ctx, mysqlSeesTriggers).Scan(&server.showsTriggers); err != nil {
+	if server.showsTriggers, err = seesTriggers(ctx, conn, settings["partial_revokes"] != "ON"); err != nil {
 		return server, err
 	}
 	err = conn.Raw(func(raw any) error {

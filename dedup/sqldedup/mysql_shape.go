@@ -16,19 +16,16 @@ const (
 		WHERE event_object_schema = DATABASE() AND event_object_table = ?`
 	mysqlColumns = `SELECT column_name, data_type, column_type, COALESCE(character_octet_length, 0),
 			COALESCE(numeric_precision - numeric_scale, 0), COALESCE(collation_name, ''),
-			is_nullable = 'NO' AND column_default IS NULL, COALESCE(extra, '')
+			is_nullable = 'NO' AND column_default IS NULL, is_nullable = 'YES' AND COALESCE(column_default, 'NULL') = 'NULL',
+			COALESCE(extra, '')
 		FROM information_schema.columns WHERE table_schema = DATABASE() AND table_name = ?`
 	// A key on the start of a column, or on an expression, is no key on that column.
 	mysqlKeys = `SELECT index_name, index_name = 'PRIMARY', IF(sub_part IS NULL, COALESCE(column_name, ''), '')
 		FROM information_schema.statistics WHERE table_schema = DATABASE() AND table_name = ? AND non_unique = 0
 		ORDER BY index_name, seq_in_index`
-
-	// The server shows triggers only to those who may create them.
-	mysqlSeesTriggers = `SELECT COUNT(*) > 0 FROM (
-			SELECT grantee FROM information_schema.user_privileges WHERE privilege_type = 'TRIGGER'
-			UNION ALL SELECT grantee FROM information_schema.schema_privileges
-			WHERE privilege_type = 'TRIGGER' AND CAST(DATABASE() AS BINARY) LIKE CAST(table_schema AS BINARY)
-		) granted WHERE REPLACE(CAST(grantee AS BINARY), x'27', '') = CAST(CURRENT_USER() AS BINARY)`
+	mysqlForeignKeys = `SELECT constraint_name, referenced_table_name, column_name, referenced_column_name
+		FROM information_schema.key_column_usage WHERE table_schema = DATABASE() AND table_name = ?
+			AND referenced_table_schema = table_schema ORDER BY constraint_name, ordinal_position`
 )
 
 // inspectMySQL describes table. If blind is true, it may have triggers that the server hides.
@@ -68,6 +65,9 @@ func inspectMySQL(ctx context.Context, db sqlrow.Querier, table string, blind bo
 			return nil, err
 		}
 	}
+	if s.foreign, err = readForeignKeys(ctx, db, mysqlForeignKeys, table); err != nil {
+		return nil, err
+	}
 	return s, s.readKeys(ctx, db, mysqlKeys, table)
 }
 
@@ -77,12 +77,13 @@ func (s *shape) scanMySQLColumn(rows *sql.Rows) error {
 		name, base, collation, extra string
 		length, digits               int
 	)
-	if err := rows.Scan(&name, &base, &c.kind, &length, &digits, &collation, &c.required, &extra); err != nil {
+	if err := rows.Scan(&name, &base, &c.kind, &length, &digits, &collation, &c.required, &c.distinct, &extra); err != nil {
 		return err
 	}
 	extra = strings.ToLower(extra)
-	c.required = c.required && !strings.Contains(extra, "auto_increment")
+	serial := strings.Contains(extra, "auto_increment")
 	c.generated = strings.Contains(extra, " generated")
+	c.required, c.distinct = c.required && !serial, c.distinct && !c.generated || serial
 	c.loose = collation != "" && !strings.HasSuffix(collation, "_bin")
 	switch base {
 	case "varbinary":

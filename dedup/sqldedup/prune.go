@@ -17,6 +17,10 @@ const pruneRows = 1000
 
 // Retention walks the claims in key order. An index by age would find the old
 // ones sooner, but would cost every message a second random write.
+//
+// A resend may be stamped up to one Retention after the first copy, and wait in
+// the log for any time. So that is how far a horizon must lie beyond a deleted
+// claim. Keeping claims for two Retentions leaves it one behind the present.
 
 // step is one page of that walk.
 type step struct {
@@ -24,15 +28,15 @@ type step struct {
 	next claimKey
 	// cutoff is the time, in milliseconds, before which a claim is old.
 	cutoff int64
-	// old holds the ids to delete in each scope, and horizons what that makes unknown.
-	old      map[string][]string
-	horizons horizons
+	// old holds the ids to delete in each scope, and latest the time of their newest message.
+	old    map[string][]string
+	latest map[string]int64
 	// dismissed, in the last step, is from findDismissed.
 	dismissed []byte
 }
 
-// Prune deletes now all the ids that are older than Config.Retention, in the same
-// small steps as Do and consumer.Run take by themselves, and returns how many
+// Prune deletes now all the ids that are older than twice Config.Retention, in the
+// same small steps as Do and consumer.Run take by themselves, and returns how many
 // they were. With no Retention it deletes nothing.
 func (s *Store) Prune(ctx context.Context) (deleted int, err error) {
 	if s.config.Retention == 0 {
@@ -62,9 +66,9 @@ func (st step) isLast() bool { return st.next == claimKey{} }
 // future keeps its claim, or the horizon would come to cover new messages.
 func (s *Store) planStep(ctx context.Context, after claimKey) (st step, err error) {
 	scope := sqlrow.AppendBytes(nil, after.scope)
-	cutoff := time.Now().Add(-s.config.Retention).UnixMilli()
+	cutoff := time.Now().UnixMilli() - 2*s.config.Retention.Milliseconds()
 	err = s.alone(ctx, func(conn *sql.Conn) error {
-		st = step{cutoff: cutoff, old: make(map[string][]string), horizons: make(horizons)}
+		st = step{cutoff: cutoff, old: make(map[string][]string), latest: make(map[string]int64)}
 		seen := 0
 		// No one way to write "after this pair" is a range of the index in every database.
 		for _, where := range []string{
@@ -97,7 +101,7 @@ func (st *step) scan(rows *sql.Rows) error {
 	}
 	if scope := st.next.scope; state != stateParked && max(latest, claimedAt) < st.cutoff {
 		st.old[scope] = append(st.old[scope], st.next.id)
-		st.horizons[scope] = max(st.horizons[scope], latest)
+		st.latest[scope] = max(st.latest[scope], latest)
 	}
 	return nil
 }
@@ -108,14 +112,14 @@ func (t *transaction) takeStep(ctx context.Context, st step) (deleted int, err e
 	s, scopes := t.store, slices.Sorted(maps.Keys(st.old))
 	for _, scope := range scopes {
 		n, err := t.exec(ctx, fmt.Sprintf("%s%s AND state <> %d AND claimed_at < %d AND %s <= %d",
-			s.dialect.deleteClaims, s.whereIDs(scope, st.old[scope]), stateParked, st.cutoff, latestTime, st.horizons[scope]))
+			s.dialect.deleteClaims, s.whereIDs(scope, st.old[scope]), stateParked, st.cutoff, latestTime, st.latest[scope]))
 		if err != nil {
 			return 0, err
 		}
 		deleted += n
 	}
 	for _, scope := range scopes {
-		if err := t.raiseHorizon(ctx, scope, st.horizons[scope]); err != nil {
+		if err := t.raiseHorizon(ctx, scope, st.latest[scope]+s.config.Retention.Milliseconds()); err != nil {
 			return 0, err
 		}
 	}

@@ -59,11 +59,9 @@ func (h *handler) commitRun(ctx context.Context, entries []*entry) (span, error)
 
 // survey marks those of entries that have expired, and returns their parkedKeys.
 func (s *Store) survey(ctx context.Context, db sqlrow.Querier, entries []*entry) (map[keyHash]bool, error) {
-	pruned, err := s.readHorizons(ctx, db, entries)
-	if err != nil {
+	if _, err := s.expire(ctx, db, entries, ""); err != nil {
 		return nil, err
 	}
-	pruned.expire(entries)
 	return s.parkedKeys(ctx, db, entries)
 }
 

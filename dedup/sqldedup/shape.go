@@ -32,6 +32,7 @@ type shape struct {
 	// unique holds the columns of each unique key, and primary those of the primary key.
 	unique  [][]string
 	primary []string
+	foreign []foreignKey
 	checks  bool
 	// triggers is also true if there may be some that we cannot see.
 	triggers bool
@@ -49,6 +50,8 @@ type column struct {
 	// required is true if an INSERT must give it a value.
 	required  bool
 	generated bool
+	// distinct is true if, left out of an upsert, it keeps any unique key that it is in from matching.
+	distinct bool
 }
 
 // traits is what a flush needs to know of a target.
@@ -57,10 +60,16 @@ type traits struct {
 	// sumLimit is the largest sum to send for a counter, or 0 if it must not be summed.
 	sumLimit int64
 	looseKey bool
+	// rivalKey is true if an upsert may meet another row than the counter's, through another unique key.
+	rivalKey bool
+	foreign  []foreignKey
+	// recursive is true if the table has a foreign key to itself.
+	recursive bool
 }
 
 func (s *shape) traits(of *target) (traits, error) {
-	t := traits{triggers: s.triggers}
+	t := traits{triggers: s.triggers, foreign: s.foreign}
+	t.recursive = slices.ContainsFunc(s.foreign, func(k foreignKey) bool { return strings.EqualFold(k.parent, of.table) })
 	if err := s.checkEngine(of.table); err != nil || of.counter == "" {
 		return t, err
 	}
@@ -72,7 +81,8 @@ func (s *shape) traits(of *target) (traits, error) {
 	if !s.hasUnique(key) {
 		return t, fmt.Errorf("a counter's Key must be the primary key or a unique one, and %q is neither", of.columns)
 	}
-	if s.triggers || s.checks || slices.Contains(slices.Concat(s.unique...), counter) {
+	t.rivalKey = slices.ContainsFunc(s.unique, func(other []string) bool { return s.rivals(other, key, counter) })
+	if s.triggers || s.checks || t.rivalKey || t.recursive || s.inKey(counter) {
 		return t, nil
 	}
 	for name, c := range s.columns {
@@ -83,6 +93,21 @@ func (s *shape) traits(of *target) (traits, error) {
 	}
 	t.sumLimit = s.columns[counter].sumLimit
 	return t, nil
+}
+
+// inKey reports whether the column is part of a unique key or a foreign one.
+func (s *shape) inKey(name string) bool {
+	return slices.Contains(slices.Concat(s.unique...), name) ||
+		slices.ContainsFunc(s.foreign, func(k foreignKey) bool { return slices.Contains(k.columns, name) })
+}
+
+// rivals reports whether a row that is given only key and counter may equal, in
+// the unique key other, a row with another key.
+func (s *shape) rivals(other, key []string, counter string) bool {
+	return slices.ContainsFunc(key, func(name string) bool { return !slices.Contains(other, name) }) &&
+		!slices.ContainsFunc(other, func(name string) bool {
+			return s.columns[name].distinct && name != counter && !slices.Contains(key, name)
+		})
 }
 
 func (s *shape) checkEngine(table string) error {

@@ -20,6 +20,10 @@ const (
 	sqliteKeys = `SELECT '' AS key, 1 AS is_primary, name, pk AS place FROM pragma_table_info(?1) WHERE pk
 		UNION ALL SELECT l.name, 0, COALESCE(i.name, ''), i.seqno FROM pragma_index_list(?1) l, pragma_index_info(l.name) i
 		WHERE l."unique" AND NOT l.partial AND l.origin <> 'pk' ORDER BY key, place`
+	// A key that names no columns of its parent refers to the primary key.
+	sqliteForeignKeys = `SELECT f.id, f."table", f."from",
+			COALESCE(f."to", (SELECT name FROM pragma_table_info(f."table") WHERE pk = f.seq + 1), '')
+		FROM pragma_foreign_key_list(?) f ORDER BY f.id, f.seq`
 )
 
 func inspectSQLite(ctx context.Context, db sqlrow.Querier, table string) (*shape, error) {
@@ -35,8 +39,8 @@ func inspectSQLite(ctx context.Context, db sqlrow.Querier, table string) (*shape
 		return nil, err
 	}
 	err = sqlrow.Each(ctx, db, sqliteColumns, func(rows *sql.Rows) error {
-		// A column of any type keeps a blob as it is.
-		c := column{bytes: math.MaxInt, loose: true}
+		// A column of any type keeps a blob as it is. An upsert names the one key that may match.
+		c := column{bytes: math.MaxInt, loose: true, distinct: true}
 		var name string
 		err := rows.Scan(&name, &c.kind, &c.required, &c.generated)
 		if strings.Contains(c.kind, "INT") {
@@ -50,6 +54,9 @@ func inspectSQLite(ctx context.Context, db sqlrow.Querier, table string) (*shape
 	}
 	if len(s.columns) == 0 {
 		return nil, errors.New("no such table")
+	}
+	if s.foreign, err = readForeignKeys(ctx, db, sqliteForeignKeys, table); err != nil {
+		return nil, err
 	}
 	return s, s.readKeys(ctx, db, "SELECT key, is_primary, name FROM ("+sqliteKeys+")", table)
 }

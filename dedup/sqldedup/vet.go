@@ -10,6 +10,9 @@ import (
 // transaction on MySQL, and so commit claims without their writes.
 var ErrStatementRefused = errors.New("statement could end the handler's transaction")
 
+// mariaCode opens what only MariaDB runs, and MySQL takes for a comment.
+const mariaCode = "/*M!"
+
 // vetMySQL lets through only the kinds of statement known never to commit. It
 // guards against mistakes, not against a handler that means harm.
 func vetMySQL(query string, allowProcedures bool) error {
@@ -28,6 +31,11 @@ func vetMySQL(query string, allowProcedures bool) error {
 		case "CREATE", "DROP":
 			allowed = strings.EqualFold(second, "TEMPORARY")
 		case "SET":
+			if strings.EqualFold(second, "STATEMENT") {
+				if err := vetMySQL(cutSettings(tail), allowProcedures); err != nil {
+					return err
+				}
+			}
 			allowed = !strings.EqualFold(second, "PASSWORD") && !strings.EqualFold(second, "DEFAULT") &&
 				!strings.Contains(strings.ToLower(tail), "autocommit")
 		case "CALL":
@@ -42,6 +50,14 @@ func vetMySQL(query string, allowProcedures bool) error {
 		}
 	}
 	return nil
+}
+
+// cutSettings returns the statement that MariaDB's SET STATEMENT ... FOR runs.
+func cutSettings(sql string) string {
+	for word := ""; sql != "" && !strings.EqualFold(word, "FOR"); {
+		word, sql = cutWord(sql)
+	}
+	return sql
 }
 
 // cutStatement splits sql at its first semicolon outside quotes and comments.
@@ -62,7 +78,11 @@ func cutStatement(sql string) (first, rest string) {
 func cutWord(sql string) (word, rest string) {
 	start := 0
 	for start < len(sql) && !isLetter(sql[start]) {
-		start += max(1, commentSize(sql[start:]))
+		if strings.HasPrefix(sql[start:], mariaCode) {
+			start += len(mariaCode)
+		} else {
+			start += max(1, commentSize(sql[start:]))
+		}
 	}
 	end := start
 	for end < len(sql) && isLetter(sql[end]) {
@@ -74,11 +94,11 @@ func cutWord(sql string) (word, rest string) {
 func isLetter(c byte) bool { return 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' }
 
 // commentSize returns the length of the comment that sql starts with, or 0.
-// What opens with "/*!" is no comment: the server runs it.
+// What opens with "/*!" or mariaCode is no comment: the server runs it.
 func commentSize(sql string) int {
 	var opener, closer string
 	switch {
-	case strings.HasPrefix(sql, "/*") && !strings.HasPrefix(sql, "/*!"):
+	case strings.HasPrefix(sql, "/*") && !strings.HasPrefix(sql, "/*!") && !strings.HasPrefix(sql, mariaCode):
 		opener, closer = "/*", "*/"
 	case sql[0] == '#', strings.HasPrefix(sql, "--") && (len(sql) == 2 || sql[2] <= ' '):
 		closer = "\n"

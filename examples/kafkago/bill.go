@@ -26,7 +26,7 @@ func Bill(ctx context.Context, reader Reader, store *sqldedup.Store) error {
 		if err != nil {
 			return err
 		}
-		request := dedup.Request{Scope: m.Topic, ID: orderID(m), Key: m.Key, Payload: m.Value}
+		request := dedup.Request{Scope: m.Topic, ID: orderID(m), Key: m.Key, Payload: m.Value, Time: m.Time}
 		_, err = store.Do(ctx, request, func(ctx context.Context, tx *sqldedup.Tx) ([]byte, error) {
 			_, err := tx.ExecContext(ctx, "INSERT INTO bookings (customer, cents) VALUES (?, ?)", string(m.Key), string(m.Value))
 			return nil, err

@@ -42,6 +42,24 @@ func TestBufferedWritesOfARunAreOneStatementForEachTable(t *testing.T) {
 	})
 }
 
+func TestRowsUnderForeignKeysAreStillMerged(t *testing.T) {
+	onEach(t, func(t *testing.T, server mysqltest.Server) {
+		f := contract.New(t, oneConnection(database(server, nil)))
+		f.Exec("CREATE TABLE goods (k INT PRIMARY KEY, n BIGINT, barcode INT UNIQUE)")
+		f.Exec("INSERT INTO goods (k) VALUES (1)")
+		f.Exec("CREATE TABLE orders (id VARCHAR(9) PRIMARY KEY)")
+		f.Exec("CREATE TABLE items (id VARCHAR(9), k INT, FOREIGN KEY (id) REFERENCES orders (id), FOREIGN KEY (k) REFERENCES goods (k))")
+		inserts := sessionCount(t, f, "Com_insert")
+		contract.Deliver(t, f.Store.Handler(func(_ context.Context, tx *sqldedup.Tx, m *consumer.Message) error {
+			tx.Insert(sqldedup.Table{Name: "orders", Columns: []string{"id"}}, m.ID())
+			tx.Insert(sqldedup.Table{Name: "items", Columns: []string{"id", "k"}}, m.ID(), 1)
+			tx.Add(contract.CounterIn("goods"), 1, 1)
+			return nil
+		}), contract.Messages("a1 a2 b1 c1 d1"))
+		contract.Equal(t, "statements for claims and three tables", sessionCount(t, f, "Com_insert")-inserts, 4)
+	})
+}
+
 func TestTriggerThatTheUserCannotSeeStillSeesEveryAmount(t *testing.T) {
 	onEach(t, func(t *testing.T, server mysqltest.Server) {
 		var config *mysql.Config
@@ -63,8 +81,22 @@ func TestTriggerThatTheUserCannotSeeStillSeesEveryAmount(t *testing.T) {
 		contract.Equal(t, "warned", deliver("a1 a2", false), true)
 		f.WantEffects("a1 1 1 a2 2 2")
 		contract.Equal(t, "warned despite the Config", deliver("a3", true), false)
+
+		role := "r" + rand.Text()
+		f.Exec("CREATE ROLE " + role)
+		defer f.Exec("DROP ROLE " + role)
+		f.Exec(fmt.Sprintf("GRANT TRIGGER ON %s.* TO %s", config.DBName, role))
+		f.Exec(fmt.Sprintf("GRANT %s TO %s", role, config.User))
+		contract.Equal(t, "warned while the role is not active", deliver("a4", false), true)
+		preposition := map[mysqltest.Server]string{mysqltest.MySQL: "TO", mysqltest.MariaDB: "FOR"}[server]
+		f.Exec(fmt.Sprintf("SET DEFAULT ROLE %s %s %s", role, preposition, config.User))
+		f.Exec("DELETE FROM effects")
+		contract.Equal(t, "warned despite the role", deliver("a5 a6", false), false)
+		f.WantEffects("a5 5 5 a6 6 6")
+
+		f.Exec(fmt.Sprintf("REVOKE %s FROM %s", role, config.User))
 		f.Exec(fmt.Sprintf("GRANT TRIGGER ON %s.* TO %s", config.DBName, config.User))
-		contract.Equal(t, "warned despite the grant", deliver("a4", false), false)
+		contract.Equal(t, "warned despite the grant", deliver("a7", false), false)
 	})
 }
 

@@ -1,10 +1,12 @@
 package sqlstore_test
 
 import (
+	"context"
 	"database/sql"
 	"errors"
 	"testing"
 
+	"github.com/onceward/onceward/dedup"
 	"github.com/onceward/onceward/dedup/sqldedup"
 	"github.com/onceward/onceward/integration/faultproxy"
 	"github.com/onceward/onceward/integration/mysqltest"
@@ -24,27 +26,59 @@ func TestThreeInstancesPruneALargeTableUnderLoad(t *testing.T) {
 	})
 }
 
+// pruneAsItClaims prunes the one old claim just before replay's own reaches the server.
+func pruneAsItClaims(f *contract.Fixture, proxy *faultproxy.Proxy, replay func() error) error {
+	f.Age()
+	held := proxy.Arm("INSERT INTO onceward_claims", faultproxy.Hold)
+	replayed := make(chan error, 1)
+	go func() { replayed <- replay() }()
+	<-held.Happened()
+	f.WantPruned(1)
+	held.Release()
+	return <-replayed
+}
+
 func TestClaimPrunedAsAReplayArrivesIsNotAppliedAgain(t *testing.T) {
 	onEach(t, func(t *testing.T, server mysqltest.Server) {
-		fixture := behindProxy(t, server)
+		fixture, run := behindProxy(t, server), contract.Dated("a1")
 		for _, level := range []sql.IsolationLevel{sql.LevelReadCommitted, sql.LevelRepeatableRead, sql.LevelSerializable} {
-			t.Run(level.String(), func(t *testing.T) {
+			t.Run("Handler/"+level.String(), func(t *testing.T) {
 				f, proxy := fixture(t)
-				h, run := f.Reopen(sqldedup.Config{Isolation: level}).Handler(contract.Record), contract.Dated("a1")
+				h := f.Reopen(sqldedup.Config{Isolation: level}).Handler(contract.Record)
 				contract.Deliver(t, h, run)
-				f.Age()
-
-				held := proxy.Arm("INSERT INTO onceward_claims", faultproxy.Hold)
-				replayed := make(chan error, 1)
-				go func() { replayed <- errors.Join(h.Handle(t.Context(), run)...) }()
-				<-held.Happened()
-				f.WantPruned(1)
-				held.Release()
-				contract.Must(t, <-replayed)
+				contract.Must(t, pruneAsItClaims(f, proxy, func() error { return errors.Join(h.Handle(t.Context(), run)...) }))
 				f.WantEffects("a1")
 				f.WantParked("a1")
 			})
+			t.Run("Do/"+level.String(), func(t *testing.T) {
+				f, proxy := fixture(t)
+				store := f.Reopen(sqldedup.Config{Isolation: level})
+				do := func() error {
+					_, err := store.Do(t.Context(), contract.DatedRequest(run[0]), func(ctx context.Context, tx *sqldedup.Tx) ([]byte, error) {
+						return nil, contract.Record(ctx, tx, run[0])
+					})
+					return err
+				}
+				contract.Must(t, do())
+				contract.WantError(t, pruneAsItClaims(f, proxy, do), dedup.ErrExpired)
+				f.WantEffects("a1")
+			})
 		}
+	})
+}
+
+func TestClaimSeesAHorizonThatIsNewerThanItsSnapshot(t *testing.T) {
+	onEach(t, func(t *testing.T, server mysqltest.Server) {
+		f, run := contract.New(t, database(server, nil)), contract.Dated("a1")
+		contract.Deliver(t, f.Handler(contract.Record), run)
+		f.Age()
+		tx, err := f.DB.BeginTx(t.Context(), &sql.TxOptions{Isolation: sql.LevelRepeatableRead})
+		contract.Must(t, err)
+		defer func() { contract.Must(t, tx.Rollback()) }()
+		contract.Must(t, tx.QueryRow("SELECT COUNT(*) FROM effects").Scan(new(int)))
+		f.WantPruned(1)
+		_, err = f.Store.Claim(t.Context(), tx, contract.DatedRequest(run[0]))
+		contract.WantError(t, err, dedup.ErrExpired)
 	})
 }
 

@@ -19,6 +19,8 @@ func bufferTests() []test {
 		{"HandlerReadsItsBufferedWrites", once(handlerReadsItsBufferedWrites)},
 		{"RefusedRowIsBlamedOnItsMessage", bothHandlers(refusedRowIsBlamedOnItsMessage)},
 		{"MergingBreaksNoForeignKey", bothHandlers(mergingBreaksNoForeignKey)},
+		{"LaterParentSatisfiesNoForeignKey", bothHandlers(laterParentSatisfiesNoForeignKey)},
+		{"AmountNeverGoesToAnotherRow", once(amountNeverGoesToAnotherRow)},
 		{"BufferedValuesAreCopied", once(bufferedValuesAreCopied)},
 		{"LargeBuffersAreSplit", once(largeBuffersAreSplit)},
 		{"NamesStayText", once(namesStayText)},
@@ -112,6 +114,51 @@ func mergingBreaksNoForeignKey(t *testing.T, f *Fixture) {
 		return nil
 	}))
 	Equal(t, "items", f.Rows("SELECT of_order FROM items ORDER BY 1"), strings.Fields("0 1 1 2 2 3 3 4"))
+}
+
+func laterParentSatisfiesNoForeignKey(t *testing.T, f *Fixture) {
+	f.Exec("CREATE TABLE parents (k INT PRIMARY KEY, n INT)")
+	f.Exec("CREATE TABLE children (k INT PRIMARY KEY, n INT, FOREIGN KEY (n) REFERENCES parents (k))")
+	f.Exec("CREATE TABLE tree (k INT PRIMARY KEY, n INT, FOREIGN KEY (n) REFERENCES tree (k))")
+	row := func(table string, k int, n any) func(*sqldedup.Tx) {
+		return func(tx *sqldedup.Tx) { tx.Insert(sqldedup.Table{Name: table, Columns: []string{"k", "n"}}, k, n) }
+	}
+	add := func(table string, k int, n int64) func(*sqldedup.Tx) {
+		return func(tx *sqldedup.Tx) { tx.Add(CounterIn(table), n, k) }
+	}
+	// The second write of each lacks its parent.
+	for i, writes := range [][]func(*sqldedup.Tx){
+		{row("parents", 1, 0), row("children", 1, 2), row("parents", 2, 0)},
+		{add("parents", 3, 1), row("children", 1, 4), add("parents", 4, 1)},
+		{row("tree", 1, nil), row("tree", 2, 3), row("tree", 3, nil)},
+		{add("children", 2, 1), add("children", 2, 1), add("children", 2, 1)},
+	} {
+		h := f.Handler(func(_ context.Context, tx *sqldedup.Tx, m *consumer.Message) error {
+			writes[m.Offset](tx)
+			return nil
+		})
+		done, err := Handle(t.Context(), h, Messages(fmt.Sprintf("a%d b%[1]d c%[1]d", i)))
+		if done != 1 || !strings.Contains(strings.ToLower(fmt.Sprint(err)), "foreign key") {
+			t.Errorf("case %d: got %d done and %v, want the second message refused", i, done, err)
+		}
+	}
+}
+
+// MySQL's upsert takes a clash on any unique key for the row that was meant.
+func amountNeverGoesToAnotherRow(t *testing.T, f *Fixture) {
+	f.Exec("CREATE TABLE accounts (k INT PRIMARY KEY, n INT, email VARCHAR(9) NOT NULL DEFAULT '' UNIQUE)")
+	credit := func(account int) error {
+		return f.Transact(func(_ context.Context, tx *sqldedup.Tx) error {
+			tx.Add(CounterIn("accounts"), 10, account)
+			return nil
+		})
+	}
+	Must(t, credit(1))
+	Must(t, credit(1))
+	if err := credit(2); !strings.Contains(strings.ToLower(fmt.Sprint(err)), "unique") {
+		t.Errorf("got %v, want the new row refused", err)
+	}
+	Equal(t, "accounts", f.Rows("SELECT k, n FROM accounts"), []string{"1 20"})
 }
 
 func bufferedValuesAreCopied(t *testing.T, f *Fixture) {

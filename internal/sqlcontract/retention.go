@@ -17,16 +17,19 @@ func retentionTests() []test {
 	return []test{
 		{"ReplayOfAPrunedMessageIsParked", bothHandlers(replayOfAPrunedMessageIsParked)},
 		{"LaterCopyInTheSameRunRaisesTheHorizon", once(laterCopyInTheSameRunRaisesTheHorizon)},
+		{"ReplayOfAPrunedRequestIsRefused", once(replayOfAPrunedRequestIsRefused)},
+		{"CallForAnExpiredMessageMayHaveRun", once(callForAnExpiredMessageMayHaveRun)},
+		{"IDOutlastsOneRetention", once(idOutlastsOneRetention)},
 		{"RetentionSparesWhatIsStillNeeded", once(retentionSparesWhatIsStillNeeded)},
 		{"DoAlonePrunesAndResumesAfterARestart", once(doAlonePrunesAndResumesAfterARestart)},
 	}
 }
 
-// Dated is Messages, each sent as many seconds into 1970 as its offset, plus one.
+// Dated is Messages, each sent two hours after the last, early in 1970.
 func Dated(list string) []*consumer.Message {
 	run := Messages(list)
 	for _, m := range run {
-		m.Time = time.Unix(m.Offset+1, 0)
+		m.Time = time.Unix(1, 0).Add(time.Duration(m.Offset) * 2 * time.Hour)
 	}
 	return run
 }
@@ -67,6 +70,56 @@ func laterCopyInTheSameRunRaisesTheHorizon(t *testing.T, f *Fixture) {
 	Deliver(t, h, run[1:])
 	f.WantEffects("a1")
 	f.WantParked("a1")
+}
+
+// DatedRequest is the same to a store as m.
+func DatedRequest(m *consumer.Message) dedup.Request {
+	request := requestFor(m)
+	request.Time = m.Time
+	return request
+}
+
+func replayOfAPrunedRequestIsRefused(t *testing.T, f *Fixture) {
+	// It commits whatever the answer, which must leave no claim for a refused request.
+	claim := func(request dedup.Request) error {
+		tx, err := f.DB.BeginTx(t.Context(), nil)
+		Must(t, err)
+		_, err = f.Store.Claim(t.Context(), tx, request)
+		Must(t, tx.Commit())
+		return err
+	}
+	run := Dated("a1 b1")
+	old := DatedRequest(run[0])
+	Must(t, claim(old))
+	f.Age()
+	f.WantPruned(1)
+
+	WantError(t, claim(old), dedup.ErrExpired, `"a1"`)
+	_, err := f.Store.Do(t.Context(), old, func(context.Context, *sqldedup.Tx) ([]byte, error) { return nil, errDownstream })
+	WantError(t, err, dedup.ErrExpired)
+	Must(t, claim(DatedRequest(run[1])))
+	Equal(t, "claims", f.Rows("SELECT id FROM onceward_claims"), []string{"b1"})
+}
+
+func callForAnExpiredMessageMayHaveRun(t *testing.T, f *Fixture) {
+	p, run := new(provider), Dated("a1 a2")
+	h := p.handler(f)
+	Deliver(t, h, run[:1])
+	f.Age()
+	f.WantPruned(1)
+	Deliver(t, h, run)
+	Must(t, f.Store.Retry(t.Context(), f.SeqOf("a1")))
+	f.MaintainUntil(f.drained, h)
+	Equal(t, "calls", p.calls, []string{"a1 false", "a1 true", "a2 false"})
+}
+
+// Were it to go sooner, the horizon would cover messages that are younger than Retention.
+func idOutlastsOneRetention(t *testing.T, f *Fixture) {
+	Deliver(t, f.Handler(Record), Messages("a1"))
+	f.Exec("UPDATE onceward_claims SET claimed_at = ?", time.Now().Add(-90*time.Minute).UnixMilli())
+	f.WantPruned(0)
+	f.Exec("UPDATE onceward_claims SET claimed_at = ?", time.Now().Add(-121*time.Minute).UnixMilli())
+	f.WantPruned(1)
 }
 
 func retentionSparesWhatIsStillNeeded(t *testing.T, f *Fixture) {

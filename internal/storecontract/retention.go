@@ -20,6 +20,8 @@ func retentionTests() []test {
 		{"ReplayOfAPrunedMessageIsNotApplied", replayOfAPrunedMessageIsNotApplied},
 		{"ReplayOfALaterCopyOrConflictIsNotApplied", replayOfALaterCopyOrConflictIsNotApplied},
 		{"ReplayOfAPrunedRequestIsNotApplied", replayOfAPrunedRequestIsNotApplied},
+		{"ResendThatWaitedInTheLogPastPruningIsNotApplied", resendThatWaitedInTheLogPastPruningIsNotApplied},
+		{"DatedRequestIsNotAppliedAgainAfterPruning", datedRequestIsNotAppliedAgainAfterPruning},
 		{"MessageFromTheFutureRaisesNoHorizon", messageFromTheFutureRaisesNoHorizon},
 		{"DoPrunesAndThenForgets", doPrunesAndThenForgets},
 		{"ReplayDuringPruningAppliesNothing", replayDuringPruningAppliesNothing},
@@ -98,6 +100,44 @@ func replayOfAPrunedRequestIsNotApplied(f *fixture) {
 	f.pruneAway(m)
 	f.wantSetAside(f.store, m)
 	f.wantEffects("via Do")
+}
+
+func resendThatWaitedInTheLogPastPruningIsNotApplied(f *fixture) {
+	first := f.message("1", "10")
+	f.deliver(f.store, first)
+	f.pruneAway(first)
+
+	sentAfter := func(id string, delay time.Duration) *consumer.Message {
+		m := f.message(id, "10")
+		m.Time = first.Time.Add(delay)
+		return m
+	}
+	for _, delay := range []time.Duration{time.Millisecond, retention} {
+		equal(f, "the state of a resend", f.lookup(f.store, sentAfter("1", delay))[0].State, dedup.ClaimExpired)
+	}
+	f.wantSetAside(f.store, sentAfter("1", time.Millisecond))
+	f.deliver(f.store, sentAfter("2", retention+time.Millisecond))
+	f.wantEffects("1=10", "2=10")
+}
+
+func datedRequestIsNotAppliedAgainAfterPruning(f *fixture) {
+	old := f.aged("1", "10", time.Hour)
+	request := requestOf(old)
+	request.Time = old.Time
+	_, err := f.store.Do(f.ctx, request, recording("first"))
+	f.must(err)
+	f.pruneAway(old)
+
+	// The second refusal shows that the first left no claim.
+	for _, delay := range []time.Duration{0, retention} {
+		request.Time = old.Time.Add(delay)
+		_, err = f.store.Do(f.ctx, request, f.never)
+		f.wantError(err, dedup.ErrExpired)
+	}
+	request.ID, request.Time = "2", old.Time.Add(time.Minute)
+	_, err = f.store.Do(f.ctx, request, recording("newer"))
+	f.must(err)
+	f.wantEffects("first", "newer")
 }
 
 func messageFromTheFutureRaisesNoHorizon(f *fixture) {

@@ -29,7 +29,9 @@ func CheckWrites(t *testing.T, d contract.Database) {
 	f := contract.New(t, d)
 	f.Exec("CREATE TABLE orders (id BIGINT PRIMARY KEY)")
 	f.Exec("CREATE TABLE items (seq " + d.Serial + ", id BIGINT, FOREIGN KEY (id) REFERENCES orders (id))")
+	f.Exec("CREATE TABLE nodes (id BIGINT PRIMARY KEY, up BIGINT, FOREIGN KEY (up) REFERENCES nodes (id))")
 	f.Exec("CREATE TABLE plain (k INT PRIMARY KEY, n BIGINT NOT NULL)")
+	f.Exec("CREATE TABLE notes (seq " + d.Serial + ", k INT, FOREIGN KEY (k) REFERENCES plain (k))")
 	f.Exec("CREATE TABLE checked (k INT PRIMARY KEY, n BIGINT NOT NULL CHECK (n >= 0))")
 	f.Exec("CREATE TABLE signless (k INT PRIMARY KEY, n " + d.Unsigned + ")")
 	f.Exec("CREATE TABLE watched (k INT PRIMARY KEY, n BIGINT NOT NULL)")
@@ -37,7 +39,8 @@ func CheckWrites(t *testing.T, d contract.Database) {
 
 	var failed, undone int
 	rapid.Check(t, func(t *rapid.T) {
-		for _, table := range append(counterTables(), "items", "orders", "effects") {
+		f.Exec("UPDATE nodes SET up = NULL")
+		for _, table := range append([]string{"notes", "nodes", "items", "orders", "effects"}, counterTables()...) {
 			f.Exec("DELETE FROM " + table)
 		}
 		var (
@@ -94,13 +97,13 @@ type step struct {
 }
 
 func stepKinds() []string {
-	return []string{"create", "row", "savepoint", "direct", "read", "order", "item", "hook"}
+	return []string{"create", "row", "savepoint", "direct", "read", "reference", "reference", "node", "hook"}
 }
 
 // author draws the steps of one message after another.
 type author struct {
 	kinds, tables []string
-	orders        int64
+	orders, nodes int64
 }
 
 func (a *author) draw(t *rapid.T, depth int) []step {
@@ -108,6 +111,9 @@ func (a *author) draw(t *rapid.T, depth int) []step {
 	steps := make([]step, rapid.IntRange(0, 6).Draw(t, "steps"))
 	for i := range steps {
 		s := step{Kind: rapid.SampledFrom(kinds).Draw(t, "kind"), N: rapid.Int64Range(-4, 9).Draw(t, "n")}
+		if s.Kind == "reference" {
+			s.Kind = rapid.SampledFrom([]string{"order", "order", "item", "item", "note"}).Draw(t, "side")
+		}
 		switch s.Kind {
 		case "add", "create", "read":
 			s.Table, s.Key = rapid.SampledFrom(a.tables).Draw(t, "table"), rapid.Int64Range(0, 2).Draw(t, "key")
@@ -117,8 +123,13 @@ func (a *author) draw(t *rapid.T, depth int) []step {
 		case "order":
 			a.orders++
 			s.N = a.orders
-		case "item": // Order 0 never exists.
-			s.N = a.orders - rapid.Int64Range(0, a.orders).Draw(t, "age")
+		case "item":
+			s.N = drawParent(t, a.orders)
+		case "node":
+			a.nodes++
+			s.N, s.Key = a.nodes, drawParent(t, a.nodes)
+		case "note":
+			s.Table, s.Key = "plain", rapid.Int64Range(0, 2).Draw(t, "key")
 		case "direct":
 			s.Kind = rapid.SampledFrom([]string{"direct", "direct", "fail", "prepared"}).Draw(t, "way")
 		case "savepoint":
@@ -132,6 +143,11 @@ func (a *author) draw(t *rapid.T, depth int) []step {
 	return steps
 }
 
+// drawParent picks among the rows numbered so far, row 0, which never exists, and the one to come.
+func drawParent(t *rapid.T, last int64) int64 {
+	return last - rapid.Int64Range(-1, last).Draw(t, "age")
+}
+
 func perform(ctx context.Context, tx *sqldedup.Tx, steps []step, hooks *[]int64) (err error) {
 	for _, s := range steps {
 		switch s.Kind {
@@ -143,6 +159,10 @@ func perform(ctx context.Context, tx *sqldedup.Tx, steps []step, hooks *[]int64)
 			contract.Buffer(tx, fmt.Sprint(s.N))
 		case "order", "item":
 			tx.Insert(sqldedup.Table{Name: s.Kind + "s", Columns: []string{"id"}}, s.N)
+		case "node":
+			tx.Insert(sqldedup.Table{Name: "nodes", Columns: []string{"id", "up"}}, s.N, s.Key)
+		case "note":
+			tx.Insert(sqldedup.Table{Name: "notes", Columns: []string{"k"}}, s.Key)
 		case "hook":
 			tx.AfterCommit(func() { *hooks = append(*hooks, s.N) })
 		case "direct":
@@ -176,9 +196,9 @@ func perform(ctx context.Context, tx *sqldedup.Tx, steps []step, hooks *[]int64)
 
 // model is the tables, the hooks that ran and the messages that failed.
 type model struct {
-	Effects, Orders, Items []string
-	Counters               map[string]int64
-	Hooks, Failed          []int64
+	Effects, Orders, Items, Nodes, Notes []string
+	Counters                             map[string]int64
+	Hooks, Failed                        []int64
 }
 
 // attempt takes all of steps or none.
@@ -217,6 +237,12 @@ func (m *model) take(s step, undone *int) bool {
 	case "item":
 		m.Items = append(m.Items, text)
 		return slices.Contains(m.Orders, text)
+	case "node":
+		m.Nodes = append(m.Nodes, text)
+		return slices.Contains(m.Nodes, fmt.Sprint(s.Key))
+	case "note":
+		m.Notes = append(m.Notes, fmt.Sprint(s.Key))
+		return exists
 	case "hook":
 		m.Hooks = append(m.Hooks, s.N)
 	case "savepoint":
@@ -230,6 +256,7 @@ func (m *model) take(s step, undone *int) bool {
 
 func (m *model) read(t *rapid.T, f *contract.Fixture) {
 	m.Effects, m.Orders, m.Items = f.Effects(), f.Rows("SELECT id FROM orders ORDER BY id"), f.Rows("SELECT id FROM items ORDER BY seq")
+	m.Nodes, m.Notes = f.Rows("SELECT id FROM nodes ORDER BY id"), f.Rows("SELECT k FROM notes ORDER BY seq")
 	for _, table := range counterTables() {
 		for _, row := range f.Rows("SELECT k, n FROM " + table) {
 			var k, n int64
