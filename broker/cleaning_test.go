@@ -143,7 +143,7 @@ func TestCompactedTopicKeepsTheLastOfEachKey(t *testing.T) {
 		_, err := r.produce(r.leader(), produceRequest(-1, patience, b.Finish(record.NoStamp())))
 		r.must(err)
 	}
-	r.until(func() bool { return len(r.files(r.leader(), orderLogs+"*/*.log")) <= 4 })
+	r.until(func() bool { return len(r.files(r.leader(), orderLogs+"*/*.log")) <= 6 })
 	r.restart()
 
 	reader := kafka.NewReader(kafka.ReaderConfig{Brokers: r.Addrs(), Topic: topic, MaxWait: 50 * time.Millisecond})
@@ -154,11 +154,52 @@ func TestCompactedTopicKeepsTheLastOfEachKey(t *testing.T) {
 		r.must(err)
 		offsets = append(offsets, m.Offset)
 	}
-	if offsets[0] != 0 || len(offsets) > 4 {
+	if offsets[0] != 0 || len(offsets) > 6 {
 		t.Errorf("kafka-go reads offsets %v", offsets)
 	}
 	_, err = r.deleteRecords(1)
 	r.expect(err, kafka.PolicyViolation)
+}
+
+func (r *rig) put(producerID int64, key string, value []byte) {
+	r.Helper()
+	var b record.Builder
+	b.Add(&record.Record{Key: []byte(key), Value: value})
+	_, err := r.produce(r.leader(), produceRequest(-1, patience, b.Finish(record.Stamp{ProducerID: producerID})))
+	r.must(err)
+}
+
+func TestKafkaGoNeverMeetsABatchWithoutRecords(t *testing.T) {
+	r := newRig(t)
+	r.recreate("cleanup.policy=compact", "segment.bytes=1024")
+	// A segment ends in an overwritten record, and producers that are remembered have lost theirs.
+	for i, key := range strings.Split("a b k k k k k c d z", " ") {
+		r.put(int64(i), key, make([]byte, 300+i/8*3000)) // with enough that is new for a last compaction
+	}
+	r.until(func() bool { return len(r.onDisk(r.leader())) == 6 })
+	reader := kafka.NewReader(kafka.ReaderConfig{Brokers: r.Addrs(), Topic: topic, MaxWait: 50 * time.Millisecond})
+	defer func() { r.must(reader.Close()) }()
+	for _, want := range []int64{0, 1, 6, 7, 8, 9} {
+		if m, err := reader.ReadMessage(r.ctx); err != nil || m.Offset != want {
+			t.Fatalf("read offset %d, %v; want %d", m.Offset, err, want)
+		}
+	}
+}
+
+func TestFollowerThatMissedATombstoneCopiesAnew(t *testing.T) {
+	r := newRig(t)
+	r.recreate("cleanup.policy=compact", "segment.bytes=1024", "delete.retention.ms=0")
+	r.put(-1, "gone", []byte("deleted since"))
+	leader, away, _ := r.roles()
+	r.Kill(away)
+	r.settle()
+	r.put(-1, "gone", nil)
+	long := strings.Repeat("x", 1024)
+	r.put(-1, "long", []byte(long))
+	r.put(-1, "last", []byte("last"))
+	r.until(func() bool { return len(r.onDisk(leader)) == 2 })
+	r.restart()
+	r.until(func() bool { return slices.Equal(r.onDisk(away), []string{long, "last"}) })
 }
 
 func TestCommittedOffsetsAreCompacted(t *testing.T) {

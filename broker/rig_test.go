@@ -223,18 +223,25 @@ func (r *rig) files(node int, pattern string) []string {
 	return found
 }
 
+// onDisk returns the values in a node's log, or nil if a compaction got in the way.
+func (r *rig) onDisk(node int) (values []string) {
+	r.Helper()
+	const segmentHeader = 12
+	for _, name := range r.files(node, "topics/"+topic+"-0.*/*.log") {
+		content, err := os.ReadFile(name)
+		if err != nil {
+			return nil
+		}
+		values = append(values, r.values(content[min(segmentHeader, len(content)):])...)
+	}
+	return values
+}
+
 // expectReplicas checks the log on each node's disk.
 func (r *rig) expectReplicas(want ...string) {
 	r.Helper()
-	const segmentHeader = 12
 	for node := 1; node <= len(r.Addrs()); node++ {
-		var got []string
-		for _, name := range r.files(node, "topics/"+topic+"-0.*/*.log") {
-			content, err := os.ReadFile(name)
-			r.must(err)
-			got = append(got, r.values(content[min(segmentHeader, len(content)):])...)
-		}
-		if !slices.Equal(got, want) {
+		if got := r.onDisk(node); !slices.Equal(got, want) {
 			r.Fatalf("node %d holds %.20q, want %.20q", node, got, want)
 		}
 	}

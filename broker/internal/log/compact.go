@@ -67,7 +67,7 @@ type source struct {
 type compaction struct {
 	Compaction
 	log     *Log
-	version int
+	version int64
 	sources []source
 	sieve   *sieve
 	// dirty is where the records begin that no compaction has seen.
@@ -174,6 +174,9 @@ func (c *compaction) swap(d *draft, old []source) error {
 	}
 	last := old[len(old)-1]
 	history, err := l.historyAfter(last.segment, last.end)
+	if err == nil { // in case the segment stays, without its summary
+		old[0].history, err = l.historyAfter(old[0].segment, old[0].end)
+	}
 	if err == nil {
 		err = errors.Join(l.removeSummary(d.segment.Base), l.fs.SyncDir(l.dir))
 	}

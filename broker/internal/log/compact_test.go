@@ -184,6 +184,27 @@ func TestStableOffsetWaitsForTheMarkerToReplicate(t *testing.T) {
 	if before, after := l.Stable(2), l.Stable(3); before != 0 || after != 3 {
 		t.Errorf("stable to %d with the marker above the watermark, and then to %d", before, after)
 	}
+	b.SealTransactional(record.Stamp{ProducerID: 2})
+	add(t, l, 0, b)
+	if must(t, l.DeleteBefore(5)); l.Stable(5) != 5 {
+		t.Errorf("stable to %d, below the log's start", l.Stable(5))
+	}
+}
+
+type noRenames struct{ disk.FS }
+
+func (noRenames) Rename(string, string) error { return errors.ErrUnsupported }
+
+func TestCompactionWorksAgainAfterAFailure(t *testing.T) {
+	dir, _ := filled(t)
+	l := open(t, dir)
+	c := Compaction{UpTo: l.End(), Writer: new(sync.Mutex)}
+	l.fs = noRenames{l.fs}
+	if err := l.Compact(t.Context(), c); !errors.Is(err, errors.ErrUnsupported) {
+		t.Fatal(err)
+	}
+	l.fs = disk.Dir(dir)
+	must(t, l.DeleteBefore(4), l.Compact(t.Context(), c))
 }
 
 func TestTombstoneGoesOnlyAfterItsGrace(t *testing.T) {

@@ -43,7 +43,6 @@ type Log struct {
 
 	// These belong to whoever changes the log.
 	leftovers []int64 // segments that were deleted or merged, and are still on disk
-	version   int     // rises whenever full segments change
 	compacted int64
 
 	syncing  sync.Mutex
@@ -51,6 +50,7 @@ type Log struct {
 
 	mu       sync.Mutex
 	origin   origin
+	version  int64 // rises whenever full segments change, which takes the writer too
 	segments []*segment
 	history  history
 	end      int64

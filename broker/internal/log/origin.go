@@ -69,18 +69,30 @@ func (l *Log) Base() int64 {
 	return l.origin.Base
 }
 
-// Origin returns what a follower that is behind Base needs for StartOver.
+// Purge says where a log may have lost tombstones and markers to compaction. A
+// copy of the part below Ripe is sound only if all was read under one Version:
+// otherwise it may have a record and lack what cancels it.
+type Purge struct{ Ripe, Version int64 }
+
+// Purge holds for what was read before the call.
+func (l *Log) Purge() Purge {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return Purge{l.origin.Ripe, l.version}
+}
+
+// Origin returns what a follower needs for StartOver.
 func (l *Log) Origin() ([]byte, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return json.Marshal(origin{Start: l.origin.Base, Base: l.origin.Base, History: l.origin.History})
+	return json.Marshal(origin{Start: l.origin.Base, Base: l.origin.Base, History: l.origin.History, Ripe: l.origin.Ripe, Ripening: l.origin.Ripe})
 }
 
 // StartOver makes the log an empty one that begins where another does, with its
-// epochs and producers. It does nothing unless that is beyond the log's end.
+// epochs and producers.
 func (l *Log) StartOver(leaderOrigin []byte) error {
 	var o origin
-	if err := json.Unmarshal(leaderOrigin, &o); err != nil || o.Base <= l.End() {
+	if err := json.Unmarshal(leaderOrigin, &o); err != nil {
 		return err
 	}
 	return l.restartAt(o)

@@ -35,7 +35,7 @@ func (h *history) firstOpen(limit int64) int64 {
 }
 
 // Stable returns the last stable offset: below it, every transaction has a
-// marker that is below the high watermark.
+// marker that is below the high watermark, or has been deleted.
 func (l *Log) Stable(hw int64) int64 {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -45,7 +45,7 @@ func (l *Log) Stable(hw int64) int64 {
 	for _, t := range h.Closing {
 		stable = min(stable, t.First)
 	}
-	return stable
+	return max(stable, min(l.origin.Start, hw))
 }
 
 // Aborted lists the aborted transactions that overlap the offsets from from up to upTo.

@@ -4,10 +4,12 @@ package peer
 
 import (
 	"context"
+	"encoding/binary"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/onceward/onceward/broker/internal/controller"
+	"github.com/onceward/onceward/broker/internal/log"
 	"github.com/onceward/onceward/internal/wire"
 )
 
@@ -52,6 +54,24 @@ func NewFetch() *Fetch {
 
 // Key returns FetchKey.
 func (*Fetch) Key() int16 { return FetchKey }
+
+// purgeTag is the tagged field of a Fetch answer that holds a log.Purge.
+const purgeTag = 32000
+
+// SetPurge tells a follower of the leader's compactions.
+func SetPurge(answer *kmsg.FetchResponseTopicPartition, p log.Purge) {
+	answer.UnknownTags.Set(purgeTag, binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(nil, uint64(p.Ripe)), uint64(p.Version)))
+}
+
+// PurgeOf returns what SetPurge set, or the zero value.
+func PurgeOf(answer *kmsg.FetchResponseTopicPartition) (p log.Purge) {
+	answer.UnknownTags.Each(func(tag uint32, value []byte) {
+		if tag == purgeTag && len(value) == 16 {
+			p = log.Purge{Ripe: int64(binary.BigEndian.Uint64(value)), Version: int64(binary.BigEndian.Uint64(value[8:]))}
+		}
+	})
+	return p
+}
 
 // Blob is a request or response whose body only its two ends understand.
 type Blob struct {

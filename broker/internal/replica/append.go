@@ -72,7 +72,7 @@ func (p *Partition) append(b record.Batch, t Terms) (*Receipt, error) {
 	}
 	if !duplicate {
 		if b.Transactional() && p.log.Standing(b.Stamp().ProducerID).Marker != t.Marker {
-			return nil, kafka.InvalidTransactionState
+			return nil, kafka.NotEnoughReplicas // on which the client tries again, and the coordinator decides
 		}
 		b.Place(offset, p.state.LeaderEpoch)
 		if err := p.log.Append(b); err != nil {

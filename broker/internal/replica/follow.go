@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/onceward/onceward/broker/internal/controller"
+	"github.com/onceward/onceward/broker/internal/log"
 	"github.com/onceward/onceward/broker/internal/peer"
 	"github.com/onceward/onceward/internal/record"
 	"github.com/onceward/onceward/internal/retry"
@@ -131,8 +132,8 @@ func (f *fetcher) take(ctx context.Context, resp *kmsg.FetchResponse, asked []fo
 			if len(asked) == 0 || asked[0].id != (controller.PartitionID{Topic: topic.TopicID, Index: got.Partition}) {
 				return false
 			}
-			if got.ErrorCode == int16(kafka.OffsetOutOfRange) {
-				ok = f.startOver(ctx, asked[0]) == nil && ok
+			if purge := peer.PurgeOf(got); got.ErrorCode == int16(kafka.OffsetOutOfRange) || asked[0].mayHaveMissed(purge) {
+				ok = f.startOver(ctx, asked[0], purge) == nil && ok
 			} else {
 				ok = asked[0].store(got) == nil && ok
 			}
@@ -142,8 +143,14 @@ func (f *fetcher) take(ctx context.Context, resp *kmsg.FetchResponse, asked []fo
 	return ok
 }
 
-// startOver follows a leader that has deleted what this replica would copy next.
-func (f *fetcher) startOver(ctx context.Context, p followed) error {
+func (p followed) mayHaveMissed(purge log.Purge) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.log.End() < purge.Ripe && p.copying != purge
+}
+
+// startOver follows a leader that no longer has all that this replica lacks.
+func (f *fetcher) startOver(ctx context.Context, p followed, purge log.Purge) error {
 	origin, err := peer.Call(ctx, f.set.Peers, f.leader, peer.OriginKey, peer.Led{Partition: p.id, LeaderEpoch: p.leaderEpoch})
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -153,7 +160,7 @@ func (f *fetcher) startOver(ctx context.Context, p followed) error {
 	if err = p.log.StartOver(origin); err != nil {
 		p.fail(p.log.End(), err)
 	}
-	p.hw = p.log.Base()
+	p.hw, p.copying = p.log.Base(), purge
 	return err
 }
 

@@ -42,7 +42,8 @@ func (p *Partition) Mark(e Ending, leaderEpoch int32) (*Receipt, error) {
 	if e.CoordinatorEpoch < standing.CoordinatorEpoch {
 		return nil, kafka.TransactionCoordinatorFenced
 	}
-	if last, ok := p.endings[e.ProducerID]; ok && last >= e.Decision {
+	// A newer coordinator's repeat is written, so that the log fences the older.
+	if last, ok := p.endings[e.ProducerID]; ok && last >= e.Decision && e.CoordinatorEpoch == standing.CoordinatorEpoch {
 		return p.receipt(0, standing.Marker, true), nil
 	}
 	r, err := p.append(e.Batch(e.ProducerID, e.Epoch, time.Now().UnixMilli()), Terms{All: true, Marker: standing.Marker})

@@ -46,12 +46,15 @@ func TestDelayedMarkersAndWritesCannotMixTwoTransactions(t *testing.T) {
 	first := Ending{Marker: record.Marker{CoordinatorEpoch: 5}, ProducerID: 1, Decision: 10}
 	expect(nil)(p.Append(inTransaction(0), before))
 	expect(nil)(p.Mark(first, 0))
-	expect(kafka.InvalidTransactionState)(p.Append(inTransaction(1), before))
+	expect(kafka.NotEnoughReplicas)(p.Append(inTransaction(1), before))
+
+	first.CoordinatorEpoch++
+	expect(nil)(p.Mark(first, 0))
 
 	_, after, _ := p.Standing(1)
 	expect(nil)(p.Append(inTransaction(1), after))
 	expect(nil)(p.Mark(first, 0))
-	expect(kafka.TransactionCoordinatorFenced)(p.Mark(Ending{Marker: record.Marker{CoordinatorEpoch: 4}, ProducerID: 1, Decision: 11}, 0))
+	expect(kafka.TransactionCoordinatorFenced)(p.Mark(Ending{Marker: record.Marker{CoordinatorEpoch: 5}, ProducerID: 1, Decision: 11}, 0))
 	if standing, _, _ := p.Standing(1); !standing.Open {
 		t.Error("the second transaction was ended")
 	}

@@ -40,6 +40,8 @@ type Partition struct {
 	hw            int64
 	floor         int64
 
+	// copying is the purge under which, in this leader epoch, the follower began its log anew.
+	copying log.Purge
 	// endings has the last Ending.Decision of each producer in this leader epoch.
 	endings  map[int64]int64
 	receipts []*Receipt
@@ -52,7 +54,7 @@ func (p *Partition) apply(topic *controller.Topic) {
 	defer p.mu.Unlock()
 	state := topic.Partitions[p.id.Index]
 	if state.LeaderEpoch != p.state.LeaderEpoch {
-		p.isr, p.endings = nil, nil
+		p.isr, p.endings, p.copying = nil, nil, log.Purge{}
 		p.interrupt()
 	}
 	if size := topic.SegmentBytes; size != nil {

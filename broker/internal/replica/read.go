@@ -31,6 +31,8 @@ type Fetched struct {
 	// Aborted lists the aborted transactions among them, for Fetch.Committed.
 	Aborted                      []log.Transaction
 	Start, Stable, HighWatermark int64
+	// Purge is set with Batches.
+	Purge log.Purge
 	// UpTo is how far the caller could read now.
 	UpTo int64
 	// Diverging is set if the caller's log is not a prefix of the leader's.
@@ -57,6 +59,7 @@ func (p *Partition) Read(f Fetch, w Watcher) (Fetched, error) {
 	} else {
 		out.Batches, err = p.log.Read(f.Offset, out.UpTo, f.MaxBytes)
 	}
+	out.Purge = p.log.Purge()
 	if err := p.confirm(leading, err); err != nil {
 		return Fetched{}, err
 	}

@@ -23,11 +23,16 @@ type marking struct {
 }
 
 // Mark implements txn.Mark. It follows the partitions through failovers until ctx ends.
-func (s *Server) Mark(ctx context.Context, e replica.Ending, partitions []controller.PartitionID) error {
+func (s *Server) Mark(ctx context.Context, e replica.Ending, partitions []controller.PartitionID, current func() bool) error {
 	partitions = slices.Clone(partitions)
 	for pause := retry.New(time.Millisecond, quorum.Tick(s.Quorum.SessionTimeout)); ; {
+		// In this order, a marker that is delayed carries a leader epoch from before any successor's.
+		view := s.Quorum.View()
+		if !current() {
+			return kafka.TransactionCoordinatorFenced
+		}
 		var err error
-		if partitions, err = s.markOnce(ctx, e, partitions); len(partitions) == 0 || errors.Is(err, kafka.TransactionCoordinatorFenced) {
+		if partitions, err = s.markOnce(ctx, view, e, partitions); len(partitions) == 0 || errors.Is(err, kafka.TransactionCoordinatorFenced) {
 			return err
 		}
 		if err := pause.Wait(ctx); err != nil {
@@ -37,8 +42,7 @@ func (s *Server) Mark(ctx context.Context, e replica.Ending, partitions []contro
 }
 
 // markOnce returns the partitions that still need their marker.
-func (s *Server) markOnce(ctx context.Context, e replica.Ending, partitions []controller.PartitionID) (left []controller.PartitionID, err error) {
-	view := s.Quorum.View()
+func (s *Server) markOnce(ctx context.Context, view *quorum.View, e replica.Ending, partitions []controller.PartitionID) (left []controller.PartitionID, err error) {
 	byLeader := map[int32][]peer.Led{}
 	for _, id := range partitions {
 		switch t := view.TopicByID(id.Topic); {

@@ -88,7 +88,7 @@ func (t *Term) ReadOn(apply func(record.Batch, *record.Record) error) (more bool
 		}
 		t.read = b.EndOffset()
 	}
-	return t.read < got.HighWatermark, nil
+	return len(got.Batches) > 0 && t.read < got.HighWatermark, nil
 }
 
 // Writer is a producer in whose open transaction records are written.
@@ -129,7 +129,7 @@ func Await(ctx context.Context, receipt *replica.Receipt) error {
 
 func forClient(err error) error {
 	switch {
-	case err == nil, errors.Is(err, kafka.InvalidProducerEpoch), errors.Is(err, kafka.InvalidTransactionState):
+	case err == nil, errors.Is(err, kafka.InvalidProducerEpoch):
 		return err
 	case errors.Is(err, kafka.NotEnoughReplicas), errors.Is(err, kafka.NotEnoughReplicasAfterAppend), errors.Is(err, kafka.RequestTimedOut):
 		return kafka.GroupCoordinatorNotAvailable

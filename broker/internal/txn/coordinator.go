@@ -24,8 +24,9 @@ const (
 	patience = 5 * time.Second
 )
 
-// Mark writes a marker to each partition that still exists, and returns nil once all are replicated.
-type Mark func(context.Context, replica.Ending, []controller.PartitionID) error
+// Mark writes a marker to each partition that still exists, and returns nil once all are
+// replicated. It must stop once current is false: the next transaction may then have begun.
+type Mark func(ctx context.Context, e replica.Ending, partitions []controller.PartitionID, current func() bool) error
 
 // Coordinator serves the transactional ids whose partition this node leads.
 type Coordinator struct {
@@ -93,7 +94,7 @@ func (c *Coordinator) settle(ctx context.Context, h held) error {
 		Marker:     record.Marker{Commit: s.Commit, CoordinatorEpoch: h.term.Epoch()},
 		ProducerID: s.Marked.ID, Epoch: s.Marked.Epoch, Decision: h.offset,
 	}
-	if c.mark(marking, ending, s.Partitions) != nil {
+	if c.mark(marking, ending, s.Partitions, h.current) != nil {
 		return kafka.ConcurrentTransactions
 	}
 	// If this is lost, so is all that follows it, and the markers are written again.

@@ -148,6 +148,12 @@ func (s *shard) hold(ctx context.Context, id string, create bool) (h held, err e
 	return h, nil
 }
 
+func (h held) current() bool {
+	h.shard.mu.Lock()
+	defer h.shard.mu.Unlock()
+	return h.shard.term == h.term && h.term.Current()
+}
+
 func (h held) release() { <-h.turn }
 
 // save writes the next state, or nil to forget the id. If it cannot tell whether
