@@ -123,15 +123,15 @@ func laterParentSatisfiesNoForeignKey(t *testing.T, f *Fixture) {
 	row := func(table string, k int, n any) func(*sqldedup.Tx) {
 		return func(tx *sqldedup.Tx) { tx.Insert(sqldedup.Table{Name: table, Columns: []string{"k", "n"}}, k, n) }
 	}
-	add := func(table string, k int, n int64) func(*sqldedup.Tx) {
-		return func(tx *sqldedup.Tx) { tx.Add(CounterIn(table), n, k) }
+	add := func(table string, k int) func(*sqldedup.Tx) {
+		return func(tx *sqldedup.Tx) { tx.Add(CounterIn(table), 1, k) }
 	}
 	// The second write of each lacks its parent.
 	for i, writes := range [][]func(*sqldedup.Tx){
 		{row("parents", 1, 0), row("children", 1, 2), row("parents", 2, 0)},
-		{add("parents", 3, 1), row("children", 1, 4), add("parents", 4, 1)},
+		{add("parents", 3), row("children", 1, 4), add("parents", 4)},
 		{row("tree", 1, nil), row("tree", 2, 3), row("tree", 3, nil)},
-		{add("children", 2, 1), add("children", 2, 1), add("children", 2, 1)},
+		{add("children", 2), add("children", 2), add("children", 2)},
 	} {
 		h := f.Handler(func(_ context.Context, tx *sqldedup.Tx, m *consumer.Message) error {
 			writes[m.Offset](tx)
