@@ -1,6 +1,9 @@
 package outboxcontract
 
 import (
+	"fmt"
+	"time"
+
 	"github.com/onceward/onceward/producer"
 	"github.com/onceward/onceward/producer/outbox"
 )
@@ -9,6 +12,7 @@ func rivalTests() []test {
 	return []test{
 		{"RelaysShareTheKeysAndHandThemOnWithoutCopies", relaysShareTheKeysAndHandThemOnWithoutCopies},
 		{"DeadRelaysRowsAreSentAgainWithTheirIDs", deadRelaysRowsAreSentAgainWithTheirIDs},
+		{"LeaseFromAClockThatWasAheadHoldsNothingUp", leaseFromAClockThatWasAheadHoldsNothingUp},
 		{"StalledRelayThatWakesAddsOnlyCopies", func(f *Fixture) { stalledRelayIsReplaced(f, true) }},
 		{"RelayCutOffFromTheBrokersStepsAside", func(f *Fixture) { stalledRelayIsReplaced(f, false) }},
 	}
@@ -57,6 +61,17 @@ func deadRelaysRowsAreSentAgainWithTheirIDs(f *Fixture) {
 	if copies := f.Expect(Topic, want); int64(copies) != dead.Stats().Sent {
 		f.Errorf("%d messages were sent again, want the %d that were not deleted", copies, dead.Stats().Sent)
 	}
+}
+
+// A dead relay's lease looks like this after a failover to a server whose clock is behind.
+func leaseFromAClockThatWasAheadHoldsNothingUp(f *Fixture) {
+	leases := fmt.Sprintf(`[{"relay":"dead","buckets":%d,"expires":%d,"length":5000}]`, ^uint64(0), time.Now().Add(24*time.Hour).UnixMilli())
+	f.Exec(fmt.Sprintf("UPDATE onceward_outbox_state SET leases = X'%x'", leases))
+	want := History{}
+	f.Commit(want.Add(20)...)
+	f.StartRelay()
+	f.AwaitBacklog(0)
+	f.ExpectOnce(Topic, want)
 }
 
 // stalledRelayIsReplaced stops a relay with messages on their way, and if frozen

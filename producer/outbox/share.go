@@ -39,9 +39,20 @@ type lease struct {
 	Buckets buckets `json:"buckets"`
 	// Expires is in Unix milliseconds, by the database's clock.
 	Expires int64 `json:"expires"`
+	// Length is how long it was taken for, as relays may differ in Config.Lease.
+	Length int64 `json:"length"`
 	// Leaving is true if the relay only waits for its sends to end.
 	Leaving bool `json:"leaving,omitempty"`
 	Stalled bool `json:"stalled,omitempty"`
+}
+
+// left returns how long l still holds. One that ends much later than it could is from
+// before the clock was set back, or from another server, and is over: its relay may be dead.
+func (l lease) left(now int64) int64 {
+	if left := l.Expires - now; left <= 2*l.Length {
+		return left
+	}
+	return 0
 }
 
 // wish is what a relay would like its lease to be.
@@ -68,7 +79,7 @@ type share struct {
 // It returns nil for next if nothing needs writing. Times are in milliseconds.
 func divide(leases []lease, w wish, now, length int64) (next []lease, mine share) {
 	// Our own lease holds even past its end, as whoever took from it would have removed it.
-	next = slices.DeleteFunc(slices.Clone(leases), func(l lease) bool { return l.Relay != w.relay && l.Expires <= now })
+	next = slices.DeleteFunc(slices.Clone(leases), func(l lease) bool { return l.Relay != w.relay && l.left(now) <= 0 })
 	place := slices.IndexFunc(next, func(l lease) bool { return l.Relay == w.relay })
 	if place < 0 {
 		if len(next) >= bucketCount {
@@ -88,7 +99,7 @@ func divide(leases []lease, w wish, now, length int64) (next []lease, mine share
 			}
 		}
 	}
-	ours := lease{Relay: w.relay, Expires: old.Expires, Leaving: !w.busy || w.stalled && soundRival, Stalled: w.stalled}
+	ours := lease{Relay: w.relay, Expires: old.Expires, Length: length, Leaving: !w.busy || w.stalled && soundRival, Stalled: w.stalled}
 	if !ours.Leaving {
 		quota := (bucketCount + rivals - rank) / (rivals + 1)
 		mine.usable = old.Buckets.lowest(quota)
@@ -101,7 +112,7 @@ func divide(leases []lease, w wish, now, length int64) (next []lease, mine share
 		return nil, share{}
 	case ours.Leaving && ours.Buckets == 0:
 		return slices.Delete(next, place, place+1), share{}
-	case ours == old && old.Expires-now > length*2/3:
+	case ours == old && old.left(now) > length*2/3:
 		mine.expires = old.Expires
 		return nil, mine
 	}

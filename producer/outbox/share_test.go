@@ -23,36 +23,45 @@ func TestDivide(t *testing.T) {
 		usable buckets
 	}{
 		"an idle relay writes nothing": {nil, wish{relay: "me"}, nil, 0},
-		"a lone relay takes all":       {nil, busy, []lease{{"me", allBuckets, fresh, false, false}}, allBuckets},
-		"a young lease is not renewed": {[]lease{{"me", allBuckets, live, false, false}}, busy, nil, allBuckets},
-		"an old one is":                {[]lease{{"me", allBuckets, now + 200, false, false}}, busy, []lease{{"me", allBuckets, fresh, false, false}}, allBuckets},
-		"an ended lease is taken":      {[]lease{{"dead", allBuckets, now, false, false}}, busy, []lease{{"me", allBuckets, fresh, false, false}}, allBuckets},
+		"a lone relay takes all":       {nil, busy, []lease{{"me", allBuckets, fresh, length, false, false}}, allBuckets},
+		"a young lease is not renewed": {[]lease{{"me", allBuckets, live, length, false, false}}, busy, nil, allBuckets},
+		"an old one is":                {[]lease{{"me", allBuckets, now + 200, length, false, false}}, busy, []lease{{"me", allBuckets, fresh, length, false, false}}, allBuckets},
+		"an ended lease is taken":      {[]lease{{"dead", allBuckets, now, length, false, false}}, busy, []lease{{"me", allBuckets, fresh, length, false, false}}, allBuckets},
+		"so is one from before the clock went back": {
+			[]lease{{"dead", allBuckets, now + 3*length, length, false, false}}, busy, []lease{{"me", allBuckets, fresh, length, false, false}}, allBuckets,
+		},
+		"and our own is then renewed": {
+			[]lease{{"me", allBuckets, now + 3*length, length, false, false}}, busy, []lease{{"me", allBuckets, fresh, length, false, false}}, allBuckets,
+		},
+		"but a longer lease is respected": {
+			[]lease{{"other", allBuckets, now + 9*length, 10 * length, false, false}, {"me", 0, live, length, false, false}}, busy, nil, 0,
+		},
 		"a newcomer only asks": {
-			[]lease{{"other", allBuckets, live, false, false}}, busy,
-			[]lease{{"other", allBuckets, live, false, false}, {"me", 0, fresh, false, false}}, 0,
+			[]lease{{"other", allBuckets, live, length, false, false}}, busy,
+			[]lease{{"other", allBuckets, live, length, false, false}, {"me", 0, fresh, length, false, false}}, 0,
 		},
 		"half is given up": {
-			[]lease{{"me", allBuckets, live, false, false}, {"other", 0, live, false, false}}, busy,
-			[]lease{{"me", lowHalf, fresh, false, false}, {"other", 0, live, false, false}}, lowHalf,
+			[]lease{{"me", allBuckets, live, length, false, false}, {"other", 0, live, length, false, false}}, busy,
+			[]lease{{"me", lowHalf, fresh, length, false, false}, {"other", 0, live, length, false, false}}, lowHalf,
 		},
 		"but not while it is being sent": {
-			[]lease{{"me", allBuckets, live, false, false}, {"other", 0, live, false, false}},
+			[]lease{{"me", allBuckets, live, length, false, false}, {"other", 0, live, length, false, false}},
 			wish{relay: "me", busy: true, sending: allBuckets}, nil, lowHalf,
 		},
 		"a stalled relay gives way": {
-			[]lease{{"me", lowHalf, live, false, false}, {"other", highHalf, live, false, false}},
-			wish{relay: "me", busy: true, stalled: true}, []lease{{"other", highHalf, live, false, false}}, 0,
+			[]lease{{"me", lowHalf, live, length, false, false}, {"other", highHalf, live, length, false, false}},
+			wish{relay: "me", busy: true, stalled: true}, []lease{{"other", highHalf, live, length, false, false}}, 0,
 		},
 		"but not to one that is leaving": {
-			[]lease{{"me", lowHalf, live, false, false}, {"other", highHalf, live, true, false}},
+			[]lease{{"me", lowHalf, live, length, false, false}, {"other", highHalf, live, length, true, false}},
 			wish{relay: "me", busy: true, stalled: true},
-			[]lease{{"me", lowHalf, fresh, false, true}, {"other", highHalf, live, true, false}}, lowHalf,
+			[]lease{{"me", lowHalf, fresh, length, false, true}, {"other", highHalf, live, length, true, false}}, lowHalf,
 		},
 		"and it tries again once the other has stalled too": {
-			[]lease{{"other", lowHalf, live, false, true}}, wish{relay: "me", busy: true, stalled: true},
-			[]lease{{"other", lowHalf, live, false, true}, {"me", highHalf, fresh, false, true}}, highHalf,
+			[]lease{{"other", lowHalf, live, length, false, true}}, wish{relay: "me", busy: true, stalled: true},
+			[]lease{{"other", lowHalf, live, length, false, true}, {"me", highHalf, fresh, length, false, true}}, highHalf,
 		},
-		"the last to leave empties the table": {[]lease{{"me", allBuckets, live, false, false}}, wish{relay: "me"}, []lease{}, 0},
+		"the last to leave empties the table": {[]lease{{"me", allBuckets, live, length, false, false}}, wish{relay: "me"}, []lease{}, 0},
 	} {
 		next, mine := divide(c.leases, c.wish, now, length)
 		if diff := cmp.Diff(c.next, next); diff != "" || mine.usable != c.usable {
