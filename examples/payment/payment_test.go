@@ -25,10 +25,11 @@ import (
 	"github.com/onceward/onceward/producer/outbox"
 )
 
-// bank is a provider that honours idempotency keys.
+// bank is a provider that honours idempotency keys, until it forgets them.
 type bank struct {
 	mu           sync.Mutex
-	charges      map[string]int // their numbers, by key
+	keys         map[string]bool
+	charges      map[string]string // the replies, by reference
 	calls, taken int
 	failNext     bool // after taking the money
 }
@@ -37,17 +38,29 @@ func (b *bank) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.calls++
+	reference := r.URL.Query().Get("reference")
 	var charge struct {
 		Card  string
 		Cents int
 	}
-	if json.NewDecoder(r.Body).Decode(&charge) != nil {
+	switch {
+	case r.Method == http.MethodGet && b.charges[reference] == "":
+		w.WriteHeader(http.StatusNotFound)
+		return
+	case r.Method == http.MethodGet:
+		fmt.Fprint(w, b.charges[reference])
+		return
+	case json.NewDecoder(r.Body).Decode(&charge) != nil:
 		w.WriteHeader(http.StatusBadRequest)
+		return
+	case charge.Card == "busy" && b.calls == 1:
+		w.WriteHeader(http.StatusServiceUnavailable)
 		return
 	}
 	key, paid := r.Header.Get("Idempotency-Key"), charge.Card != "declined"
-	if b.charges[key] == 0 || key == "" {
-		if b.charges[key] = len(b.charges) + 1; paid {
+	if !b.keys[key] || key == "" {
+		b.keys[key], b.charges[reference] = true, fmt.Sprintf(`{"id": "ch_%d", "paid": %t}`, len(b.charges)+1, paid)
+		if paid {
 			b.taken += charge.Cents
 		}
 	}
@@ -56,10 +69,18 @@ func (b *bank) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		b.failNext = false
 		w.WriteHeader(http.StatusBadGateway)
 		return
-	case !paid:
+	case paid:
+		w.WriteHeader(http.StatusCreated)
+	default:
 		w.WriteHeader(http.StatusPaymentRequired)
 	}
-	fmt.Fprintf(w, `{"id": "ch_%d", "paid": %t}`, b.charges[key], paid)
+	fmt.Fprint(w, b.charges[reference])
+}
+
+func (b *bank) forgetKeys() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	clear(b.keys)
 }
 
 func (b *bank) expect(t *testing.T, calls, taken int) {
@@ -72,7 +93,7 @@ func (b *bank) expect(t *testing.T, calls, taken int) {
 }
 
 func (b *bank) start(t *testing.T) payment.Provider {
-	b.charges = map[string]int{}
+	b.keys, b.charges = map[string]bool{}, map[string]string{}
 	server := httptest.NewServer(b)
 	t.Cleanup(server.Close)
 	return payment.Provider{URL: server.URL, Client: server.Client()}
@@ -151,6 +172,24 @@ func TestCardIsChargedOnceThroughACrashBetweenCallAndRecord(t *testing.T) {
 	}
 }
 
+func TestChargeThatNeverArrivedIsMadeOnTheRetry(t *testing.T) {
+	var b bank
+	tester, db := open(t, filepath.Join(t.TempDir(), "shop.db"), b.start(t).Handler)
+	_, err := db.Exec(payment.Schema)
+	must(t, err)
+
+	expect(t, tester.Deliver(order("o1", "busy")), deduptest.Failed, "")
+	expect(t, tester.Deliver(order("o1", "busy")), deduptest.Applied, `{"order":"o1","id":"ch_1","paid":true}`)
+	b.expect(t, 3, 1999)
+}
+
+func TestReplyThatDoesNotSayWhetherItIsPaidIsNoDecline(t *testing.T) {
+	m := consumer.NewMessage(order("o1", "tok_1"), "o1", 1)
+	if payment.Record(t.Context(), nil, m, []byte(`{"id": "ch_1"}`)) == nil {
+		t.Error("it was recorded")
+	}
+}
+
 func TestLostReplyIsRetriedADeclineRecordedAndABadOrderParked(t *testing.T) {
 	b := bank{failNext: true}
 	tester, db := open(t, filepath.Join(t.TempDir(), "shop.db"), b.start(t).Handler)
@@ -158,6 +197,7 @@ func TestLostReplyIsRetriedADeclineRecordedAndABadOrderParked(t *testing.T) {
 	must(t, err)
 
 	expect(t, tester.Deliver(order("o1", "tok_1")), deduptest.Failed, "")
+	b.forgetKeys()
 	expect(t, tester.Deliver(order("o1", "tok_1")), deduptest.Applied, `{"order":"o1","id":"ch_1","paid":true}`)
 	expect(t, tester.Deliver(order("o2", "declined")), deduptest.Applied, `{"order":"o2","id":"ch_2","paid":false}`)
 	expect(t, tester.Deliver(producer.WithID(kafka.Message{Topic: "orders"}, "o3")), deduptest.Parked, "")
