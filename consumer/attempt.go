@@ -15,9 +15,10 @@ const idleDelay = time.Millisecond
 type outcome struct {
 	results   []error // by message, or nil if err goes for all
 	err       error
-	parked    error // the cause, if the call was to Park
-	cancelled bool  // by us, so a failure is not the message's fault
-	fatal     error // ends Run, and nothing counts as finished
+	parked    error  // the cause, if the call was to Park
+	parkedAs  string // what to log if that succeeded
+	cancelled bool   // by us, so a failure is not the message's fault
+	fatal     error  // ends Run, and nothing counts as finished
 }
 
 func (o *outcome) result(i int) error {
@@ -32,18 +33,24 @@ func (o *outcome) succeeded(i int) bool { return o.fatal == nil && o.result(i) =
 // attempt calls Handle, or Park for a message that is due for it.
 func (s *shift) attempt(ctx context.Context, run []*Message) (out outcome) {
 	if t := run[0].trouble; t != nil && t.park != nil {
-		out.parked = t.park
+		out.parked, out.parkedAs = t.park, parkedNote
 		out.err = guard(func() error { return s.handler.Park(ctx, run[0], t.park) })
+		if letters := s.consumer.deadLetters; letters != nil && errors.Is(out.err, ErrCannotPark) && IsPermanent(t.park) {
+			out.parkedAs, out.err = deadNote, letters.send(ctx, run[0], t.park)
+		}
 	} else {
 		out.err = guard(func() error {
 			out.results = s.handler.Handle(ctx, slices.Clone(run))
 			return nil
 		})
 	}
-	out.cancelled = ctx.Err() != nil
+	tooSlow := ctx.Err() != nil && errors.Is(context.Cause(ctx), ErrTooSlow)
+	out.cancelled = ctx.Err() != nil && !tooSlow
 	switch {
 	case out.results != nil && len(out.results) != len(run):
 		out.fatal = fmt.Errorf("the handler returned %d results for %d messages", len(out.results), len(run))
+	case tooSlow && out.parked == nil && out.err == nil:
+		out.blameSlowness(run)
 	case out.err != nil && len(run) > 1:
 		// Any of them may have caused the panic. Each gets a run of its own to find out.
 		for _, m := range run {
@@ -54,6 +61,23 @@ func (s *shift) attempt(ctx context.Context, run []*Message) (out outcome) {
 		out.results, out.err = nil, ErrNotReached
 	}
 	return out
+}
+
+// blameSlowness recasts the failures of a call that ran out of time. Only a
+// message that had the time to itself counts an attempt, and none is given up for
+// what its handler made of the cancellation.
+func (o *outcome) blameSlowness(run []*Message) {
+	o.results = slices.Clone(o.results)
+	for i, err := range o.results {
+		if err == nil {
+			continue
+		}
+		run[i].troubled().alone = true
+		_, uncounted := RetryDelay(err)
+		if o.results[i] = fmt.Errorf("%w: %s", ErrTooSlow, err.Error()); uncounted || len(run) > 1 {
+			o.results[i] = RetryAfter(0, o.results[i])
+		}
+	}
 }
 
 // afterFailure prepares the next attempt at m, which is message i of a run, and
@@ -71,6 +95,7 @@ func (s *shift) afterFailure(m *Message, out *outcome, i int) (delay time.Durati
 		return 0, n
 	case out.parked == nil:
 		n = noteOf(m, retryNote, err)
+		m.claim.noteFailure(m, err)
 		delay = s.policy.handleFailed(m, err, now)
 		if IsPermanent(m.trouble.park) {
 			return delay, note{}
@@ -83,6 +108,7 @@ func (s *shift) afterFailure(m *Message, out *outcome, i int) (delay time.Durati
 	}
 	if !errors.Is(err, ErrCannotPark) {
 		n = noteOf(m, parkFailedNote, err)
+		m.claim.noteFailure(m, err)
 	}
 	return delay, n
 }

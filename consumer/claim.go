@@ -3,8 +3,10 @@ package consumer
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
+	"github.com/onceward/onceward/consumer/internal/fetch"
 	"github.com/onceward/onceward/consumer/internal/group"
 	"github.com/onceward/onceward/consumer/internal/progress"
 	"github.com/onceward/onceward/consumer/internal/schedule"
@@ -23,13 +25,23 @@ type claim struct {
 	storedVersion int64
 	revoked       bool
 	roomMade      signal
+	announced     bool // to OnAssigned, and not since to OnRevoked or OnLost
+	stopped       bool // for a rebalance, or until it is announced
+	held          bool // stopped or paused
+	stream        *fetch.Stream
+	stalled       bool // the window is full, and has not moved for stallPatience
+	failing       map[*Message]Failure
 	lanes         *schedule.Partition[*Message] // set by a runner
+	aside         []*Message                    // kept by an inbox while the claim is held
 }
 
 // finish marks m, and reports whether it was unfinished and still ours.
 func (cl *claim) finish(m *Message) bool {
 	if cl.revoked || !cl.progress.Finish(m.ticket) {
 		return false
+	}
+	if len(cl.failing) > 0 {
+		delete(cl.failing, m)
 	}
 	// Waking the feeder for each message would cost more than the message.
 	config := &cl.consumer.config
@@ -46,25 +58,60 @@ func (cl *claim) hasRoom() bool {
 
 // continues reports whether the group's offset is one that this claim could
 // have written. Then whoever had the partition meanwhile changed nothing that
-// matters, and what is fetched and finished here stays good.
+// matters, and what is fetched and finished here stays good. An offset that has
+// vanished went with its topic, which is for the claim's stream to report.
 func (cl *claim) continues(stored progress.Checkpoint) bool {
-	return cl.storedOffset <= stored.Offset && stored.Offset <= cl.progress.Offset()
+	return stored.Offset < 0 || cl.storedOffset <= stored.Offset && stored.Offset <= cl.progress.Offset()
 }
 
-func (c *Consumer) claim(p group.Partition, from progress.Checkpoint) {
+// claim starts to read p. Its messages are held until it is announced.
+func (c *Consumer) claim(p group.Partition, from progress.Checkpoint, start Start) {
 	ctx, cancel := context.WithCancel(c.life)
 	cl := &claim{consumer: c, partition: p, stopFeed: cancel, progress: progress.New(from), storedOffset: from.Offset}
 	c.claims[p] = cl
-	stream := c.fetcher.Open(p.Topic, p.Number, from.Offset)
+	cl.setStopped(true)
+	f := &feeder{claim: cl, start: start}
+	f.open()
 	c.tasks.Go(func() {
-		defer c.fetcher.Close(stream)
-		if err := (&feeder{claim: cl}).run(ctx, stream); ctx.Err() == nil {
+		if err := f.run(ctx); ctx.Err() == nil {
 			c.halt(err)
 		}
 	})
 }
 
+func (cl *claim) setStopped(stopped bool) {
+	cl.stopped = stopped
+	cl.updateHold()
+}
+
+func (cl *claim) updateHold() {
+	c := cl.consumer
+	if held := cl.stopped || c.pauses.covers(cl.partition); held != cl.held && !cl.revoked {
+		cl.held = held
+		c.delivery.hold(cl)
+		c.delivery.wake()
+	}
+}
+
+// claimsWhere returns, in order, the claims that pass test. A nil test passes all.
+func (c *Consumer) claimsWhere(test func(*claim) bool) (claims []*claim) {
+	for _, cl := range c.claims {
+		if test == nil || test(cl) {
+			claims = append(claims, cl)
+		}
+	}
+	slices.SortFunc(claims, func(a, b *claim) int { return a.partition.Compare(b.partition) })
+	return claims
+}
+
+// revoke ends a claim. One that is still announced is owed a call of OnLost.
 func (c *Consumer) revoke(cl *claim) {
+	if cl.revoked {
+		return
+	}
+	if cl.announced {
+		c.lost = append(c.lost, cl)
+	}
 	cl.revoked = true
 	cl.stopFeed()
 	delete(c.claims, cl.partition)
@@ -72,11 +119,14 @@ func (c *Consumer) revoke(cl *claim) {
 	c.settled.broadcast()
 }
 
-// flush waits until all that is finished by now is stored. It gives up after
+// flush waits until all that the claims have finished is stored. It gives up after
 // patience, or as soon as no broker answers. c.mu must be held.
-func (c *Consumer) flush(ctx context.Context, patience time.Duration) error {
-	wanted := make(map[*claim]int64, len(c.claims))
-	for _, cl := range c.claims {
+func (c *Consumer) flush(ctx context.Context, claims []*claim, patience time.Duration) error {
+	if c.transactional { // each message was committed as it finished
+		return nil
+	}
+	wanted := make(map[*claim]int64, len(claims))
+	for _, cl := range claims {
 		wanted[cl] = cl.progress.Version()
 	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
@@ -97,7 +147,7 @@ func (c *Consumer) flush(ctx context.Context, patience time.Duration) error {
 // flushAtEnd waits no longer than a session, after which a coordinator that has
 // not heard from us would refuse the commit anyway.
 func (c *Consumer) flushAtEnd() error {
-	return c.flush(c.life, min(flushTimeout, max(c.config.SessionTimeout, time.Second)))
+	return c.flush(c.life, c.claimsWhere(nil), min(flushTimeout, max(c.config.SessionTimeout, time.Second)))
 }
 
 // awaitStored has the claims committed, and waits until each is stored up to its

@@ -21,11 +21,17 @@ type Config struct {
 	Brokers []string
 	// GroupID names the group, whose members share the partitions and their offsets.
 	GroupID string
-	// Topics are read from their earliest offset, unless the group has committed
-	// one. They need not exist yet.
+	// Topics need not exist yet, and may gain partitions.
 	Topics []string
 	// Dialer gives the client id, dial function, TLS and SASL. Default: plain TCP.
 	Dialer *kafka.Dialer
+
+	// Start is where a partition is read from if the group has no offset for it.
+	// Default: StartEarliest.
+	Start Start
+	// SkipGap is asked about each gap, from several goroutines. If it returns true,
+	// reading goes on at the gap's Resume. Default: every gap stops the consumer.
+	SkipGap func(*GapError) bool
 
 	// MessageID finds what a store recognises a message by. It is called once
 	// for each message fetched, from several goroutines. An error, a panic or an
@@ -33,6 +39,8 @@ type Config struct {
 	// Default: the idempotency-key header.
 	MessageID func(*Message) (string, error)
 
+	// Ordering is which messages Run keeps in order. Default: OrderByKey.
+	Ordering Ordering
 	// Workers is the most calls of a handler at once. Default 64, at most 10,000.
 	Workers int
 	// MaxAttempts is after how many failures Run gives a message up, as if its
@@ -42,6 +50,14 @@ type Config struct {
 	// the handler's Park, to be retried from there. Default 1 minute.
 	ParkAfter time.Duration
 
+	// MaxProcessingTime is after how long a call of the handler has its context
+	// cancelled, with the cause ErrTooSlow. Default 5 minutes, at least 1 ms.
+	MaxProcessingTime time.Duration
+	// DeadLetterTopic takes the messages that are given up and that the handler
+	// cannot park. It must exist, and not be one of Topics. Default: none, and
+	// such a message ends Run.
+	DeadLetterTopic string
+
 	// Window is how many messages of a partition are taken on, counting from its
 	// oldest unfinished one. Beyond that the partition waits for that message.
 	// Default 8,192, at most 1,048,576.
@@ -50,6 +66,20 @@ type Config struct {
 	// last may overshoot it. Default 16 MiB.
 	WindowBytes int
 
+	// FetchBytes is how much of a partition one request asks for. Up to three times
+	// as much waits behind the window; a larger batch still comes whole.
+	// Default 1 MiB, at most 32 MiB.
+	FetchBytes int
+
+	// Strategies are the ways to divide partitions that this member offers, best
+	// first. The group uses one that all its members offer.
+	// Default: CooperativeSticky, then RangeStrategy.
+	Strategies []Strategy
+	// InstanceID makes this a static member: if it is back within SessionTimeout
+	// of Close or a crash, it gets its partitions again with no rebalance. Each
+	// process needs its own, of up to 249 of a-z, A-Z, 0-9, '.', '_' and '-'.
+	// Default: none.
+	InstanceID string
 	// SessionTimeout is how long the group waits for a silent member before it
 	// moves its partitions. Slow handlers do not count as silence. Default 30 s,
 	// from 10 ms to 1 hour; Apache Kafka allows 6 s to 30 minutes by default.
@@ -58,6 +88,15 @@ type Config struct {
 	// progress, before it cancels the handlers' context. Default 20 s, at most 1 hour.
 	DrainTimeout time.Duration
 
+	// OnAssigned is called before any message of the partitions starts. OnRevoked
+	// is called when work on them has ended, before another member can have them.
+	// OnLost is called in its place if one may have them already.
+	//
+	// They are called one at a time, never with no partitions, and must not call
+	// Close. The group waits for them, and expels a member whose callbacks take
+	// more than a few seconds beyond DrainTimeout. A panic stops the consumer.
+	OnAssigned, OnRevoked, OnLost func([]Partition)
+
 	// Logger hears of failures that the consumer goes on from. Default: slog.Default().
 	Logger *slog.Logger
 }
@@ -65,6 +104,7 @@ type Config struct {
 const (
 	maxWorkers        = 10_000
 	maxWindow         = 1 << 20
+	maxFetchBytes     = 32 << 20
 	maxGroupID        = math.MaxInt16 // the longest string on the wire
 	minSessionTimeout = 10 * time.Millisecond
 	maxTimeout        = time.Hour
@@ -77,6 +117,11 @@ func (c Config) withDefaults() Config {
 	}
 	c.Workers = cmp.Or(c.Workers, 64)
 	c.ParkAfter = cmp.Or(c.ParkAfter, time.Minute)
+	c.MaxProcessingTime = cmp.Or(c.MaxProcessingTime, 5*time.Minute)
+	c.FetchBytes = cmp.Or(c.FetchBytes, 1<<20)
+	if len(c.Strategies) == 0 {
+		c.Strategies = []Strategy{CooperativeSticky, RangeStrategy}
+	}
 	c.Window = cmp.Or(c.Window, 8192)
 	c.WindowBytes = cmp.Or(c.WindowBytes, 16<<20)
 	c.SessionTimeout = cmp.Or(c.SessionTimeout, 30*time.Second)
@@ -102,7 +147,26 @@ func (c Config) check() error {
 			problems = append(problems, fmt.Errorf("Config.Topics: %w", err))
 		}
 	}
+	if c.DeadLetterTopic != "" {
+		if err := cluster.CheckTopicName(c.DeadLetterTopic); err != nil {
+			problems = append(problems, fmt.Errorf("Config.DeadLetterTopic: %w", err))
+		} else if slices.Contains(c.Topics, c.DeadLetterTopic) {
+			problems = append(problems, fmt.Errorf("Config.DeadLetterTopic %q is one of Config.Topics: its messages would go round for ever", c.DeadLetterTopic))
+		}
+	}
+	if c.InstanceID != "" && cluster.CheckTopicName(c.InstanceID) != nil { // Kafka has one rule for both
+		problems = append(problems, fmt.Errorf("Config.InstanceID is %.300q: give up to 249 of a-z, A-Z, 0-9, '.', '_' and '-'", c.InstanceID))
+	}
+	for i, s := range c.Strategies {
+		if known := []Strategy{CooperativeSticky, Sticky, RangeStrategy, RoundRobin}; !slices.Contains(known, s) || slices.Contains(c.Strategies[:i], s) {
+			problems = append(problems, fmt.Errorf("Config.Strategies[%d] is %.100q: give each of %q once at most", i, s, known))
+		}
+	}
 	return errors.Join(append(problems,
+		within("Config.Start", c.Start, StartEarliest, StartCommitted),
+		within("Config.Ordering", c.Ordering, OrderByKey, Unordered),
+		within("Config.MaxProcessingTime", c.MaxProcessingTime, time.Millisecond, longestDelay),
+		within("Config.FetchBytes", c.FetchBytes, 1, maxFetchBytes),
 		within("Config.Workers", c.Workers, 1, maxWorkers),
 		notNegative("Config.MaxAttempts", c.MaxAttempts),
 		notNegative("Config.ParkAfter", c.ParkAfter),
@@ -113,7 +177,7 @@ func (c Config) check() error {
 	)...)
 }
 
-func within[T int | time.Duration](field string, value, least, most T) error {
+func within[T ~int | time.Duration](field string, value, least, most T) error {
 	if value < least || value > most {
 		return fmt.Errorf("%s is %v: give %v to %v, or 0 for the default", field, value, least, most)
 	}

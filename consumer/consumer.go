@@ -20,14 +20,15 @@ const (
 	longestRefresh  = 5 * time.Second
 )
 
-// Consumer is one member of a consumer group. It serves either Run, or Fetch and
-// Commit, whichever is called first. It is safe for concurrent use.
+// Consumer is one member of a consumer group. It serves one of Run, Transform, and
+// Fetch with Commit, whichever is called first. It is safe for concurrent use.
 type Consumer struct {
-	config  Config
-	cluster *cluster.Client
-	fetcher *fetch.Fetcher
-	member  *group.Member
-	born    time.Time
+	config      Config
+	cluster     *cluster.Client
+	fetcher     *fetch.Fetcher
+	member      *group.Member
+	born        time.Time
+	deadLetters *deadLetters // nil without Config.DeadLetterTopic
 
 	stop    context.CancelFunc
 	life    context.Context // ends with stop
@@ -41,9 +42,15 @@ type Consumer struct {
 	mu       sync.Mutex // guards what follows, the claims and the delivery
 	delivery delivery   // nil until the first use
 	claims   map[group.Partition]*claim
-	draining bool
-	lease    time.Duration // until when, by clock, the claims are surely ours
-	closed   bool
+	identity group.Identity // in the present generation
+	lost     []*claim       // revoked, and not yet told to OnLost
+	pauses   pauses
+	// transactional means that offsets are committed in Transform's transactions alone.
+	transactional bool
+	lease         time.Duration // until when, by clock, the claims are surely ours
+	runErr        error         // that ended the last call of Run, if no other has begun
+	closed        bool
+	flushed       bool // by Close, so that the partitions are given up and not lost
 
 	settled  signal // a commit was stored, a claim revoked, or the brokers fell silent
 	silences int
@@ -55,14 +62,15 @@ type Consumer struct {
 type delivery interface {
 	// add takes the next message of a claim.
 	add(m *Message)
-	// drop forgets the messages of a revoked claim.
+	// drop forgets the messages of a revoked claim, and tells those at work on them.
 	drop(cl *claim)
+	// hold hands out no messages of cl while cl.held is true. It is called when that changes.
+	hold(cl *claim)
 	// wake says that there may be something to hand out.
 	wake()
-	// drain waits, for about DrainTimeout at most, for what has been handed out.
+	// drain waits, for about DrainTimeout at most, for what has been handed out of
+	// the stopped claims.
 	drain(ctx context.Context)
-	// abort tells those at work that all partitions are lost.
-	abort()
 	// close waits until the user's code is no longer called.
 	close()
 }
@@ -79,13 +87,22 @@ func New(config Config) (*Consumer, error) {
 	c := &Consumer{
 		config:  config,
 		cluster: brokers,
-		fetcher: fetch.New(brokers, refresh, config.Logger),
+		fetcher: fetch.New(brokers, refresh, config.FetchBytes, config.Logger),
 		born:    time.Now(),
 		claims:  map[group.Partition]*claim{},
 	}
+	if c.deadLetters, err = newDeadLetters(config); err != nil {
+		return nil, err
+	}
+	strategies := make([]string, len(config.Strategies))
+	for i, s := range config.Strategies {
+		strategies[i] = string(s)
+	}
 	c.member = group.New(group.Config{
 		GroupID:          config.GroupID,
+		InstanceID:       config.InstanceID,
 		Topics:           config.Topics,
+		Strategies:       strategies,
 		SessionTimeout:   config.SessionTimeout,
 		RebalanceTimeout: config.DrainTimeout + rebalanceMargin,
 		RefreshInterval:  refresh,
@@ -99,9 +116,9 @@ func New(config Config) (*Consumer, error) {
 }
 
 // Close ends Run as its context would, commits what is finished, leaves the group
-// and waits for all goroutines, so a handler must not call it. It gives up on
-// brokers that do not answer: an error means that finished messages may come
-// again. It may be repeated.
+// (unless it is a static member) and waits for all goroutines, so a handler must
+// not call it. It gives up on brokers that do not answer: an error means that
+// finished messages may come again. It may be repeated.
 func (c *Consumer) Close() error { return c.closing() }
 
 func (c *Consumer) close() error {
@@ -112,10 +129,12 @@ func (c *Consumer) close() error {
 		c.delivery.close()
 	}
 	err := c.flushAtEnd()
+	c.flushed = err == nil && c.mayStart()
 	c.mu.Unlock()
 
 	c.stop()
 	c.tasks.Wait()
+	c.deadLetters.close()
 	c.cluster.Close()
 	return err
 }
@@ -158,4 +177,4 @@ func (c *Consumer) clock() time.Duration { return time.Since(c.born) }
 
 // mayStart reports whether work on a message may begin. The lease stops a
 // member that was frozen or cut off, before any broker can tell it to.
-func (c *Consumer) mayStart() bool { return !c.draining && c.clock() < c.lease }
+func (c *Consumer) mayStart() bool { return c.clock() < c.lease }

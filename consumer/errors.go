@@ -4,8 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
-
-	"github.com/segmentio/kafka-go"
 )
 
 var (
@@ -14,36 +12,16 @@ var (
 	// ErrRevoked means that the partition was taken from this consumer before the
 	// commit was confirmed. Its next owner may get the message again. Go on fetching.
 	ErrRevoked = errors.New("partition has moved to another member")
+	// ErrTooSlow is the cause with which a handler's context ends at Config.MaxProcessingTime.
+	ErrTooSlow = errors.New("the handler took longer than Config.MaxProcessingTime")
+	// ErrNoOffset stops a consumer with StartCommitted at a partition that holds
+	// messages and has no committed offset.
+	ErrNoOffset = errors.New("the group has no offset there, and Config.Start demands one: check Config.GroupID, or commit one")
 
-	errMixedUse = errors.New("a consumer serves either Run, or Fetch and Commit")
-	errRunning  = errors.New("another call of Run is in progress")
+	errMixedUse = errors.New("a consumer serves only one of Run, Transform, and Fetch with Commit")
+	errRunning  = errors.New("another call of Run or Transform is in progress")
 	errForeign  = errors.New("message was not fetched from this consumer")
 )
-
-// GapError means that the log does not hold the offset at which the group has to
-// go on: records were deleted unread, or the log was cut short or created anew.
-// The consumer stops rather than skip; a person has to move the group's offset.
-// It wraps kafka.OffsetOutOfRange.
-type GapError struct {
-	Topic     string
-	Partition int
-	// Offset is the one to be read next.
-	Offset int64
-	// LogStart is the log's first offset, and LogEnd the one after its last.
-	LogStart, LogEnd int64
-}
-
-func (e *GapError) Error() string {
-	what := fmt.Sprintf("the group is at offset %d but the log ends at %d", e.Offset, e.LogEnd)
-	if e.Offset < e.LogStart {
-		what = fmt.Sprintf("offsets %d to %d were deleted before the group read them", e.Offset, e.LogStart-1)
-	}
-	return fmt.Sprintf("topic %q partition %d: %s; to go on, commit an offset from %d to %d for the group",
-		e.Topic, e.Partition, what, e.LogStart, e.LogEnd)
-}
-
-// Unwrap returns kafka.OffsetOutOfRange.
-func (e *GapError) Unwrap() error { return kafka.OffsetOutOfRange }
 
 // blame names m in err.
 func blame(m *Message, err error) error {

@@ -8,7 +8,6 @@ import (
 
 	"github.com/onceward/onceward/consumer/internal/fetch"
 	"github.com/onceward/onceward/consumer/internal/group"
-	"github.com/onceward/onceward/internal/header"
 	"github.com/onceward/onceward/internal/record"
 )
 
@@ -24,17 +23,29 @@ const (
 // feeder turns one claim's batches into messages, as far as its window allows.
 type feeder struct {
 	*claim
+	start     Start
+	source    *source // of the last chunk
 	reader    record.Reader
 	slab      []Message // decoded and not yet admitted
 	quietTill time.Time
 }
 
+// open starts a stream at the claim's offset. c.mu must be held.
+func (f *feeder) open() {
+	var from fetch.Position
+	from.Offset, from.Epoch, from.TopicID = f.progress.Position()
+	f.stream = f.consumer.fetcher.Open(f.partition.Topic, f.partition.Number, from, f.start.placement())
+}
+
 // run returns ctx's error, or why the partition cannot be read any further.
-func (f *feeder) run(ctx context.Context, stream *fetch.Stream) error {
+func (f *feeder) run(ctx context.Context) error {
+	defer func() { f.consumer.fetcher.Close(f.stream) }()
 	for {
-		chunk, err := stream.Next(ctx)
+		chunk, err := f.stream.Next(ctx)
 		if err == nil {
 			err = f.feed(ctx, chunk)
+		} else if gap, ok := errors.AsType[*fetch.GapError](err); ok {
+			err = f.cross(ctx, gap)
 		}
 		if err != nil {
 			return readError(f.partition, err)
@@ -43,13 +54,25 @@ func (f *feeder) run(ctx context.Context, stream *fetch.Stream) error {
 }
 
 func readError(p group.Partition, err error) error {
-	if r, ok := errors.AsType[*fetch.RangeError](err); ok {
-		return &GapError{Topic: p.Topic, Partition: int(p.Number), Offset: r.Offset, LogStart: r.Start, LogEnd: r.End}
+	if gap, ok := errors.AsType[*fetch.GapError](err); ok {
+		return gapError(p, gap)
+	}
+	if errors.Is(err, fetch.ErrNotEmpty) {
+		err = ErrNoOffset
 	}
 	return fmt.Errorf("read topic %q partition %d: %w", p.Topic, p.Number, err)
 }
 
 func (f *feeder) feed(ctx context.Context, chunk fetch.Chunk) error {
+	if f.source == nil || f.source.topicID != chunk.Next.TopicID {
+		f.source = &source{partition: f.partition, topicID: chunk.Next.TopicID}
+		f.consumer.mu.Lock()
+		f.progress.Identify(chunk.Next.TopicID)
+		f.consumer.mu.Unlock()
+	}
+	if chunk.Next.Offset == chunk.From && f.consumer.config.Start == StartEarliest {
+		return nil // the next owner would find the same start, so it need not be committed
+	}
 	left := 0
 	for _, batch := range chunk.Batches {
 		left += min(batch.Count(), maxWindow)
@@ -62,8 +85,8 @@ func (f *feeder) feed(ctx context.Context, chunk fetch.Chunk) error {
 		left--
 		f.slab = f.slab[:len(f.slab)+1]
 		m := &f.slab[len(f.slab)-1]
-		m.claim, m.epoch = f.claim, batch.LeaderEpoch()
-		if m.fill(f.partition, &rec, chunk.HighWatermark, f.consumer.config.MessageID); len(f.slab) < cap(f.slab) {
+		m.claim = f.claim
+		if m.fill(f.source, batch, &rec, chunk.HighWatermark, f.consumer.config.MessageID); len(f.slab) < cap(f.slab) {
 			return nil
 		}
 		return f.admit(ctx)
@@ -72,7 +95,7 @@ func (f *feeder) feed(ctx context.Context, chunk fetch.Chunk) error {
 		err = f.admit(ctx)
 	}
 	if err == nil {
-		f.pass(chunk.Batches[len(chunk.Batches)-1])
+		f.pass(chunk.Next)
 	}
 	return err
 }
@@ -80,9 +103,6 @@ func (f *feeder) feed(ctx context.Context, chunk fetch.Chunk) error {
 // eachRecord reads the chunk's messages into rec, and calls visit with the batch of each.
 func eachRecord(reader *record.Reader, rec *record.Record, chunk fetch.Chunk, visit func(record.Batch) error) error {
 	for _, batch := range chunk.Batches {
-		if batch.Control() {
-			continue
-		}
 		for reader.Reset(batch); reader.Next(rec); {
 			if rec.Offset < chunk.From {
 				continue
@@ -96,27 +116,6 @@ func eachRecord(reader *record.Reader, rec *record.Record, chunk fetch.Chunk, vi
 		}
 	}
 	return nil
-}
-
-func (m *Message) fill(p group.Partition, rec *record.Record, highWatermark int64, findID func(*Message) (string, error)) {
-	m.Topic, m.Partition, m.Offset, m.HighWaterMark = p.Topic, int(p.Number), rec.Offset, highWatermark
-	m.Key, m.Value, m.Headers = rec.Key, rec.Value, rec.Headers
-	if rec.Timestamp >= 0 {
-		m.Time = time.UnixMilli(rec.Timestamp)
-	}
-	m.attempt = 1
-	m.idErr = guard(func() error {
-		id, err := findID(m)
-		if err == nil {
-			m.id = id
-		}
-		return err
-	})
-}
-
-func idFromHeader(m *Message) (string, error) {
-	id, _ := header.Last(m.Headers, header.ID)
-	return string(id), nil
 }
 
 // admit puts the slab's messages into the window, waiting for room as needed.
@@ -146,12 +145,14 @@ func (f *feeder) admit(ctx context.Context) error {
 // awaitRoom returns when there is room or ctx has ended.
 func (f *feeder) awaitRoom(ctx context.Context) {
 	c := f.consumer
+	defer func() { f.stalled = false }()
 	for ctx.Err() == nil && !f.hasRoom() {
 		oldest := f.progress.Oldest()
 		patience, cancel := context.WithTimeout(ctx, stallPatience)
 		err := f.roomMade.await(patience, &c.mu, f.hasRoom)
 		cancel()
-		if err != nil && ctx.Err() == nil && oldest == f.progress.Oldest() && time.Now().After(f.quietTill) {
+		f.stalled = err != nil && ctx.Err() == nil && oldest == f.progress.Oldest() && !f.held
+		if f.stalled && time.Now().After(f.quietTill) {
 			f.quietTill = time.Now().Add(stallReminder)
 			messages, bytes := f.progress.Window()
 			c.mu.Unlock()
@@ -162,12 +163,12 @@ func (f *feeder) awaitRoom(ctx context.Context) {
 	}
 }
 
-// pass lets the offset move over whatever, up to the end of last, was no message.
-func (f *feeder) pass(last record.Batch) {
+// pass lets the offset move over whatever, up to next, was no message.
+func (f *feeder) pass(next fetch.Position) {
 	c := f.consumer
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	f.progress.Pass(last.EndOffset(), last.LeaderEpoch())
+	f.progress.Pass(next.Offset, next.Epoch)
 	if f.progress.Version() > f.storedVersion {
 		c.member.CommitSoon()
 	}

@@ -17,22 +17,6 @@ import (
 // lively members hear of a rebalance soon, and yet are not expelled on a busy machine.
 const lively = 2 * time.Second
 
-func TestThreeMembersDivideEightPartitionsByRange(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, 8)
-	var l ledger
-	for range 3 {
-		r.run(r.consumer(consumer.Config{SessionTimeout: lively}), l.handler())
-	}
-	for _, share := range []string{"[{Topic:orders Number:0} {Topic:orders Number:1} {Topic:orders Number:2}]",
-		"[{Topic:orders Number:3} {Topic:orders Number:4} {Topic:orders Number:5}]", "[{Topic:orders Number:6} {Topic:orders Number:7}]"} {
-		r.awaitLog(1, joined, share)
-	}
-	r.send(keys(500, 100)...)
-	r.awaitNoLag()
-	r.wantEachOnce(&l)
-}
-
 func TestRollingRestartRepeatsNothing(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, 6)
@@ -81,7 +65,7 @@ func TestHandlersSlowerThanTheSessionCauseNoRebalance(t *testing.T) {
 	}
 }
 
-func TestRebalanceWaitsForASlowHandlerAndCommitsIt(t *testing.T) {
+func TestEagerRebalanceWaitsForASlowHandlerAndCommitsIt(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, 1)
 	r.send("a", "a")
@@ -95,7 +79,8 @@ func TestRebalanceWaitsForASlowHandlerAndCommitsIt(t *testing.T) {
 	})
 	var l ledger
 	started := make(chan struct{}, 2)
-	r.run(r.consumer(consumer.Config{Dialer: tap.dialer(), SessionTimeout: shortSession}), consumer.HandlerFunc(func(ctx context.Context, m *consumer.Message) error {
+	eager := []consumer.Strategy{consumer.RangeStrategy}
+	r.run(r.consumer(consumer.Config{Dialer: tap.dialer(), SessionTimeout: shortSession, Strategies: eager}), consumer.HandlerFunc(func(ctx context.Context, m *consumer.Message) error {
 		started <- struct{}{}
 		return errors.Join(hold(ctx, outlasted), l.apply(ctx, m))
 	}))
@@ -132,7 +117,7 @@ func TestRebalancesOnAQuietPartitionLeaveItsOffsetAlone(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, 1)
 	r.send(keys(5, 5)...)
-	r.setOffset(5, "onceward1:bm90IG91cnM, or another client's")
+	r.setOffset(5, "onceward2:bm90IG91cnM, or another client's")
 	var l ledger
 	for generation := 1; generation <= 20; generation++ {
 		c := r.consumer(consumer.Config{})

@@ -13,7 +13,8 @@ type Handler interface {
 	// and topics. Those of one key are in log order, and no other call has that
 	// key meanwhile. It returns nil if all succeeded, and else one result for
 	// each message. Once a message fails, the later ones of its key must have
-	// no effect and get ErrNotReached.
+	// no effect and get ErrNotReached. (Under Unordered, a key's messages come in
+	// any order and to any number of calls.)
 	Handle(ctx context.Context, run []*Message) []error
 
 	// Pace is asked before each run is made up, and must not block.

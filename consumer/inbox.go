@@ -75,7 +75,7 @@ type inbox struct {
 
 	out      map[*claim]int // messages fetched and not committed
 	blocked  int            // calls of Fetch
-	returned signal         // out is empty, or blocked has risen
+	returned signal         // a claim has left out, or blocked has risen
 }
 
 func newInbox(c *Consumer) *inbox {
@@ -112,16 +112,41 @@ func (in *inbox) next(ctx context.Context) (*Message, error) {
 func (in *inbox) release(cl *claim, messages int) {
 	if in.out[cl] -= messages; in.out[cl] == 0 {
 		delete(in.out, cl)
-	}
-	if len(in.out) == 0 {
 		in.returned.broadcast()
 	}
 }
 
-func (in *inbox) add(m *Message) { in.queue.Push(m) }
+func (in *inbox) add(m *Message) {
+	if cl := m.claim; cl.held {
+		cl.aside = append(cl.aside, m)
+	} else {
+		in.queue.Push(m)
+	}
+}
+
+func (in *inbox) hold(cl *claim) {
+	if cl.held {
+		in.setAside(cl)
+		return
+	}
+	for _, m := range cl.aside {
+		in.queue.Push(m)
+	}
+	cl.aside = nil
+}
+
+func (in *inbox) setAside(cl *claim) {
+	in.queue.DeleteFunc(func(m *Message) bool {
+		if m.claim == cl {
+			cl.aside = append(cl.aside, m)
+		}
+		return m.claim == cl
+	})
+}
 
 func (in *inbox) drop(cl *claim) {
-	in.queue.DeleteFunc(func(m *Message) bool { return m.claim == cl })
+	in.setAside(cl)
+	cl.aside = nil
 	in.release(cl, in.out[cl])
 }
 
@@ -129,14 +154,20 @@ func (in *inbox) wake() { in.arrived.broadcast() }
 
 func (in *inbox) drain(ctx context.Context) {
 	c := in.consumer
+	drained := func() bool {
+		for cl := range in.out {
+			if cl.stopped {
+				return c.closed
+			}
+		}
+		return true
+	}
 	ctx, cancel := context.WithTimeout(ctx, c.config.DrainTimeout)
 	defer cancel()
-	_ = in.returned.await(ctx, &c.mu, func() bool { return len(in.out) == 0 || in.blocked > 0 || c.closed })
+	_ = in.returned.await(ctx, &c.mu, func() bool { return drained() || in.blocked > 0 })
 	ctx, cancel = context.WithTimeout(ctx, batchPatience)
 	defer cancel()
-	_ = in.returned.await(ctx, &c.mu, func() bool { return len(in.out) == 0 || c.closed })
+	_ = in.returned.await(ctx, &c.mu, drained)
 }
-
-func (in *inbox) abort() {}
 
 func (in *inbox) close() { in.returned.broadcast() }

@@ -10,6 +10,7 @@ const (
 	retryNote      = "message failed and will be retried"
 	parkFailedNote = "message could not be parked yet"
 	parkedNote     = "message was parked"
+	deadNote       = "message was sent to the dead-letter topic"
 
 	// notesPerSecond keeps an outage, which fails every key at once, from flooding the log.
 	notesPerSecond = 10
@@ -38,7 +39,7 @@ type failureLog struct {
 func (l *failureLog) write(notes []note) {
 	for _, n := range notes {
 		logger := l.logger
-		if n.text != parkedNote {
+		if n.text != parkedNote && n.text != deadNote {
 			omitted, ok := l.allow(time.Now())
 			if !ok {
 				continue

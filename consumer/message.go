@@ -2,10 +2,14 @@ package consumer
 
 import (
 	"errors"
+	"time"
 
 	"github.com/segmentio/kafka-go"
 
+	"github.com/onceward/onceward/consumer/internal/group"
 	"github.com/onceward/onceward/consumer/internal/progress"
+	"github.com/onceward/onceward/internal/header"
+	"github.com/onceward/onceward/internal/record"
 )
 
 // ErrNoID means that a message has nothing by which a store could recognise it again.
@@ -23,9 +27,36 @@ type Message struct {
 
 	// These are set for a message that comes from a Consumer.
 	claim   *claim
+	source  *source
 	ticket  progress.Ticket
 	epoch   int32
 	trouble *trouble
+}
+
+// source is the log that a message was read from.
+type source struct {
+	partition group.Partition
+	topicID   [16]byte
+}
+
+func (m *Message) fill(from *source, batch record.Batch, rec *record.Record, highWatermark int64, findID func(*Message) (string, error)) {
+	m.Topic, m.Partition, m.Offset, m.HighWaterMark = from.partition.Topic, int(from.partition.Number), rec.Offset, highWatermark
+	m.Key, m.Value, m.Headers = rec.Key, rec.Value, rec.Headers
+	if rec.Timestamp >= 0 {
+		m.Time = time.UnixMilli(rec.Timestamp)
+	}
+	m.source, m.epoch, m.attempt = from, batch.LeaderEpoch(), 1
+	if _, id, _ := header.First(&m.Message); len(id) > 0 {
+		m.id = string(id)
+		return
+	}
+	m.idErr = guard(func() error {
+		id, err := findID(m)
+		if err == nil {
+			m.id = id
+		}
+		return err
+	})
 }
 
 // NewMessage makes a Message that comes from no consumer, for a store that
@@ -35,8 +66,18 @@ func NewMessage(m kafka.Message, id string, attempt int) *Message {
 }
 
 // ID returns what Config.MessageID found, by default the idempotency-key
-// header. If it is empty, IDError says why.
+// header. A dead letter keeps the id that it had. If it is empty, IDError says why.
 func (m *Message) ID() string { return m.id }
+
+// FirstTopic returns the topic within which ID is unique. That is Topic, except
+// in a copy that Onceward made, such as a dead letter, where it is the topic to
+// which the message was first sent.
+func (m *Message) FirstTopic() string {
+	if topic, _, isCopy := header.First(&m.Message); isCopy {
+		return string(topic)
+	}
+	return m.Topic
+}
 
 // IDError returns nil if the message has an id, and else an error that wraps ErrNoID.
 func (m *Message) IDError() error {

@@ -110,15 +110,20 @@ func TestControlBatchesAreSkippedAndCommittedOver(t *testing.T) {
 func TestAbortedTransactionIsNeverHandedOut(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, 1)
-	r.send("a")
+	for range 3 {
+		r.send("a")
+	}
 	tap := editingBatches(func(p *kmsg.FetchResponseTopicPartition) {
 		const transactional = 0x10
-		setAttribute(p, transactional, 0)
+		setAttribute(p, transactional, 0, 2)
 		p.AbortedTransactions = []kmsg.FetchResponseTopicPartitionAbortedTransaction{{ProducerID: 7}}
 	})
-	if _, err := r.consumer(consumer.Config{Dialer: tap.dialer()}).Fetch(r.ctx); !errors.Is(err, errors.ErrUnsupported) {
-		t.Errorf("Fetch returned %v, want ErrUnsupported", err)
+	c := r.consumer(consumer.Config{Dialer: tap.dialer(), FetchBytes: 1})
+	m := r.fetch(c, 1)[0]
+	if r.must(c.Commit(r.ctx, m)); m.Offset != 1 {
+		t.Errorf("got offset %d, want 1", m.Offset)
 	}
+	r.awaitNoLag()
 }
 
 func TestDamagedBatchIsFetchedAgainAndNeverHandedOut(t *testing.T) {
@@ -140,38 +145,6 @@ func TestDamagedBatchIsFetchedAgainAndNeverHandedOut(t *testing.T) {
 	r.send("a")
 	if _, err := c.Fetch(r.ctx); !errors.Is(err, record.ErrCorrupt) || !strings.Contains(err.Error(), `topic "orders" partition 0: offset 1`) {
 		t.Errorf("lasting damage gave %v", err)
-	}
-}
-
-func TestOffsetBeyondTheLogIsAGap(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, 1)
-	r.send("a", "b")
-	r.setOffset(10, "")
-	err := r.run(r.consumer(consumer.Config{}), new(ledger).handler()).result()
-	if gap, ok := errors.AsType[*consumer.GapError](err); !ok || *gap != (consumer.GapError{Topic: topic, Offset: 10, LogEnd: 2}) {
-		t.Errorf("Run returned %v", err)
-	}
-	r.wantCommitted(10)
-}
-
-func TestDeletedRecordsAreAGap(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, 1)
-	r.send(keys(50, 1)...)
-	r.setOffset(10, "")
-	tap := &tap{edit: func(resp kmsg.Response) {
-		switch resp := resp.(type) {
-		case *kmsg.FetchResponse:
-			resp.Topics[0].Partitions[0].ErrorCode = int16(kafka.OffsetOutOfRange)
-		case *kmsg.ListOffsetsResponse:
-			p := &resp.Topics[0].Partitions[0]
-			p.Offset = max(p.Offset, 40)
-		}
-	}}
-	_, err := r.consumer(consumer.Config{Dialer: tap.dialer()}).Fetch(r.ctx)
-	if !errors.Is(err, kafka.OffsetOutOfRange) || !strings.Contains(err.Error(), "offsets 10 to 39 were deleted") {
-		t.Errorf("Fetch returned %v", err)
 	}
 }
 

@@ -9,31 +9,34 @@ import (
 )
 
 // Run feeds h until ctx ends, and commits each message once h has succeeded with
-// it. Different keys are handled at once, and one key in log order; messages
-// without a key keep the order of their partition. A message that fails is
-// retried and never skipped.
+// it. By default different keys are handled at once, and one key in log order:
+// see Ordering. A message that fails is retried and never skipped.
 //
 // The handler's context has ctx's values but outlives it: Run lets the calls in
 // progress finish, for up to Config.DrainTimeout, commits them and returns nil.
-// That context also ends if the group has expelled this member.
+// That context also ends at Config.MaxProcessingTime, and if the partition is lost.
 //
-// Run drains likewise and returns an error if a message was given up and h cannot
-// park it, if h.Maintain fails, if the brokers refuse something for good, at a
-// GapError, and at Close. The consumer keeps its partitions until Close.
+// Run drains likewise and returns an error if a message was given up and has
+// nowhere to go, if h.Maintain fails, if the brokers refuse something for good,
+// at a GapError, and at Close. The consumer keeps its partitions until Close.
 func (c *Consumer) Run(ctx context.Context, h Handler) error {
 	if f, isFunc := h.(HandlerFunc); h == nil || isFunc && f == nil {
 		return errors.New("the handler is nil")
 	}
+	return c.run(ctx, h, false)
+}
+
+func (c *Consumer) run(ctx context.Context, h Handler, transactional bool) error {
 	if ctx.Err() != nil {
 		return nil
 	}
-	s, err := c.startShift(ctx, h)
+	s, err := c.startShift(ctx, h, transactional)
 	if err != nil {
 		return err
 	}
 	var tasks sync.WaitGroup
-	for range c.config.Workers {
-		tasks.Go(s.work)
+	for _, w := range s.workers {
+		tasks.Go(func() { s.work(w) })
 	}
 	maintenance, stopMaintenance := context.WithCancel(ctx)
 	tasks.Go(func() { s.maintain(maintenance) })
@@ -49,17 +52,23 @@ func (c *Consumer) Run(ctx context.Context, h Handler) error {
 	return s.end(ctx)
 }
 
-func (c *Consumer) startShift(ctx context.Context, h Handler) (*shift, error) {
+func (c *Consumer) startShift(ctx context.Context, h Handler, transactional bool) (*shift, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	r, err := use(c, newRunner)
+	r, err := use(c, func(c *Consumer) *runner {
+		c.transactional = transactional
+		return newRunner(c)
+	})
 	if err != nil {
 		return nil, err
+	}
+	if c.transactional != transactional {
+		return nil, errMixedUse
 	}
 	if r.shift != nil {
 		return nil, errRunning
 	}
-	r.shift = newShift(ctx, r, h)
+	r.shift, c.runErr = newShift(ctx, r, h), nil
 	return r.shift, nil
 }
 
@@ -78,7 +87,7 @@ func (s *shift) drain() {
 	defer s.consumer.mu.Unlock()
 	s.stopping = true
 	s.idle.Broadcast()
-	s.runner.drain(context.Background())
+	s.runner.drainWhere(context.Background(), func(*claim) bool { return true })
 }
 
 // end commits what the workers finished, and returns Run's result.
@@ -89,10 +98,10 @@ func (s *shift) end(ctx context.Context) error {
 	if !c.closed { // else Close does it, and reports
 		uncommitted = c.flushAtEnd()
 	}
-	s.cancel()
+	s.watchdog.Stop()
 	s.alarm.Stop()
 	s.repace.Stop()
-	s.runner.shift = nil
+	s.runner.shift, c.runErr = nil, s.err
 	s.runner.rested.broadcast()
 	err, halt := s.err, c.haltedBy()
 	c.mu.Unlock()

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/onceward/onceward/consumer/internal/fetch"
 	"github.com/onceward/onceward/consumer/internal/group"
 	"github.com/onceward/onceward/internal/cluster"
 	"github.com/onceward/onceward/internal/record"
@@ -58,7 +59,7 @@ func scan(ctx context.Context, config Config, r Range, yield func(Scanned) bool)
 	if err := cluster.CheckTopicName(r.Topic); err != nil {
 		return fmt.Errorf("Range.Topic: %w", err)
 	}
-	config.Topics = []string{r.Topic}
+	config.Topics, config.DeadLetterTopic = []string{r.Topic}, ""
 	c, err := New(config)
 	if err != nil {
 		return err
@@ -107,13 +108,9 @@ func (c *Consumer) survey(ctx context.Context, r Range) ([]stretch, error) {
 		}
 		starts[number] = offset
 	}
-	partitions := make([]group.Partition, len(ends))
-	for i := range partitions {
-		partitions[i] = group.Partition{Topic: r.Topic, Number: int32(i)}
-	}
-	committed, err := c.member.Committed(ctx, partitions)
+	partitions, committed, err := c.committed(ctx, r.Topic, len(ends))
 	if err != nil {
-		return nil, fmt.Errorf("read the offsets of group %q: %w", c.config.GroupID, err)
+		return nil, err
 	}
 	var stretches []stretch
 	for i, p := range partitions {
@@ -125,7 +122,7 @@ func (c *Consumer) survey(ctx context.Context, r Range) ([]stretch, error) {
 }
 
 func (c *Consumer) scanStretch(ctx context.Context, s stretch, yield func(Scanned) bool) error {
-	stream := c.fetcher.Open(s.partition.Topic, s.partition.Number, s.start)
+	stream := c.fetcher.Open(s.partition.Topic, s.partition.Number, fetch.Position{Offset: s.start, Epoch: -1}, fetch.AtStart)
 	defer c.fetcher.Close(stream)
 	var reader record.Reader
 	var rec record.Record
@@ -134,12 +131,13 @@ func (c *Consumer) scanStretch(ctx context.Context, s stretch, yield func(Scanne
 		if err != nil {
 			return err
 		}
-		err = eachRecord(&reader, &rec, chunk, func(record.Batch) error {
+		from := &source{s.partition, chunk.Next.TopicID}
+		err = eachRecord(&reader, &rec, chunk, func(batch record.Batch) error {
 			if rec.Offset >= s.end {
 				return nil
 			}
 			m := new(Message)
-			if m.fill(s.partition, &rec, chunk.HighWatermark, c.config.MessageID); !yield(Scanned{m, rec.Offset < s.committed}) {
+			if m.fill(from, batch, &rec, chunk.HighWatermark, c.config.MessageID); !yield(Scanned{m, rec.Offset < s.committed}) {
 				return errScanStopped
 			}
 			return nil
@@ -147,7 +145,7 @@ func (c *Consumer) scanStretch(ctx context.Context, s stretch, yield func(Scanne
 		if err != nil {
 			return err
 		}
-		next = chunk.Batches[len(chunk.Batches)-1].EndOffset()
+		next = chunk.Next.Offset
 	}
 	return nil
 }

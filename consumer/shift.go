@@ -3,6 +3,7 @@ package consumer
 import (
 	"context"
 	"errors"
+	"math"
 	"sync"
 	"time"
 
@@ -28,8 +29,8 @@ type shift struct {
 	failed    chan struct{}
 
 	// Guarded by Consumer.mu.
-	calls    context.Context // for the handler; runner.abort replaces it
-	cancel   context.CancelFunc
+	workers  []*worker
+	watchdog *time.Timer // for the next call that may reach MaxProcessingTime
 	idle     sync.Cond
 	asleep   int  // workers that wait on idle
 	waking   bool // one of them has been signalled
@@ -55,7 +56,13 @@ func newShift(ctx context.Context, r *runner, h Handler) *shift {
 		failed:    make(chan struct{}),
 	}
 	s.idle.L = &c.mu
-	s.calls, s.cancel = context.WithCancel(s.values)
+	if r.ordering == OrderByPartition {
+		s.policy.parkAfter = math.MaxInt64 // parking would let the partition's other keys pass
+	}
+	for range c.config.Workers {
+		s.workers = append(s.workers, new(worker))
+	}
+	s.watchdog = time.AfterFunc(c.config.MaxProcessingTime, s.cancelSlowCalls)
 	s.alarm = time.AfterFunc(0, func() {
 		c.mu.Lock()
 		defer c.mu.Unlock()
@@ -98,27 +105,27 @@ func (s *shift) recruit() {
 }
 
 // work is a worker. It takes the lock once for each run, to settle it and take the next.
-func (s *shift) work() {
+func (s *shift) work(w *worker) {
 	c := s.consumer
-	var run schedule.Run[*Message]
 	var inHandler bool
 	defer func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
 		if inHandler {
-			c.mu.Lock()
-			defer c.mu.Unlock()
-			s.settle(&run, &outcome{fatal: blame(run.Items[0], errGoexit)})
+			s.settle(w, &outcome{fatal: blame(w.run.Items[0], errGoexit)})
 		}
+		w.cancel(nil)
 	}()
 
 	c.mu.Lock()
-	for s.next(&run) {
-		ctx := s.calls
+	for s.next(w) {
+		ctx := w.context(s.values)
 		c.mu.Unlock()
 		inHandler = true
-		out := s.attempt(ctx, run.Items)
+		out := s.attempt(ctx, w.run.Items)
 		inHandler = false
 		c.mu.Lock()
-		if notes := s.settle(&run, &out); len(notes) > 0 {
+		if notes := s.settle(w, &out); len(notes) > 0 {
 			c.mu.Unlock()
 			s.log.write(notes)
 			c.mu.Lock()
@@ -128,12 +135,12 @@ func (s *shift) work() {
 }
 
 // next waits for a run, and returns false when the shift is over.
-func (s *shift) next(run *schedule.Run[*Message]) bool {
+func (s *shift) next(w *worker) bool {
 	c := s.consumer
 	for !s.over() {
-		if s.scheduler.Ready() && c.mayStart() {
+		if s.scheduler.Ready() && w.begin(c) {
 			if pace := s.handler.Pace(); pace.Workers <= 0 || s.busy < pace.Workers {
-				s.scheduler.Take(run, pace.Run)
+				s.scheduler.Take(&w.run, pace.Run)
 				if s.busy++; s.busy != pace.Workers {
 					s.recruit()
 				} else {
@@ -169,8 +176,8 @@ func (s *shift) over() bool {
 }
 
 // settle acts on the outcome of a run, and returns what to log.
-func (s *shift) settle(run *schedule.Run[*Message], out *outcome) (notes []note) {
-	c := s.consumer
+func (s *shift) settle(w *worker, out *outcome) (notes []note) {
+	c, run := s.consumer, &w.run
 	if out.fatal != nil {
 		s.fail(out.fatal)
 	}
@@ -178,9 +185,9 @@ func (s *shift) settle(run *schedule.Run[*Message], out *outcome) (notes []note)
 	s.scheduler.Settle(run, func(i int) schedule.Verdict {
 		m := run.Items[i]
 		if out.succeeded(i) {
-			finished = m.claim.finish(m)
+			finished = m.claim.finish(m) || finished
 			if out.parked != nil {
-				notes = append(notes, noteOf(m, parkedNote, out.parked))
+				notes = append(notes, noteOf(m, out.parkedAs, out.parked))
 			}
 			return schedule.Verdict{Finished: true}
 		}
@@ -200,8 +207,8 @@ func (s *shift) settle(run *schedule.Run[*Message], out *outcome) (notes []note)
 	if delayed {
 		s.setAlarm()
 	}
-	if s.busy--; s.busy == 0 {
-		s.runner.rested.broadcast()
-	}
+	s.busy--
+	w.calls++
+	s.runner.rested.broadcast()
 	return notes
 }

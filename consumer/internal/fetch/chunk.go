@@ -2,8 +2,10 @@ package fetch
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -11,12 +13,25 @@ import (
 	"github.com/onceward/onceward/internal/wire"
 )
 
-// errAborted stops a partition, where the alternative is to hand out messages that were rolled back.
-var errAborted = fmt.Errorf("the log holds an aborted transaction, which this consumer cannot filter out: %w", errors.ErrUnsupported)
+// Chunk is what one answer held for a partition.
+type Chunk struct {
+	// Batches hold committed messages: markers, aborted transactions and batches
+	// that compaction emptied are left out. They are whole, their checksums are
+	// right, and they are the reader's to keep.
+	Batches []record.Batch
+	// From is the offset that was asked for. The first batch may start before it.
+	From int64
+	// Next follows all that the answer held, messages or not. Its offset is From
+	// in the one chunk that only says where a Placement came to.
+	Next          Position
+	HighWatermark int64
+
+	size int
+}
 
 // readChunk returns the good batches that start answer, and an error only if
 // there are none. The whole response holds total bytes of batches.
-func readChunk(answer *kmsg.FetchResponseTopicPartition, from int64, total int) (Chunk, error) {
+func readChunk(answer *kmsg.FetchResponseTopicPartition, from Position, total int) (Chunk, error) {
 	if err := wire.Error(answer.ErrorCode); err != nil {
 		return Chunk{}, err
 	}
@@ -25,8 +40,9 @@ func readChunk(answer *kmsg.FetchResponseTopicPartition, from int64, total int) 
 		// A waiting message would otherwise keep other partitions' bytes alive, beyond any limit.
 		rest = bytes.Clone(rest)
 	}
-	chunk := Chunk{From: from, HighWatermark: answer.HighWatermark}
-	for next := from; len(rest) > 0; {
+	chunk := Chunk{From: from.Offset, Next: from, HighWatermark: answer.HighWatermark}
+	aborts := newAborts(answer.AbortedTransactions)
+	for len(rest) > 0 {
 		batch, after, err := record.Split(rest)
 		if errors.Is(err, record.ErrShort) { // Kafka cuts at the byte limit
 			break
@@ -34,32 +50,53 @@ func readChunk(answer *kmsg.FetchResponseTopicPartition, from int64, total int) 
 		if err == nil {
 			err = batch.Verify()
 		}
-		if err == nil && aborted(batch, answer.AbortedTransactions) {
-			err = errAborted
-		}
 		if err != nil {
-			if len(chunk.Batches) > 0 {
+			if chunk.size > 0 {
 				break
 			}
-			return Chunk{}, fmt.Errorf("offset %d: %w", from, err)
+			return Chunk{}, fmt.Errorf("offset %d: %w", from.Offset, err)
 		}
-		if len(chunk.Batches) > 0 && batch.BaseOffset() < next { // the CRC does not cover base offsets
+		if chunk.size > 0 && batch.BaseOffset() < chunk.Next.Offset { // the CRC does not cover base offsets
 			return Chunk{}, fmt.Errorf("offset %d: %w: it starts before the one in front ends", batch.BaseOffset(), record.ErrCorrupt)
 		}
-		if rest = after; batch.EndOffset() <= from {
+		aborted := aborts.covers(batch)
+		if rest = after; batch.EndOffset() <= from.Offset {
 			continue
 		}
-		chunk.Batches, next = append(chunk.Batches, batch), batch.EndOffset()
+		if !aborted && !batch.Control() && batch.Count() > 0 {
+			chunk.Batches = append(chunk.Batches, batch)
+		}
+		chunk.Next.Offset, chunk.Next.Epoch = batch.EndOffset(), batch.LeaderEpoch()
 		chunk.size += len(batch)
 	}
 	return chunk, nil
 }
 
-func aborted(batch record.Batch, list []kmsg.FetchResponseTopicPartitionAbortedTransaction) bool {
-	for _, t := range list {
-		if batch.Transactional() && !batch.Control() && t.ProducerID == batch.Stamp().ProducerID && t.FirstOffset <= batch.BaseOffset() {
-			return true
-		}
+// aborts follows the aborted transactions through one answer. Nothing carries
+// over to the next: each answer lists all that overlap it, even those that began before.
+type aborts struct {
+	ahead []kmsg.FetchResponseTopicPartitionAbortedTransaction // by first offset
+	open  map[int64]bool                                       // by producer id
+}
+
+func newAborts(list []kmsg.FetchResponseTopicPartitionAbortedTransaction) aborts {
+	if len(list) == 0 {
+		return aborts{}
 	}
-	return false
+	slices.SortFunc(list, func(a, b kmsg.FetchResponseTopicPartitionAbortedTransaction) int {
+		return cmp.Compare(a.FirstOffset, b.FirstOffset)
+	})
+	return aborts{ahead: list, open: map[int64]bool{}}
+}
+
+// covers must see every batch, in order.
+func (a *aborts) covers(batch record.Batch) bool {
+	for len(a.ahead) > 0 && a.ahead[0].FirstOffset < batch.EndOffset() {
+		a.open[a.ahead[0].ProducerID], a.ahead = true, a.ahead[1:]
+	}
+	producer := batch.Stamp().ProducerID
+	if batch.Control() { // a producer has one transaction at a time, so this ends it
+		delete(a.open, producer)
+	}
+	return batch.Transactional() && a.open[producer]
 }

@@ -1,6 +1,7 @@
 package fetch
 
 import (
+	"encoding/binary"
 	"errors"
 	"slices"
 	"testing"
@@ -39,7 +40,7 @@ func TestReadChunk(t *testing.T) {
 		"going back":                    {[][]byte{batchAt(20), batchAt(12)}, 10, nil, record.ErrCorrupt},
 	} {
 		raw := slices.Concat(c.batches...)
-		chunk, err := readChunk(&kmsg.FetchResponseTopicPartition{RecordBatches: raw}, c.from, len(raw))
+		chunk, err := readChunk(&kmsg.FetchResponseTopicPartition{RecordBatches: raw}, Position{Offset: c.from}, len(raw))
 		var got []int64
 		for _, batch := range chunk.Batches {
 			got = append(got, batch.BaseOffset())
@@ -52,8 +53,45 @@ func TestReadChunk(t *testing.T) {
 
 func TestSmallChunkDoesNotPinALargeResponse(t *testing.T) {
 	raw := batchAt(0)
-	chunk, err := readChunk(&kmsg.FetchResponseTopicPartition{RecordBatches: raw}, 0, 1<<20)
+	chunk, err := readChunk(&kmsg.FetchResponseTopicPartition{RecordBatches: raw}, Position{}, 1<<20)
 	if err != nil || &chunk.Batches[0][0] == &raw[0] {
 		t.Errorf("the chunk shares the response's memory, or failed: %v", err)
+	}
+}
+
+func TestOnlyCommittedMessagesAreKept(t *testing.T) {
+	const atAttributes, data, marker = 21, 0x10, 0x30
+	of := func(producer int64, attributes uint16, offset int64) []byte {
+		batch := record.Batch(batchAt(offset))
+		binary.BigEndian.PutUint16(batch[atAttributes:], attributes)
+		batch.Seal(record.Stamp{ProducerID: producer})
+		return batch
+	}
+	// Producer 7 aborts, commits and aborts again. Producer 8 commits across the first abort.
+	log := [][]byte{
+		of(7, data, 0), of(8, data, 2), of(7, data, 4), of(7, marker, 6), of(8, marker, 8),
+		of(7, data, 10), of(7, marker, 12), of(7, data, 14), batchAt(16), of(7, marker, 18),
+	}
+	for size := 1; size <= len(log); size++ {
+		var got []int64
+		var at Position
+		for part := range slices.Chunk(log, size) {
+			answer := kmsg.FetchResponseTopicPartition{RecordBatches: slices.Concat(part...)}
+			answer.AbortedTransactions = []kmsg.FetchResponseTopicPartitionAbortedTransaction{{ProducerID: 7, FirstOffset: 14}}
+			if at.Offset <= 6 {
+				answer.AbortedTransactions = append(answer.AbortedTransactions, kmsg.FetchResponseTopicPartitionAbortedTransaction{ProducerID: 7})
+			}
+			chunk, err := readChunk(&answer, at, 0)
+			if err != nil {
+				t.Fatal(err)
+			}
+			for _, batch := range chunk.Batches {
+				got = append(got, batch.BaseOffset())
+			}
+			at = chunk.Next
+		}
+		if !slices.Equal(got, []int64{2, 10, 16}) || at.Offset != 20 {
+			t.Errorf("in answers of %d batches: kept %v and came to %d", size, got, at.Offset)
+		}
 	}
 }

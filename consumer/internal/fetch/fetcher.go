@@ -15,9 +15,10 @@ import (
 
 // Fetcher gives each open Stream to the source for its leader.
 type Fetcher struct {
-	cluster      *cluster.Client
-	logger       *slog.Logger
-	refreshEvery time.Duration
+	cluster        *cluster.Client
+	logger         *slog.Logger
+	refreshEvery   time.Duration
+	partitionBytes int
 
 	changed chan struct{} // a stream was opened or closed
 	stale   chan struct{} // a source doubts the metadata
@@ -28,27 +29,34 @@ type Fetcher struct {
 }
 
 // New returns a Fetcher that checks the leaders every refreshEvery, and at once
-// after a failure.
-func New(c *cluster.Client, refreshEvery time.Duration, logger *slog.Logger) *Fetcher {
+// after a failure. One request asks for partitionBytes of a partition, which is
+// left out of requests while as much waits unread.
+func New(c *cluster.Client, refreshEvery time.Duration, partitionBytes int, logger *slog.Logger) *Fetcher {
 	return &Fetcher{
-		cluster:      c,
-		logger:       logger,
-		refreshEvery: refreshEvery,
-		changed:      make(chan struct{}, 1),
-		stale:        make(chan struct{}, 1),
-		sources:      map[int32]*source{},
+		cluster:        c,
+		logger:         logger,
+		refreshEvery:   refreshEvery,
+		partitionBytes: partitionBytes,
+		changed:        make(chan struct{}, 1),
+		stale:          make(chan struct{}, 1),
+		sources:        map[int32]*source{},
 	}
 }
 
-// Open starts to read a partition at offset, or at its earliest if offset is negative.
-func (f *Fetcher) Open(topic string, partition int32, offset int64) *Stream {
+// Open starts to read a partition at from or, if that has no offset, at placement.
+func (f *Fetcher) Open(topic string, partition int32, from Position, placement Placement) *Stream {
 	s := &Stream{
 		topic:     topic,
 		partition: partition,
+		placement: placement,
+		limit:     f.partitionBytes,
 		arrived:   make(chan struct{}, 1),
-		offset:    offset,
-		anchored:  offset >= 0,
+		next:      from,
+		anchored:  from.Offset >= 0,
+		exact:     from.TopicID != [16]byte{},
+		validIn:   -1,
 		pause:     newPause(),
+		current:   time.Now(),
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()

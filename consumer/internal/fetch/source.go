@@ -17,7 +17,10 @@ const (
 	longestPoll    = 500 * time.Millisecond
 	requestTimeout = 15 * time.Second
 	responseBytes  = 32 << 20
-	readCommitted  = 1
+
+	readUncommitted = 0
+	readCommitted   = 1
+
 	// warnAfter is how many failures in a row, some 5 s, are more than a failover.
 	warnAfter = 16
 )
@@ -112,17 +115,12 @@ func (s *source) poll(ctx context.Context, due []route, wait time.Duration) (err
 			return err
 		}
 	}
-	placed := true
-	for _, r := range due {
-		if r.offset < 0 {
-			placed = false
-			if err := s.placeAtStart(ctx, r); err != nil {
-				return err
-			}
-		}
+	asked := len(due)
+	if due, err = s.prepare(ctx, due); err != nil || len(due) == 0 {
+		return err
 	}
-	if !placed { // some may no longer be due
-		return nil
+	if len(due) < asked { // the others are to be tried again soon
+		wait = min(wait, shortestPoll)
 	}
 	resp, err := fetchRequest(due, wait).RequestWith(ctx, s.conn)
 	if err == nil {
@@ -146,7 +144,7 @@ func fetchRequest(due []route, wait time.Duration) *kmsg.FetchRequest {
 			req.Topics = append(req.Topics, kmsg.FetchRequestTopic{Topic: r.topic})
 		}
 		p := kmsg.NewFetchRequestTopicPartition()
-		p.Partition, p.CurrentLeaderEpoch, p.FetchOffset, p.PartitionMaxBytes = r.partition, r.epoch, r.offset, partitionBytes
+		p.Partition, p.CurrentLeaderEpoch, p.FetchOffset, p.PartitionMaxBytes = r.partition, r.epoch, r.next.Offset, int32(r.limit)
 		req.Topics[i].Partitions = append(req.Topics[i].Partitions, p)
 	}
 	return req
@@ -171,18 +169,16 @@ func (s *source) distribute(ctx context.Context, due []route, resp *kmsg.FetchRe
 			s.setBack(r, kafka.UnknownTopicOrPartition)
 			continue
 		}
-		chunk, err := readChunk(answer, r.offset, total)
+		chunk, err := readChunk(answer, r.next, total)
 		switch {
 		case errors.Is(err, kafka.OffsetOutOfRange):
-			if err := s.explainRange(ctx, r); err != nil {
+			if err := s.outOfRange(ctx, r); err != nil {
 				return err
 			}
 		case err != nil:
 			s.setBack(r, err)
 		default:
-			r.strikes, r.setbacks = 0, 0
-			r.pause.Reset()
-			if len(chunk.Batches) > 0 {
+			if r.answered(now); chunk.size > 0 {
 				r.put(chunk, now)
 			}
 		}

@@ -2,46 +2,27 @@ package fetch
 
 import (
 	"context"
-	"fmt"
 	"sync"
 	"time"
 
 	"github.com/onceward/onceward/consumer/internal/fifo"
-	"github.com/onceward/onceward/internal/record"
 	"github.com/onceward/onceward/internal/retry"
 )
-
-// partitionBytes is how much one request asks for a partition, and how much may
-// wait unread before the partition is left out of requests.
-const partitionBytes = 1 << 20
-
-// Chunk is what one answer held for a partition.
-type Chunk struct {
-	// Batches are whole, and their checksums are right. They are the reader's to keep.
-	Batches []record.Batch
-	// From is the offset that was asked for. The first batch may start before it.
-	From          int64
-	HighWatermark int64
-
-	size int
-}
-
-// RangeError says that the log does not hold the offset to be read next.
-type RangeError struct{ Offset, Start, End int64 }
-
-func (e *RangeError) Error() string {
-	return fmt.Sprintf("offset %d is not between %d and %d", e.Offset, e.Start, e.End)
-}
 
 // Stream is one partition's batches in log order, for one reader.
 type Stream struct {
 	topic     string
 	partition int32
+	placement Placement
+	limit     int // of bytes asked for, and of those unread before no more are
 	arrived   chan struct{}
 
 	// These belong to the source that has the stream at present.
-	offset   int64     // to ask for next, or negative for the earliest
-	anchored bool      // offset is not just what was the earliest a moment ago
+	next     Position
+	anchored bool      // next is not just what was the earliest a moment ago
+	exact    bool      // next.Epoch is that of a record, where other clients may commit a leader's
+	validIn  int32     // the leader epoch in which next was last validated
+	heard    time.Time // of the last good answer, or zero after a bad one
 	strikes  int       // failures in a row that will end the stream if they last
 	setbacks int       // failures in a row, of any kind
 	restTill time.Time // after a failure
@@ -51,6 +32,7 @@ type Stream struct {
 	chunks    fifo.Queue[Chunk]
 	unread    int
 	fullSince time.Time
+	current   time.Time // when it last had all that it wanted
 	roomMade  chan<- struct{}
 	err       error
 }
@@ -59,7 +41,7 @@ type Stream struct {
 // after all chunks before it.
 func (s *Stream) Next(ctx context.Context) (Chunk, error) {
 	for {
-		if chunk, err := s.take(); len(chunk.Batches) > 0 || err != nil {
+		if chunk, ok, err := s.take(); ok || err != nil {
 			return chunk, err
 		}
 		select {
@@ -70,28 +52,48 @@ func (s *Stream) Next(ctx context.Context) (Chunk, error) {
 	}
 }
 
-func (s *Stream) take() (Chunk, error) {
+func (s *Stream) take() (chunk Chunk, ok bool, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.chunks.Len() == 0 {
-		return Chunk{}, s.err
+		return Chunk{}, false, s.err
 	}
-	if s.unread >= partitionBytes {
+	if s.unread >= s.limit {
+		s.current = time.Now()
 		notify(s.roomMade)
 	}
-	chunk := s.chunks.Pop()
+	chunk = s.chunks.Pop()
 	s.unread -= chunk.size
-	return chunk, nil
+	return chunk, true, nil
 }
 
 func (s *Stream) put(chunk Chunk, now time.Time) {
-	s.offset, s.anchored = chunk.Batches[len(chunk.Batches)-1].EndOffset(), true
+	s.next, s.anchored, s.exact = chunk.Next, true, true
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.chunks.Push(chunk)
 	s.unread += chunk.size
 	s.fullSince = now
 	notify(s.arrived)
+}
+
+// answered notes a good answer, with records or without.
+func (s *Stream) answered(now time.Time) {
+	s.heard, s.strikes, s.setbacks = now, 0, 0
+	s.pause.Reset()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.current = now
+}
+
+// Starved returns for how long the stream has wanted an answer and got none.
+func (s *Stream) Starved() time.Duration {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.unread >= s.limit {
+		return 0
+	}
+	return time.Since(s.current)
 }
 
 func (s *Stream) end(err error) {
@@ -110,7 +112,7 @@ func (s *Stream) dueIn(now time.Time, roomMade chan<- struct{}) time.Duration {
 	switch {
 	case s.err != nil:
 		return longestPoll
-	case s.unread >= partitionBytes:
+	case s.unread >= s.limit:
 		// The longer its reader has taken, the longer what it has will last.
 		return max(now.Sub(s.fullSince)/2, shortestPoll)
 	default:

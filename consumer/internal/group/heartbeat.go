@@ -16,9 +16,9 @@ const longestHeartbeatInterval = time.Second
 
 // heartbeat keeps the session alive, also while the owner drains. It returns
 // when ctx ends or the coordinator refuses.
-func (m *Member) heartbeat(ctx context.Context, g generation, rebalance chan<- struct{}) error {
+func (m *Member) heartbeat(ctx context.Context, g generation) error {
 	req := kmsg.NewPtrHeartbeatRequest()
-	req.Group, req.MemberID, req.Generation = m.config.GroupID, m.id, g.number
+	req.Group, req.MemberID, req.InstanceID, req.Generation = m.config.GroupID, g.MemberID, m.instance, g.Generation
 	beat := func(ctx context.Context, conn kmsg.Requestor) error {
 		sent := time.Now()
 		resp, err := req.RequestWith(ctx, conn)
@@ -29,7 +29,7 @@ func (m *Member) heartbeat(ctx context.Context, g generation, rebalance chan<- s
 		case err == nil:
 			m.owner.Confirmed(sent.Add(m.config.SessionTimeout))
 		case errors.Is(err, kafka.RebalanceInProgress):
-			notify(rebalance)
+			m.Rejoin()
 		default:
 			return err
 		}

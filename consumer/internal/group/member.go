@@ -27,31 +27,55 @@ type Partition struct {
 // Checkpoints are a group's offsets by partition.
 type Checkpoints map[Partition]progress.Checkpoint
 
-// Owner works on the partitions. Its methods are called from several
-// goroutines, and all but Drain must return promptly.
+// Identity is what a coordinator checks before it takes a member's offsets.
+type Identity struct {
+	MemberID   string
+	Generation int32
+}
+
+// Assignment is a member's part in one generation.
+type Assignment struct {
+	Identity
+	// Stored holds all the member's partitions, with what the group has for each.
+	Stored Checkpoints
+	// Leaving are those that it owned before, and that nobody gets until
+	// Owner.Release has returned. Any others that it owned may have new owners.
+	Leaving []Partition
+	// FirstCounts are the numbers of partitions by topic when the member first joined.
+	FirstCounts map[string]int
+}
+
+// Owner works on the partitions. Assigned, Release, Drain and Lost are called
+// one at a time, the first three while heartbeats go on, and should return within
+// Config.RebalanceTimeout. The others must return promptly.
 type Owner interface {
-	// Assigned starts a generation: these are now all the owner's partitions,
-	// with what the group has stored for each.
-	Assigned(Checkpoints)
-	// Confirmed says that the coordinator will not expel the member before until.
-	Confirmed(until time.Time)
-	// Drain announces a rebalance. The owner starts nothing more until Assigned,
-	// and returns once its work is committed, or within Config.RebalanceTimeout.
-	// Heartbeats and commits go on meanwhile.
-	Drain(ctx context.Context)
+	// Assigned starts a generation.
+	Assigned(Assignment)
+	// Release gives partitions up once their work is committed.
+	Release(ctx context.Context, partitions []Partition)
+	// Drain announces a rebalance. If it is eager, or the owner so chooses, the
+	// owner starts nothing more until Assigned, and returns true once its work is committed.
+	Drain(ctx context.Context, eager bool) (drained bool)
 	// Lost says that others may own all the partitions by now.
 	Lost()
+
+	// Owned returns the partitions that the owner holds.
+	Owned() []Partition
+	// Confirmed says that the coordinator will not expel the member before until.
+	Confirmed(until time.Time)
 	// Unreachable says that no broker answered just now.
 	Unreachable(err error)
 	// Uncommitted returns the progress that is not yet stored, and a function
-	// to call once it is.
-	Uncommitted() (checkpoints Checkpoints, stored func())
+	// to call with the partitions for which it then is.
+	Uncommitted() (checkpoints Checkpoints, stored func([]Partition))
 }
 
-// Config describes a member. Every field must be set.
+// Config describes a member. Every field but InstanceID must be set.
 type Config struct {
 	GroupID          string
+	InstanceID       string // of a static member
 	Topics           []string
+	Strategies       []string // in order of preference
 	SessionTimeout   time.Duration
 	RebalanceTimeout time.Duration
 	// RefreshInterval is how often to look for new partitions.
@@ -62,36 +86,48 @@ type Config struct {
 
 // Member is one member of a group.
 type Member struct {
-	config Config
-	owner  Owner
-	id     string
+	config      Config
+	owner       Owner
+	id          string
+	instance    *string // nil unless the member is static
+	lastJoined  int32   // generation
+	firstCounts map[string]int
 
 	// A broker serves a connection one request at a time, so a commit that
 	// waits for replication would hold up heartbeats if they shared one.
 	control, offsets link
 
-	soon, now    chan struct{}
-	omitMetadata bool
+	soon, now, rebalance chan struct{}
+	omitMetadata         bool
 }
 
 // generation is the time from one rebalance to the next.
 type generation struct {
-	number     int32
-	partitions []Partition
-	counts     map[string]int // of partitions by topic, as known when joining
+	Identity
+	share
+	strategy string
+	topics   topicViews // as known when joining
+	// working means that the owner goes on through the rebalance that ends it.
+	working bool
 }
 
 // New returns a member that has not joined yet.
 func New(config Config, owner Owner) *Member {
 	c := newCoordinator(config, owner)
-	return &Member{
-		config:  config,
-		owner:   owner,
-		control: link{coordinator: c},
-		offsets: link{coordinator: c},
-		soon:    make(chan struct{}, 1),
-		now:     make(chan struct{}, 1),
+	m := &Member{
+		config:     config,
+		owner:      owner,
+		control:    link{coordinator: c},
+		offsets:    link{coordinator: c},
+		soon:       make(chan struct{}, 1),
+		now:        make(chan struct{}, 1),
+		rebalance:  make(chan struct{}, 1),
+		lastJoined: noGeneration,
 	}
+	if config.InstanceID != "" {
+		m.instance = &config.InstanceID
+	}
+	return m
 }
 
 // Run stays in the group, through any outage, until ctx ends or the brokers
@@ -102,11 +138,12 @@ func (m *Member) Run(ctx context.Context) error {
 	defer m.leave(ctx)
 	defer m.owner.Lost()
 
+	var g generation
 	for pause := newPause(); ; {
-		g, err := m.join(ctx)
-		if err == nil {
+		var err error
+		if g, err = m.rejoin(ctx, g); err == nil {
 			pause.Reset()
-			err = m.serve(ctx, g)
+			g.working, err = m.serve(ctx, g)
 		}
 		switch {
 		case ctx.Err() != nil:
@@ -116,9 +153,12 @@ func (m *Member) Run(ctx context.Context) error {
 			if errors.Is(err, kafka.UnknownMemberId) {
 				m.id = ""
 			}
+			g, m.lastJoined = generation{}, noGeneration
 			m.owner.Lost()
 			m.config.Logger.Warn("the group went on without this member; joining again", "error", err)
 			_ = pause.Wait(ctx)
+		case errors.Is(err, kafka.FencedInstanceID):
+			return fmt.Errorf("group %q: another member has taken over Config.InstanceID %q: %w", m.config.GroupID, m.config.InstanceID, err)
 		default:
 			return fmt.Errorf("group %q: %w", m.config.GroupID, err)
 		}
@@ -131,31 +171,44 @@ func expelled(err error) bool {
 		errors.Is(err, kafka.RebalanceInProgress)
 }
 
-// serve returns nil once the owner has drained for a rebalance.
-func (m *Member) serve(ctx context.Context, g generation) error {
+// Rejoin has the member join again, and so read the group's offsets again. It does not wait.
+func (m *Member) Rejoin() { notify(m.rebalance) }
+
+// serve returns nil once the owner is ready for a rebalance.
+func (m *Member) serve(ctx context.Context, g generation) (working bool, err error) {
 	var tasks sync.WaitGroup
 	defer tasks.Wait()
 	ctx, end := context.WithCancelCause(ctx)
 	defer end(nil)
-	rebalance := make(chan struct{}, 1)
-
-	tasks.Go(func() { end(m.heartbeat(ctx, g, rebalance)) })
-	tasks.Go(func() { end(m.watchTopics(ctx, g, rebalance)) })
-	stored, err := m.fetchOffsets(ctx, g.partitions)
-	if err != nil {
-		end(err)
-		return context.Cause(ctx)
+	select {
+	case <-m.rebalance: // asked for before this generation began
+	default:
 	}
-	m.config.Logger.Debug("joined the group", "generation", g.number, "member", m.id, "partitions", g.partitions)
-	m.owner.Assigned(stored)
+
+	tasks.Go(func() { end(m.heartbeat(ctx, g)) })
+	tasks.Go(func() { end(m.watchTopics(ctx, g)) })
+	a := Assignment{Identity: g.Identity, FirstCounts: m.firstCounts}
+	if a.Stored, err = m.fetchOffsets(ctx, &m.offsets, g.partitions, true); err != nil {
+		end(err)
+		return false, context.Cause(ctx)
+	}
+	if g.handOver || g.strategy == CooperativeSticky {
+		a.Leaving = without(m.owner.Owned(), g.partitions)
+	}
+	m.config.Logger.Debug("joined the group", "generation", g.Generation, "member", m.id, "strategy", g.strategy, "partitions", g.partitions)
+	m.owner.Assigned(a)
 	tasks.Go(func() { end(m.commitLoop(ctx, g)) })
 
+	if g.handOver || len(a.Leaving) > 0 {
+		m.owner.Release(ctx, a.Leaving)
+		m.Rejoin()
+	}
 	select {
-	case <-rebalance:
-		m.owner.Drain(ctx)
+	case <-m.rebalance:
+		working = !m.owner.Drain(ctx, g.strategy != CooperativeSticky)
 	case <-ctx.Done():
 	}
-	return context.Cause(ctx)
+	return working, context.Cause(ctx)
 }
 
 // persist repeats try until it succeeds, fails for good or ctx ends.

@@ -59,17 +59,17 @@ func (m *Member) commit(ctx context.Context, g generation) error {
 	if len(checkpoints) == 0 {
 		return nil
 	}
-	byTopic := map[string][]kmsg.OffsetCommitRequestTopicPartition{}
+	topics := map[string][]kmsg.OffsetCommitRequestTopicPartition{}
 	for p, c := range checkpoints {
 		if m.omitMetadata {
 			c.Metadata = ""
 		}
-		byTopic[p.Topic] = append(byTopic[p.Topic],
+		topics[p.Topic] = append(topics[p.Topic],
 			kmsg.OffsetCommitRequestTopicPartition{Partition: p.Number, Offset: c.Offset, LeaderEpoch: c.Epoch, Metadata: &c.Metadata})
 	}
 	req := kmsg.NewPtrOffsetCommitRequest()
-	req.Group, req.MemberID, req.Generation = m.config.GroupID, m.id, g.number
-	for topic, partitions := range byTopic {
+	req.Group, req.MemberID, req.InstanceID, req.Generation = m.config.GroupID, g.MemberID, m.instance, g.Generation
+	for topic, partitions := range topics {
 		req.Topics = append(req.Topics, kmsg.OffsetCommitRequestTopic{Topic: topic, Partitions: partitions})
 	}
 	err := m.offsets.call(ctx, m.offsetsTimeout(), func(ctx context.Context, conn kmsg.Requestor) error {
@@ -77,12 +77,11 @@ func (m *Member) commit(ctx context.Context, g generation) error {
 		if err != nil {
 			return err
 		}
-		return commitError(resp, len(checkpoints))
+		taken, err := readCommit(resp, len(checkpoints))
+		stored(taken)
+		return err
 	})
-	switch {
-	case err == nil:
-		stored()
-	case errors.Is(err, kafka.OffsetMetadataTooLarge) && !m.omitMetadata:
+	if errors.Is(err, kafka.OffsetMetadataTooLarge) && !m.omitMetadata {
 		m.config.Logger.Warn("offset.metadata.max.bytes is below 4096, so messages finished out of order come again after a rebalance")
 		m.omitMetadata = true
 		return m.commit(ctx, g)
@@ -90,45 +89,45 @@ func (m *Member) commit(ctx context.Context, g generation) error {
 	return err
 }
 
-func commitError(resp *kmsg.OffsetCommitResponse, asked int) error {
-	answered := 0
+// readCommit returns the partitions that were stored, and an error unless all were.
+// Those of a deleted topic must not hold up the rest.
+func readCommit(resp *kmsg.OffsetCommitResponse, asked int) (taken []Partition, err error) {
 	for _, t := range resp.Topics {
 		for _, p := range t.Partitions {
-			if err := wire.Error(p.ErrorCode); err != nil {
-				return fmt.Errorf("topic %q partition %d: %w", t.Topic, p.Partition, err)
+			if refusal := wire.Error(p.ErrorCode); refusal == nil {
+				taken = append(taken, Partition{t.Topic, p.Partition})
+			} else if err == nil || errors.Is(err, kafka.UnknownTopicOrPartition) {
+				err = fmt.Errorf("topic %q partition %d: %w", t.Topic, p.Partition, refusal)
 			}
-			answered++
 		}
 	}
-	if answered < asked {
-		return fmt.Errorf("the coordinator answered for %d of %d partitions", answered, asked)
+	if err == nil && len(taken) < asked {
+		err = fmt.Errorf("the coordinator answered for %d of %d partitions", len(taken), asked)
 	}
-	return nil
+	return taken, err
 }
 
-// Committed reads the group's offsets, for a member that does not run.
+// Committed reads the group's offsets, whether or not the member runs.
 func (m *Member) Committed(ctx context.Context, partitions []Partition) (Checkpoints, error) {
-	defer m.offsets.hangUp()
-	return m.fetchOffsets(ctx, partitions)
+	l := link{coordinator: m.offsets.coordinator}
+	defer l.hangUp()
+	return m.fetchOffsets(ctx, &l, partitions, false)
 }
 
 // fetchOffsets takes a partition for one without an offset only if the
-// coordinator says so in as many words.
-func (m *Member) fetchOffsets(ctx context.Context, partitions []Partition) (stored Checkpoints, err error) {
+// coordinator says so in as many words. If stable, it waits for the
+// transactions that have offsets pending (KIP-447).
+func (m *Member) fetchOffsets(ctx context.Context, l *link, partitions []Partition, stable bool) (stored Checkpoints, err error) {
 	if len(partitions) == 0 { // to ask for none is to ask for all
 		return nil, nil
 	}
-	byTopic := map[string][]int32{}
-	for _, p := range partitions {
-		byTopic[p.Topic] = append(byTopic[p.Topic], p.Number)
-	}
 	req := kmsg.NewPtrOffsetFetchRequest()
-	req.Group, req.RequireStable = m.config.GroupID, true
-	for topic, numbers := range byTopic {
+	req.Group, req.RequireStable = m.config.GroupID, stable
+	for topic, numbers := range byTopic(partitions) {
 		req.Topics = append(req.Topics, kmsg.OffsetFetchRequestTopic{Topic: topic, Partitions: numbers})
 	}
 	err = m.persist(ctx, "fetch the committed offsets", func() error {
-		return m.offsets.call(ctx, m.offsetsTimeout(), func(ctx context.Context, conn kmsg.Requestor) error {
+		return l.call(ctx, m.offsetsTimeout(), func(ctx context.Context, conn kmsg.Requestor) error {
 			resp, err := req.RequestWith(ctx, conn)
 			if err == nil {
 				stored, err = readOffsets(resp, partitions)

@@ -5,11 +5,13 @@ import (
 	"encoding/binary"
 	"hash/crc32"
 	"math"
+	"slices"
 	"strings"
 )
 
 // Marks are stored as marksPrefix and then, in base64:
 //
+//	[16]byte topic id, or zeros
 //	varint   leader epoch of the last marked message
 //	uvarint  offsets without a mark  } repeated, counting on
 //	uvarint  offsets with one        } from the committed offset
@@ -17,7 +19,7 @@ import (
 //
 // The checksum voids the marks when a tool moves the offset and keeps the metadata.
 const (
-	marksPrefix = "onceward1:"
+	marksPrefix = "onceward2:"
 	// maxMarkBytes keeps the text within Kafka's default offset.metadata.max.bytes of 4096.
 	maxMarkBytes = 3000
 	maxSpans     = maxMarkBytes / 2
@@ -30,6 +32,7 @@ type span struct{ start, end int64 }
 type marks struct {
 	spans []span
 	epoch int32
+	topic [16]byte // which the marks and the committed offset belong to
 }
 
 func (m *marks) add(s span, epoch int32) {
@@ -60,12 +63,12 @@ func (m *marks) advance(offset int64, epoch int32) (marked bool) {
 
 // encode leaves out the marks that do not fit, whose messages may then come again.
 func (m *marks) encode(committed int64) string {
-	if len(m.spans) == 0 {
+	if len(m.spans) == 0 && m.topic == [16]byte{} {
 		return ""
 	}
-	buf, at := binary.AppendVarint(nil, int64(m.epoch)), committed
+	buf, at := binary.AppendVarint(slices.Clone(m.topic[:]), int64(m.epoch)), committed
 	for _, s := range m.spans {
-		if len(buf) >= maxMarkBytes {
+		if len(buf) >= len(m.topic)+maxMarkBytes {
 			break
 		}
 		buf = binary.AppendUvarint(buf, uint64(s.start-at))
@@ -77,19 +80,19 @@ func (m *marks) encode(committed int64) string {
 }
 
 // decodeMarks returns no marks unless the metadata is ours and whole.
-func decodeMarks(c Checkpoint) marks {
+func decodeMarks(c Checkpoint) (m marks) {
 	text, ours := strings.CutPrefix(c.Metadata, marksPrefix)
 	buf, err := base64.RawStdEncoding.DecodeString(text)
-	if !ours || err != nil || len(buf) < crc32.Size || c.Offset < 0 {
+	if !ours || err != nil || len(buf) < len(m.topic)+crc32.Size || c.Offset < 0 {
 		return marks{}
 	}
 	buf, sum := buf[:len(buf)-crc32.Size], buf[len(buf)-crc32.Size:]
-	epoch, n := binary.Varint(buf)
+	epoch, n := binary.Varint(buf[len(m.topic):])
 	if n <= 0 || binary.BigEndian.Uint32(sum) != checksum(buf, c.Offset) {
 		return marks{}
 	}
 	var bounds []int64
-	for buf, at := buf[n:], c.Offset; len(buf) > 0; {
+	for buf, at := buf[len(m.topic)+n:], c.Offset; len(buf) > 0; {
 		step, n := binary.Uvarint(buf)
 		if n <= 0 || step > uint64(math.MaxInt64-at) {
 			return marks{}
@@ -97,7 +100,7 @@ func decodeMarks(c Checkpoint) marks {
 		buf, at = buf[n:], at+int64(step)
 		bounds = append(bounds, at)
 	}
-	m := marks{epoch: int32(epoch)}
+	m = marks{epoch: int32(epoch), topic: [16]byte(buf)}
 	for ; len(bounds) >= 2; bounds = bounds[2:] {
 		m.spans = append(m.spans, span{bounds[0], bounds[1]})
 	}

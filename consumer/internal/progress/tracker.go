@@ -12,8 +12,8 @@ type Checkpoint struct {
 	Offset int64
 	// Epoch is the leader epoch of the record before Offset, or -1.
 	Epoch int32
-	// Metadata lists finished messages after Offset. Other clients ignore it,
-	// and what they write here is ignored in turn.
+	// Metadata names the topic by id, and lists finished messages after Offset.
+	// Other clients ignore it, and what they write here is ignored in turn.
 	Metadata string
 }
 
@@ -44,7 +44,27 @@ type entry struct {
 
 // New continues from what the group has stored.
 func New(from Checkpoint) *Tracker {
-	return &Tracker{offset: from.Offset, epoch: from.Epoch, inherited: decodeMarks(from)}
+	t := &Tracker{offset: from.Offset, epoch: from.Epoch, inherited: decodeMarks(from)}
+	if t.epoch == 0 && t.inherited.topic == [16]byte{} {
+		// kafka-go's Client commits epoch 0 whatever the log says, which would pass for a truncation.
+		t.epoch = -1
+	}
+	return t
+}
+
+// Position returns the offset and epoch of Checkpoint, and the topic's id if it is known.
+func (t *Tracker) Position() (offset int64, epoch int32, topic [16]byte) {
+	return t.offset, t.epoch, t.inherited.topic
+}
+
+// Identify notes the id of the topic that is being read.
+func (t *Tracker) Identify(topic [16]byte) { t.inherited.topic = topic }
+
+// Restart moves to another place, in either direction, and forgets all marks.
+// The window must be empty.
+func (t *Tracker) Restart(offset int64, epoch int32, topic [16]byte) {
+	t.offset, t.epoch, t.inherited = offset, epoch, marks{topic: topic}
+	t.version++
 }
 
 // Add notes the next message of the log, whose batch has that leader epoch.
@@ -123,9 +143,20 @@ func (t *Tracker) Offset() int64 { return t.offset }
 func (t *Tracker) Version() int64 { return t.version }
 
 // Checkpoint returns what to store.
-func (t *Tracker) Checkpoint() Checkpoint {
-	m, next := marks{epoch: -1}, t.offset
-	for i, left := 0, t.finished; left > 0 && len(m.spans) < maxSpans; i++ {
+func (t *Tracker) Checkpoint() Checkpoint { return t.CheckpointAfter(t.first - 1) }
+
+// CheckpointAfter returns what Checkpoint will once last, and every message
+// before it, is finished.
+func (t *Tracker) CheckpointAfter(last Ticket) Checkpoint {
+	c, i, left := Checkpoint{Offset: t.offset, Epoch: t.epoch}, 0, t.finished
+	for ; i < t.window.Len() && (t.first+Ticket(i) <= last || t.window.At(i).finished); i++ {
+		e := t.window.At(i)
+		if c.Offset, c.Epoch = e.offset+1, e.epoch; e.finished {
+			left--
+		}
+	}
+	m := marks{epoch: -1, topic: t.inherited.topic}
+	for next := c.Offset; left > 0 && len(m.spans) < maxSpans; i++ {
 		e := t.window.At(i)
 		if e.finished {
 			m.add(span{next, e.offset + 1}, e.epoch)
@@ -136,5 +167,6 @@ func (t *Tracker) Checkpoint() Checkpoint {
 	for _, s := range t.inherited.spans {
 		m.add(s, t.inherited.epoch)
 	}
-	return Checkpoint{Offset: t.offset, Epoch: t.epoch, Metadata: m.encode(t.offset)}
+	c.Metadata = m.encode(c.Offset)
+	return c
 }

@@ -161,3 +161,32 @@ func TestEachMessageIsFreshUntilItIsFinished(t *testing.T) {
 		})
 	})
 }
+
+func TestCheckpointAfterForetellsTheCheckpoint(t *testing.T) {
+	tracker := New(none)
+	tracker.Identify([16]byte{1})
+	tickets := read(tracker, 0, 3, 1)
+	tracker.Pass(5, 2)
+	maps.Copy(tickets, read(tracker, 5, 8, 2))
+	tracker.Finish(tickets[6])
+	for _, offset := range []int64{0, 1, 2, 5, 7} {
+		foretold := tracker.CheckpointAfter(tickets[offset])
+		if tracker.Finish(tickets[offset]); foretold != tracker.Checkpoint() {
+			t.Errorf("after offset %d: foretold %+v, and got %+v", offset, foretold, tracker.Checkpoint())
+		}
+	}
+}
+
+func TestEpochZeroIsBelievedOnlyInOurOwnCommits(t *testing.T) {
+	ours := New(none)
+	ours.Identify([16]byte{1})
+	ours.Pass(5, 0)
+	if _, epoch, topic := New(ours.Checkpoint()).Position(); epoch != 0 || topic != [16]byte{1} {
+		t.Errorf("our commit was read as epoch %d of topic %x", epoch, topic)
+	}
+	for committed, want := range map[int32]int32{0: -1, 3: 3} {
+		if _, epoch, _ := New(Checkpoint{Offset: 5, Epoch: committed}).Position(); epoch != want {
+			t.Errorf("another client's epoch %d was read as %d", committed, epoch)
+		}
+	}
+}

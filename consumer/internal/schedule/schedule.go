@@ -18,8 +18,12 @@ const keptLaneCap = 16
 
 // Scheduler makes up runs of items. Its times count from any fixed moment.
 type Scheduler[T any] struct {
+	// Together, if set, says whether an item may follow the one before it in its
+	// lane into the same run.
+	Together func(before, item T) bool
+
 	alone   func(T) bool
-	turns   fifo.Queue[*Partition[T]] // exactly those with a ready lane
+	turns   fifo.Queue[*Partition[T]] // exactly those with a ready lane that are not held
 	delayed heap[*lane[T]]            // by when they are due
 	spare   []*lane[T]
 	added   int64
@@ -29,6 +33,7 @@ type Scheduler[T any] struct {
 type Partition[T any] struct {
 	lanes map[uint64]*lane[T]
 	ready heap[*lane[T]] // by the age of their first item
+	held  bool
 }
 
 // A lane is ready, delayed or in a run, for as long as it is in its partition's map.
@@ -98,6 +103,9 @@ func (s *Scheduler[T]) Take(run *Run[T], limit int) {
 func (s *Scheduler[T]) takeFrom(l *lane[T], run *Run[T], limit int) (more bool) {
 	for l.taken < l.queue.Len() {
 		item := l.queue.At(l.taken).value
+		if l.taken > 0 && s.Together != nil && !s.Together(l.queue.At(l.taken-1).value, item) {
+			break
+		}
 		alone := l.taken < l.returned && s.alone(item)
 		if alone && len(run.Items) > 0 {
 			return false
@@ -158,6 +166,18 @@ func (s *Scheduler[T]) Release(now time.Duration) {
 	}
 }
 
+// Hold keeps the items of p out of further runs, or lets them in again.
+func (s *Scheduler[T]) Hold(p *Partition[T], held bool) {
+	switch {
+	case held == p.held || len(p.ready) == 0:
+	case held:
+		s.turns.DeleteFunc(func(other *Partition[T]) bool { return other == p })
+	default:
+		s.turns.Push(p)
+	}
+	p.held = held
+}
+
 // Drop removes all items of p. A key that is in a run stays taken until that
 // run is settled, even for items that are added later.
 func (s *Scheduler[T]) Drop(p *Partition[T]) {
@@ -175,7 +195,7 @@ func (s *Scheduler[T]) Drop(p *Partition[T]) {
 
 func (s *Scheduler[T]) makeReady(l *lane[T]) {
 	p := l.partition
-	if len(p.ready) == 0 {
+	if len(p.ready) == 0 && !p.held {
 		s.turns.Push(p)
 	}
 	p.ready.push(l.queue.At(0).rank, l)
