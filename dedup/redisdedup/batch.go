@@ -8,10 +8,9 @@ import (
 )
 
 const (
-	// A batch is bounded, as Redis serves nobody else while it runs one.
-	maxBatchSteps = 256
+	// These bound one round trip.
+	maxBatchIDs   = 32 * maxCallIDs
 	maxBatchBytes = 1 << 20
-	maxBatchArgs  = 8192
 
 	// With few batches in flight each is large, which is what gives the speed.
 	eagerFlights = 2
@@ -20,10 +19,12 @@ const (
 	overdue    = 5 * time.Millisecond
 )
 
-// step is one worker's claim or finish.
+// step is the claims of one run, or one finish.
 type step struct {
-	finishing    bool
-	record, lock string
+	finishing  bool
+	deliveries []*delivery
+	// confirmed means that it succeeds only once it is as safe as the server can make it.
+	confirmed bool
 	// args are this step's part of the script's, and size their bytes.
 	args []any
 	size int
@@ -31,29 +32,31 @@ type step struct {
 	ended <-chan struct{}
 
 	// These are set once the step's batch has landed.
-	reply any
-	err   error
+	replies []any
+	err     error
 }
 
 // batch is steps that share a round trip and a sync.
 type batch struct {
-	steps      []*step
-	size, args int
-	landed     chan struct{}
+	steps     []*step
+	size, ids int
+	landed    chan struct{}
 	// timer sets late if the batch is still waiting after overdue.
 	timer      *time.Timer
 	late, sent bool
 }
 
 func (b *batch) fits(s *step) bool {
-	return len(b.steps) < maxBatchSteps && b.size+s.size <= maxBatchBytes && b.args+len(s.args) <= maxBatchArgs
+	return b.ids+len(s.deliveries) <= maxBatchIDs && b.size+s.size <= maxBatchBytes
 }
 
 // batcher gathers the steps of all workers. A step that finds Redis idle leaves
 // at once; a batch is what arrived while others were in flight.
 type batcher struct {
-	// send sets the reply or the error of each step.
+	// send sets the replies or the error of each step.
 	send func(steps []*step)
+	// most is the most batches in flight.
+	most int
 
 	mu      sync.Mutex
 	waiting []*batch
@@ -68,7 +71,7 @@ func (b *batcher) add(s *step) (landed <-chan struct{}) {
 		fresh := &batch{landed: make(chan struct{})}
 		fresh.timer = time.AfterFunc(overdue, func() { b.hurry(fresh) })
 		b.waiting = append(b.waiting, fresh)
-		if b.flights < eagerFlights {
+		if b.flights < min(eagerFlights, b.most) {
 			b.flights++
 			go b.fly()
 		}
@@ -76,7 +79,7 @@ func (b *batcher) add(s *step) (landed <-chan struct{}) {
 	last := b.waiting[len(b.waiting)-1]
 	last.steps = append(last.steps, s)
 	last.size += s.size
-	last.args += len(s.args)
+	last.ids += len(s.deliveries)
 	return last.landed
 }
 
@@ -84,7 +87,7 @@ func (b *batcher) hurry(waiting *batch) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	waiting.late = true
-	if !waiting.sent && b.flights < maxFlights {
+	if !waiting.sent && b.flights < b.most {
 		b.flights++
 		go b.fly()
 	}

@@ -23,7 +23,7 @@ func withRunway(t *testing.T, test func(r runway)) {
 	synctest.Test(t, func(t *testing.T) {
 		r := runway{t: t, sizes: make(chan int, 100), land: make(chan struct{})}
 		defer close(r.land)
-		r.batcher = &batcher{send: func(steps []*step) {
+		r.batcher = &batcher{most: maxFlights, send: func(steps []*step) {
 			r.sizes <- len(steps)
 			<-r.land
 		}}
@@ -72,9 +72,8 @@ func TestBatchesAreBounded(t *testing.T) {
 		step step
 		fit  int
 	}{
-		"in steps":          {step{}, maxBatchSteps},
+		"in ids":            {step{deliveries: make([]*delivery, maxCallIDs)}, maxBatchIDs / maxCallIDs},
 		"in bytes":          {step{size: maxBatchBytes / 3}, 3},
-		"in words":          {step{args: make([]any, maxBatchArgs/2)}, 2},
 		"but take any step": {step{size: 2 * maxBatchBytes}, 1},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -88,6 +87,21 @@ func TestBatchesAreBounded(t *testing.T) {
 				r.wantSent(1)
 			})
 		})
+	}
+}
+
+func TestCallsAreBoundedAndSplitNoStep(t *testing.T) {
+	for name, c := range map[string]struct {
+		step step
+		fit  int
+	}{
+		"in ids":            {step{deliveries: slices.Repeat([]*delivery{{}}, maxCallIDs/2-1)}, 2},
+		"in words":          {step{args: make([]any, maxCallArgs/3)}, 3},
+		"but take any step": {step{args: make([]any, 2*maxCallArgs)}, 1},
+	} {
+		if got := new(call).load(slices.Repeat([]*step{&c.step}, c.fit+1)); got != c.fit {
+			t.Errorf("%s: a call took %d steps; want %d", name, got, c.fit)
+		}
 	}
 }
 

@@ -47,8 +47,9 @@ type Config struct {
 
 	// Retention is how long after a message a resend is still recognised. Ids
 	// are deleted after twice that. From then on, a message that could be a copy
-	// of a deleted one fails with ErrExpired, so choose more than the consumer's
-	// longest lag. It is at most 100 years. The default, 0, keeps ids for ever.
+	// of a deleted one fails with dedup.ErrExpired, so choose more than the
+	// consumer's longest lag. It is at most 100 years. The default, 0, keeps ids
+	// for ever.
 	Retention time.Duration
 
 	// NoSync goes on without waiting for the server's disk and its replicas. A

@@ -22,24 +22,25 @@ import (
 // even if ctx has ended.
 //
 // Do's own errors wrap those of this package and of package dedup. Under
-// Config.Retention, a call now and then starts pruning in the background.
+// Config.Retention, a request whose Time is as old as the ids that are gone fails
+// with dedup.ErrExpired, and a call now and then starts pruning in the background.
 func (g *Guard) Do(
 	ctx context.Context, request dedup.Request, fn func(ctx context.Context, lease *Lease) ([]byte, error),
 ) (dedup.Result, error) {
 	if err := request.Validate(); err != nil {
 		return dedup.Result{}, fmt.Errorf("redisdedup: %w", err)
 	}
-	m := &kafka.Message{Topic: request.Scope, Partition: -1, Offset: -1, Key: request.Key, Value: request.Payload}
-	d := g.newDelivery(m, request.ID, g.config.Fingerprint(request))
+	m := &kafka.Message{Topic: request.Scope, Partition: -1, Offset: -1, Key: request.Key, Value: request.Payload, Time: request.Time}
+	fingerprint := g.config.Fingerprint(request)
 	var backoff *retry.Backoff
 	for {
-		result, failure, err := g.deliver(ctx, d, fn)
-		if err == nil {
+		d := g.newDelivery(m, request.ID, fingerprint, fn)
+		if g.deliver(ctx, []*delivery{d}); d.err == nil {
 			g.pruneIfDue()
-			return result, failure
+			return d.result, d.failure
 		}
-		if !errors.Is(err, errLocked) {
-			return dedup.Result{}, about(request.Scope, request.ID, err)
+		if !errors.Is(d.err, errLocked) {
+			return dedup.Result{}, about(request.Scope, request.ID, d.err)
 		}
 		if backoff == nil {
 			backoff = retry.New(firstPause, longestPause)
@@ -51,8 +52,8 @@ func (g *Guard) Do(
 }
 
 // Discard gives up an id whose attempts have failed, or that is partly applied.
-// Its messages are skipped from then on, and Do returns ErrDiscarded. scope is a
-// message's topic. It refuses an id that is unknown, done or locked.
+// Its messages are skipped from then on, and Do returns dedup.ErrDiscarded. scope
+// is a message's topic. It refuses an id that is unknown, done or locked.
 func (g *Guard) Discard(ctx context.Context, scope, id string) error {
 	if err := (dedup.Request{Scope: scope, ID: id}).Validate(); err != nil {
 		return fmt.Errorf("redisdedup: %w", err)

@@ -20,12 +20,6 @@ var (
 	// ErrCommandRefused means that a queued command could not be run with the
 	// marker. No command has run, and no marker is written. Mend the handler.
 	ErrCommandRefused = errors.New("a queued command was refused")
-	// ErrDiscarded means that Discard has dropped the id. Sending the request again cannot help.
-	ErrDiscarded = errors.New("the id was discarded")
-	// ErrExpired means that a message is so old that retention may have deleted
-	// its marker. Move the group's offset past it, or send it anew if you know
-	// that it never took effect.
-	ErrExpired = errors.New("the message is older than the ids that retention has kept")
 	// ErrUnsafeServer means that the server's settings let it lose markers. The
 	// error names those to change.
 	ErrUnsafeServer = errors.New("the server may lose markers")

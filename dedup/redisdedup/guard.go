@@ -27,8 +27,9 @@ type Guard struct {
 	config Config
 	keys   keyspace
 	link   *link
-	steps  *batcher
 	locks  *redsync.Redsync
+	// patient has the steps that wait for the disk or for replicas, and hasty the others.
+	patient, hasty *batcher
 
 	pruning pruneSchedule
 
@@ -49,9 +50,22 @@ func New(ctx context.Context, client redis.UniversalClient, config Config) (*Gua
 	if g.link, err = openLink(ctx, client, config, g.keys); err != nil {
 		return nil, fmt.Errorf("redisdedup: open store %q: %w", config.Name, err)
 	}
-	g.steps = &batcher{send: g.sendSteps}
-	g.locks = redsync.New(&pool{guard: g, plain: goredis.NewPool(client)})
+	// A wait takes a connection, and must leave some for markers, extensions and the caller.
+	g.patient = &batcher{send: g.sendSteps, most: min(max(poolSize(client)/2, 1), maxFlights)}
+	g.hasty = &batcher{send: g.sendSteps, most: maxFlights}
+	g.locks = redsync.New(&pool{plain: goredis.NewPool(client)})
 	return g, nil
+}
+
+// poolSize is the most connections that client has to one server.
+func poolSize(client redis.UniversalClient) (size int) {
+	switch client := client.(type) {
+	case *redis.Client:
+		size = client.Options().PoolSize
+	case *redis.ClusterClient:
+		size = client.Options().PoolSize
+	}
+	return size
 }
 
 // Key returns name behind the store's hash tag, as in "{mailer}:sent". On

@@ -2,7 +2,6 @@ package redisdedup
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/onceward/onceward/consumer"
@@ -16,32 +15,71 @@ import (
 // worker holds is not committed: it comes again, without counting an attempt. The
 // handler parks nothing, so a permanent error, such as that for a message with no
 // id, goes to the consumer.
+//
+// Each worker takes a run of messages, which share their waits for Redis. It still
+// calls fn for one at a time, and writes each marker before the next call, so a
+// worker that dies leaves one effect in doubt and no more.
 func (g *Guard) Handler(fn func(ctx context.Context, lease *Lease, m *consumer.Message) error) consumer.Handler {
-	return handler{guard: g, HandlerFunc: func(ctx context.Context, m *consumer.Message) error {
-		fingerprint, err := g.identify(m)
-		if err != nil {
-			return consumer.Permanent(fmt.Errorf("redisdedup: %w", err))
-		}
-		d := g.newDelivery(&m.Message, m.ID(), fingerprint)
-		_, failure, err := g.deliver(ctx, d, func(ctx context.Context, lease *Lease) ([]byte, error) {
-			return nil, fn(ctx, lease, m)
-		})
-		if err == nil || errors.Is(err, dedup.ErrConflict) || errors.Is(err, ErrDiscarded) {
-			return failure
-		}
-		return about(m.Topic, m.ID(), err)
-	}}
+	return &handler{guard: g, fn: fn}
 }
 
-// handler takes single messages, so that a worker that dies leaves one effect in
-// doubt and no more. The workers' round trips are shared beneath, in the batcher.
 type handler struct {
-	consumer.HandlerFunc
 	guard *Guard
+	fn    func(ctx context.Context, lease *Lease, m *consumer.Message) error
+	pacer pacer
 }
+
+// Pace implements consumer.Handler.
+func (h *handler) Pace() consumer.Pace { return consumer.Pace{Run: h.pacer.size()} }
+
+// Handle implements consumer.Handler. It finishes a prefix of messages, and so
+// keeps whatever order the consumer was asked for.
+func (h *handler) Handle(ctx context.Context, messages []*consumer.Message) []error {
+	run, err := h.prepare(messages[:min(len(messages), maxCallIDs)])
+	var made progress
+	if len(run) > 0 {
+		made = h.guard.deliver(ctx, run)
+		h.pacer.learn(len(run), made)
+	}
+	if made.settled == len(messages) {
+		return nil
+	}
+	if made.settled < len(run) {
+		d := run[made.settled]
+		if err = d.failure; d.err != nil {
+			err = about(d.message.Topic, d.id, d.err)
+		}
+	}
+	results := make([]error, len(messages))
+	for i := made.settled; i < len(results); i++ {
+		results[i] = consumer.ErrNotReached
+	}
+	if err != nil {
+		results[made.settled] = err
+	}
+	return results
+}
+
+// prepare stops at the first message that the guard cannot take, and says why.
+func (h *handler) prepare(messages []*consumer.Message) ([]*delivery, error) {
+	run := make([]*delivery, 0, len(messages))
+	for _, m := range messages {
+		fingerprint, err := h.guard.identify(m)
+		if err != nil {
+			return run, consumer.Permanent(fmt.Errorf("redisdedup: %w", err))
+		}
+		run = append(run, h.guard.newDelivery(&m.Message, m.ID(), fingerprint, func(ctx context.Context, lease *Lease) ([]byte, error) {
+			return nil, h.fn(ctx, lease, m)
+		}))
+	}
+	return run, nil
+}
+
+// Park implements consumer.Handler.
+func (*handler) Park(context.Context, *consumer.Message, error) error { return consumer.ErrCannotPark }
 
 // Maintain implements consumer.Handler.
-func (h handler) Maintain(ctx context.Context, _ []string) error {
+func (h *handler) Maintain(ctx context.Context, _ []string) error {
 	h.guard.keepPruning(ctx)
 	return nil
 }

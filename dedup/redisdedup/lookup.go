@@ -16,7 +16,7 @@ var _ dedup.Ledger = (*Guard)(nil)
 // is dedup.Unclaimed.
 func (g *Guard) Lookup(ctx context.Context, messages []*consumer.Message) ([]dedup.Claim, error) {
 	claims := make([]dedup.Claim, 0, len(messages))
-	for some := range slices.Chunk(messages, maxBatchSteps) {
+	for some := range slices.Chunk(messages, maxCallIDs) {
 		c := &call{script: lookupScript, keys: []any{g.keys.horizons}}
 		for _, m := range some {
 			record, _ := g.keys.of(m.Topic, m.ID())

@@ -2,6 +2,7 @@ package redisdedup
 
 import (
 	"context"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-redsync/redsync/v4/redis"
@@ -10,21 +11,49 @@ import (
 // pool is what redsync reaches Redis through. Taking a lock becomes a claim, which
 // joins a batch and also reads the marker. Extending and freeing a lock are rare,
 // and stay redsync's own scripts on go-redis.
-type pool struct {
-	guard *Guard
-	plain redis.Pool
+type pool struct{ plain redis.Pool }
+
+// party is the claims of one run. They go to Redis as one step, so that their
+// tokens rise in the order of the messages.
+type party struct {
+	guard      *Guard
+	deliveries []*delivery
+	confirmed  bool
+	// absent counts the deliveries that redsync has yet to give an owner.
+	absent atomic.Int64
+
+	// answered is closed once err and landed, and the deliveries' replies, are set.
+	answered chan struct{}
+	err      error
+	// landed is closed once no request for the locks is on its way.
+	landed <-chan struct{}
 }
 
-// claim is a request for an id's lock, and the answer of lua/claim.lua. redsync
-// passes nothing but a context on to its pool, so claim is one.
+// join returns once the party is answered. The last to join asks for all.
+func (p *party) join(ctx context.Context) {
+	if p.absent.Add(-1) > 0 {
+		<-p.answered
+		return
+	}
+	defer close(p.answered)
+	s := step{confirmed: p.confirmed, deliveries: p.deliveries, args: make([]any, 0, 3*len(p.deliveries))}
+	for _, d := range p.deliveries {
+		s.args = append(s.args, &d.owner, d.origin, &d.message.Topic)
+		s.size += len(d.record) + len(d.lock)
+	}
+	var replies []any
+	replies, p.landed, p.err = p.guard.perform(ctx, s)
+	for i, reply := range replies {
+		p.deliveries[i].reply = reply
+	}
+}
+
+// claim is a request for one lock. redsync passes nothing but a context on to its
+// pool, so claim is one.
 type claim struct {
 	context.Context
+	party    *party
 	delivery *delivery
-
-	reply any
-	err   error
-	// landed is closed once no request for the lock is on its way.
-	landed <-chan struct{}
 }
 
 type claimKey struct{}
@@ -37,52 +66,33 @@ func (c *claim) Value(key any) any {
 	return c.Context.Value(key)
 }
 
-// token returns 0 unless the lock was granted.
-func (c *claim) token() (token int64, again bool) {
-	token, _ = c.reply.(int64)
-	return max(token, -token), token < 0
-}
-
 // Get implements redis.Pool.
 func (p *pool) Get(ctx context.Context) (redis.Conn, error) {
-	plain, err := p.plain.Get(ctx)
-	if c, claiming := ctx.Value(claimKey{}).(*claim); claiming && err == nil {
-		return &claimConn{Conn: plain, pool: p, ctx: ctx, claim: c}, nil
+	if c, claiming := ctx.Value(claimKey{}).(*claim); claiming {
+		return &claimConn{ctx: ctx, claim: c}, nil
 	}
-	return plain, err
+	return p.plain.Get(ctx)
 }
 
-// claimConn serves redsync while it tries for a lock.
+// claimConn serves redsync while it tries for a lock, which takes only the methods below.
 type claimConn struct {
 	redis.Conn
-	pool  *pool
 	ctx   context.Context
 	claim *claim
 }
 
 // SetNX implements redis.Conn.
-func (c *claimConn) SetNX(lock, owner string, _ time.Duration) (bool, error) {
-	d := c.claim.delivery
-	c.claim.reply, c.claim.landed, c.claim.err = c.pool.guard.perform(c.ctx, step{
-		record: d.record, lock: lock, args: []any{owner, d.origin, &d.message.Topic}, size: len(d.record) + len(lock),
-	})
-	token, _ := c.claim.token()
-	return c.claim.err == nil && token != 0, c.claim.err
+func (c *claimConn) SetNX(_, owner string, _ time.Duration) (bool, error) {
+	d, p := c.claim.delivery, c.claim.party
+	d.owner = owner
+	p.join(c.ctx)
+	token, _ := d.token()
+	return p.err == nil && token != 0, p.err
 }
 
 // Eval implements redis.Conn. redsync calls it to free a lock that it failed to
-// get. Mostly the claim has said that there is none. If it is in doubt, the lock is
-// freed in the background, since the caller may have gone and the claim not landed.
-func (c *claimConn) Eval(release *redis.Script, keysAndArgs ...any) (any, error) {
-	if token, _ := c.claim.token(); token != 0 || c.claim.err != nil {
-		go func() {
-			<-c.claim.landed
-			ctx, cancel := context.WithTimeout(context.Background(), patience)
-			defer cancel()
-			if plain, err := c.pool.plain.Get(ctx); err == nil {
-				_, _ = plain.Eval(release, keysAndArgs...) // Failing that, the lock runs out.
-			}
-		}()
-	}
-	return int64(0), nil
-}
+// get. Where there may be one, giveBack does that, for a whole run at once.
+func (*claimConn) Eval(*redis.Script, ...any) (any, error) { return int64(0), nil }
+
+// Close implements redis.Conn.
+func (*claimConn) Close() error { return nil }

@@ -16,6 +16,11 @@ type receipt struct {
 	replication    *redis.StringCmd
 }
 
+// waits reports whether a receipt would now wait for anything.
+func (l *link) waits() bool {
+	return !l.config.NoSync && (l.server.Load().syncsLater || l.replicas.Load() > 0)
+}
+
 func (l *link) askReceipt(ctx context.Context, pipe redis.Pipeliner) receipt {
 	r := receipt{server: l.server.Load()}
 	if r.server.reportsSync && !l.config.NoSync {

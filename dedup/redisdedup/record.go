@@ -53,7 +53,13 @@ func encodeOrigin(fingerprint dedup.Fingerprint, m *kafka.Message) []byte {
 	return binary.BigEndian.AppendUint64(origin, uint64(m.Offset))
 }
 
-func millis(m *kafka.Message) int64 { return max(m.Time.UnixMilli(), 0) }
+// millis returns 0 only for a message that has no time.
+func millis(m *kafka.Message) int64 {
+	if m.Time.IsZero() {
+		return 0
+	}
+	return max(m.Time.UnixMilli(), 1)
+}
 
 func encodeMarker(token int64, origin, value []byte) []byte {
 	marker := append(make([]byte, 0, tailAt+len(value)), byte(stateDone))

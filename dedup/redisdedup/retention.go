@@ -49,7 +49,7 @@ func (g *Guard) prune(ctx context.Context) (deleted int, err error) {
 		if records, cursor, err = master.Scan(ctx, cursor, pattern, scanStep).Result(); err != nil {
 			return deleted, err
 		}
-		for some := range slices.Chunk(records, maxBatchSteps) {
+		for some := range slices.Chunk(records, maxCallIDs) {
 			n, err := g.pruneAmong(ctx, some)
 			if deleted += n; err != nil {
 				return deleted, err

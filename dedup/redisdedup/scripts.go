@@ -15,6 +15,8 @@ var (
 	claimSource string
 	//go:embed lua/finish.lua
 	finishSource string
+	//go:embed lua/giveback.lua
+	giveBackSource string
 	//go:embed lua/conflict.lua
 	conflictSource string
 	//go:embed lua/dismiss.lua
@@ -37,6 +39,7 @@ var (
 	openScript     = newScript("allow-oom", openSource)
 	claimScript    = newScript("", prelude+claimSource)
 	finishScript   = newScript("allow-oom", prelude+finishSource)
+	giveBackScript = newScript("allow-oom", prelude+giveBackSource)
 	conflictScript = newScript("", prelude+conflictSource)
 	dismissScript  = newScript("allow-oom", prelude+dismissSource)
 	discardScript  = newScript("allow-oom", prelude+discardSource)

@@ -40,6 +40,8 @@ type server struct {
 	clustered    bool
 	// reportsSync means that it has an append-only file, and answers WAITAOF.
 	reportsSync bool
+	// syncsLater means that WAITAOF may take a while.
+	syncsLater bool
 	// caution, if not empty, is something that its operator should know.
 	caution string
 }
@@ -99,6 +101,7 @@ func (r report) judge(config Config) (*server, error) {
 		clustered:   r.info.field("cluster_enabled") == "1",
 		reportsSync: r.hasWaitAOF && r.appends(),
 	}
+	s.syncsLater = s.reportsSync && r.fsync != "always"
 	if r.appends() && !config.NoSync {
 		s.caution = r.caution()
 	}
@@ -143,7 +146,7 @@ func (r report) caution() string {
 		return ""
 	case r.hasWaitAOF:
 		return "appendfsync is " + fsync +
-			": unless it is always, each message waits about 2 s for Redis to sync its lock and its marker"
+			": unless it is always, each run of messages, and each call of Do, waits about 2 s for Redis to sync"
 	}
 	return "appendfsync is " + fsync +
 		", and Redis cannot say when it has synced: unless it is always, a power cut can lose the markers of the last 2 s"

@@ -5,69 +5,92 @@ import (
 	"slices"
 )
 
-// perform has s run in some batch, again and again until it is confirmed or ctx
-// ends. After an error s may have run, or may yet until landed is closed.
-func (g *Guard) perform(ctx context.Context, s step) (reply any, landed <-chan struct{}, err error) {
+// A call of a script is bounded, as Redis serves nobody else while it runs.
+const (
+	maxCallIDs  = 256
+	maxCallArgs = 8192
+)
+
+// perform has s run in some batch, again and again until it succeeds or ctx ends,
+// and returns a reply for each of its ids. After an error s may have run, or may
+// yet until landed is closed.
+func (g *Guard) perform(ctx context.Context, s step) (replies []any, landed <-chan struct{}, err error) {
 	s.ended = ctx.Done()
+	steps := g.hasty
+	if s.confirmed && g.link.waits() {
+		steps = g.patient
+	}
 	err = persist(ctx, func() error {
 		try := s
-		landed = g.steps.add(&try)
+		landed = steps.add(&try)
 		select {
 		case <-landed:
-			reply = try.reply
+			replies = try.replies
 			return try.err
 		case <-ctx.Done():
 			return ctx.Err()
 		}
 	})
-	return reply, landed, err
+	return replies, landed, err
 }
 
-// sendSteps makes one call of all the finishes, and one of all the claims.
-// Finishes go first, since they free locks.
+// sendSteps sends a batch in one round trip. Finishes go first, since they free locks.
 func (g *Guard) sendSteps(steps []*step) {
 	tag := ""
 	if g.link.server.Load().clustered {
 		tag = g.keys.tag
 	}
-	finishes := &call{script: finishScript, args: []any{tag, reserved}}
-	claims := &call{script: claimScript, keys: []any{g.keys.horizons}, args: []any{g.leaseMillis()}}
-	finishing, claiming := make([]*step, 0, len(steps)), make([]*step, 0, len(steps))
-	for _, s := range steps {
-		if s.finishing {
-			finishing = append(finishing, s)
-		} else {
-			claiming = append(claiming, s)
+	var (
+		calls []*call
+		parts [][]*step
+	)
+	for _, finishing := range []bool{true, false} {
+		rest := slices.DeleteFunc(slices.Clone(steps), func(s *step) bool { return s.finishing != finishing })
+		for len(rest) > 0 {
+			c := &call{script: claimScript, keys: []any{g.keys.horizons}, args: []any{g.leaseMillis()}}
+			if finishing {
+				c = &call{script: finishScript, args: []any{tag, reserved}}
+			}
+			n := c.load(rest)
+			calls, parts, rest = append(calls, c), append(parts, rest[:n]), rest[n:]
 		}
 	}
-	var calls []*call
-	if len(finishing) > 0 {
-		calls = append(calls, finishes.load(finishing))
-	}
-	if len(claiming) > 0 {
-		calls = append(calls, claims.load(claiming))
-	}
 	// A batch serves many callers, so none of their contexts may end it.
-	g.link.send(context.Background(), true, calls...)
-	finishes.unload(finishing)
-	claims.unload(claiming)
+	g.link.send(context.Background(), slices.ContainsFunc(steps, func(s *step) bool { return s.confirmed }), calls...)
+	for i, c := range calls {
+		c.unload(parts[i])
+	}
 }
 
-func (c *call) load(steps []*step) *call {
-	c.keys, c.args = slices.Grow(c.keys, 2*len(steps)), slices.Grow(c.args, 3*len(steps))
+// load adds as many of steps as fit, and at least one, and returns their number.
+func (c *call) load(steps []*step) (n int) {
+	ids := make([]*delivery, 0, min(len(steps), maxCallIDs))
 	for _, s := range steps {
-		c.keys, c.args = append(c.keys, &s.record), append(c.args, s.args...)
+		if n > 0 && (len(ids)+len(s.deliveries) > maxCallIDs || len(c.args)+len(s.args) > maxCallArgs) {
+			break
+		}
+		n, ids, c.args = n+1, append(ids, s.deliveries...), append(c.args, s.args...)
 	}
-	for _, s := range steps {
-		c.keys = append(c.keys, &s.lock)
+	c.addKeys(ids)
+	return n
+}
+
+// addKeys adds each id's record, and then each id's lock.
+func (c *call) addKeys(ids []*delivery) {
+	c.keys = slices.Grow(c.keys, 2*len(ids))
+	for _, d := range ids {
+		c.keys = append(c.keys, &d.record)
 	}
-	return c
+	for _, d := range ids {
+		c.keys = append(c.keys, &d.lock)
+	}
 }
 
 func (c *call) unload(steps []*step) {
-	for i, s := range steps {
+	replies := c.replies
+	for _, s := range steps {
 		if s.err = c.err; s.err == nil {
-			s.reply = c.replies[i]
+			s.replies, replies = replies[:len(s.deliveries)], replies[len(s.deliveries):]
 		}
 	}
 }

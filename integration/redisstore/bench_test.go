@@ -18,11 +18,11 @@ import (
 	"github.com/onceward/onceward/integration/redistest"
 )
 
-// A contender returns what handles one fresh message. If count is set, the
-// message also raises a counter, in one step with its marker.
-type contender func(b *testing.B, client *redis.Client, count bool) func(id string) error
+// A contender returns what handles some of the fresh messages whose ids next gives, or
+// none once that gives "". If count is set, each also raises a counter, in one step with its marker.
+type contender func(b *testing.B, client *redis.Client, count bool) (work func(next func() string) (more bool, err error))
 
-func guarded(b *testing.B, client *redis.Client, count bool) func(string) error {
+func guarded(b *testing.B, client *redis.Client, count bool) func(func() string) (bool, error) {
 	r := newRigOn(b, client, redisdedup.Config{Name: "bench"})
 	handler := r.Handler(func(ctx context.Context, lease *redisdedup.Lease, _ *consumer.Message) error {
 		if count {
@@ -30,16 +30,29 @@ func guarded(b *testing.B, client *redis.Client, count bool) func(string) error 
 		}
 		return nil
 	})
-	return func(id string) error { return errors.Join(handler.Handle(r.ctx, []*consumer.Message{message(id)})...) }
+	return func(next func() string) (bool, error) {
+		var run []*consumer.Message
+		for range handler.Pace().Run {
+			if id := next(); id != "" {
+				run = append(run, message(id))
+			}
+		}
+		_, _, err := feed(r.ctx, handler, run)
+		return len(run) > 0, err
+	}
 }
 
 // plainRedsync is the usual recipe: lock, look for the marker, set it, unlock.
-func plainRedsync(b *testing.B, client *redis.Client, count bool) func(string) error {
+func plainRedsync(b *testing.B, client *redis.Client, count bool) func(func() string) (bool, error) {
 	locks, ctx := redsync.New(goredis.NewPool(client)), b.Context()
-	return func(id string) error {
+	return func(next func() string) (bool, error) {
+		id := next()
+		if id == "" {
+			return false, nil
+		}
 		mutex := locks.NewMutex("lock:" + id)
 		if err := mutex.LockContext(ctx); err != nil {
-			return err
+			return false, err
 		}
 		done, err := client.Exists(ctx, "done:"+id).Result()
 		if err == nil && done == 0 && count {
@@ -51,7 +64,7 @@ func plainRedsync(b *testing.B, client *redis.Client, count bool) func(string) e
 			err = client.Set(ctx, "done:"+id, 1, 0).Err()
 		}
 		_, unlockErr := mutex.UnlockContext(ctx)
-		return errors.Join(err, unlockErr)
+		return true, errors.Join(err, unlockErr)
 	}
 }
 
@@ -74,15 +87,20 @@ func measure(b *testing.B, c contender, fsync string, count bool, workers int) {
 	process := c(b, client, count)
 	var next atomic.Int64
 	runUntil := func(last int64) {
+		nextID := func() string {
+			if n := next.Add(1); n <= last {
+				return "order-" + strconv.FormatInt(n, 10)
+			}
+			return ""
+		}
 		var group errgroup.Group
 		for range workers {
 			group.Go(func() error {
-				for n := next.Add(1); n <= last; n = next.Add(1) {
-					if err := process("order-" + strconv.FormatInt(n, 10)); err != nil {
+				for {
+					if more, err := process(nextID); !more || err != nil {
 						return err
 					}
 				}
-				return nil
 			})
 		}
 		if err := group.Wait(); err != nil {

@@ -136,6 +136,37 @@ func TestNothingIsAcknowledgedBeforeTheReplicaHasIt(t *testing.T) {
 	r.wantEffects("warm-up", "7")
 }
 
+// Since Redis 7.2, WAIT on a connection that has written nothing returns at once.
+// Earlier versions wait even so, and there the count of changes shows whether it wrote.
+func TestMarkerThatIsSentAgainStillWaitsForTheReplica(t *testing.T) {
+	t.Parallel()
+	master, _, link := lagging(t)
+	r := newRigOn(t, master.Client, redisdedup.Config{LeaseTime: testTimeout})
+	guard, proxy := r.behindProxy(master.Options())
+	call := r.pause(guard, "7", r.push("the effect"))
+	silence := link.Arm("ACK", faultproxy.Hold)
+	receive(r, silence.Happened())
+	proxy.Arm("the effect", faultproxy.CutAfter)
+	again := proxy.Arm("the effect", faultproxy.Hold)
+	close(call.resume)
+	receive(r, again.Happened())
+
+	blocked := func() string { return master.Client.InfoMap(r.ctx, "clients").Item("Clients", "blocked_clients") }
+	r.await("the first connection to end", func() bool { return blocked() == "0" })
+	changes := func() string {
+		return master.Client.InfoMap(r.ctx, "persistence").Item("Persistence", "rdb_changes_since_last_save")
+	}
+	before := changes()
+	again.Release()
+	r.await("the second try to run", func() bool { return len(call.result) > 0 || blocked() == "1" })
+	if len(call.result) > 0 || changes() == before {
+		t.Fatal("the second try vouches for a marker that the replica may lack")
+	}
+	silence.Release()
+	r.must(receive(r, call.result))
+	r.wantEffects("the effect")
+}
+
 // This is the cost that the manual states, and the setting that it names against it.
 func TestMasterWithoutItsReplicaCanLoseMarkersUnlessToldToStop(t *testing.T) {
 	t.Parallel()

@@ -110,10 +110,10 @@ func TestLockGrantedAfterItsCallerLeftIsFreed(t *testing.T) {
 	cancel()
 	r.wantError(receive(r, left), context.Canceled, dedup.ErrUnavailable)
 
+	lastToken := func() string { return r.client.HGet(r.ctx, "onceward:{"+r.config.Name+"}:store", "token").Val() }
+	before := lastToken()
 	held.Release()
-	r.await("the claim to land", func() bool {
-		return r.client.Exists(r.ctx, "onceward:{"+r.config.Name+"}:v1:id:6:orders:7").Val() == 1
-	})
+	r.await("the claim to land", func() bool { return lastToken() != before })
 	_, err := r.Do(r.ctx, request("7"), r.push("7"))
 	r.must(err)
 	r.wantEffects("7")

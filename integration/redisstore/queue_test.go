@@ -46,7 +46,7 @@ func TestCommandBeforeOneOfTheWrongTypeIsNotRepeated(t *testing.T) {
 	r.must(r.Discard(r.ctx, topic, "7"))
 	r.must(handle(r.ctx, r.Guard, message("7"), r.never))
 	_, err := r.Do(r.ctx, request("7"), r.never)
-	r.wantError(err, redisdedup.ErrDiscarded)
+	r.wantError(err, dedup.ErrDiscarded)
 	r.wantState("7", dedup.ClaimDiscarded)
 	r.wantEffects("first")
 }

@@ -31,22 +31,26 @@ func sentAt(id string, at time.Time) *consumer.Message {
 	return m
 }
 
-func TestResendThatWaitedInTheLogPastPruningIsNotApplied(t *testing.T) {
+func TestRequestWithATimeIsRefusedOnceItsIDMayBeGone(t *testing.T) {
 	t.Parallel()
-	const retention = 20 * time.Millisecond
-	r := newRig(t, redisdedup.Config{Retention: retention})
-	first := message("7")
-	r.must(handle(r.ctx, r.Guard, first, r.push("7")))
-	r.pruneUntil(1)
+	r := newRig(t, redisdedup.Config{})
+	dated := request("7")
+	dated.Time = time.Now().Add(-time.Hour)
+	_, err := r.Do(r.ctx, dated, r.push("first"))
+	r.must(err)
+	r.config.Retention = time.Millisecond
+	pruner := *r
+	pruner.Guard = r.open(r.client)
+	pruner.pruneUntil(1)
 
-	for _, at := range []time.Time{first.Time, first.Time.Add(retention), {}} {
-		err := handle(r.ctx, r.Guard, sentAt("7", at), r.never)
-		if r.wantError(err, redisdedup.ErrExpired); !consumer.IsPermanent(err) {
-			t.Errorf("%v is not permanent", err)
-		}
+	for _, dated.Time = range []time.Time{dated.Time, time.Unix(0, 0)} {
+		_, err = r.Do(r.ctx, dated, r.never)
+		r.wantError(err, dedup.ErrExpired)
 	}
-	r.must(handle(r.ctx, r.Guard, sentAt("8", first.Time.Add(retention+time.Millisecond)), r.push("8")))
-	r.wantEffects("7", "8")
+	dated.ID, dated.Time = "8", time.Now()
+	_, err = r.Do(r.ctx, dated, r.push("new"))
+	r.must(err)
+	r.wantEffects("first", "new")
 }
 
 func TestPruningSparesWhatIsStillNeeded(t *testing.T) {

@@ -18,8 +18,8 @@ local function expired(origin, scope)
   if horizons[scope] == nil then horizons[scope] = tonumber(call('HGET', KEYS[2], scope)) or false end
   if not horizons[scope] then return false end
   local time, partition = struct.unpack('>i8i4', origin, TIME - ORIGIN + 1)
-  -- Do's requests have no partition, and are never replays.
-  return partition >= 0 and time <= horizons[scope]
+  -- A request of Do's has no partition. With no time either, it is never taken for a replay.
+  return (partition >= 0 or time > 0) and time <= horizons[scope]
 end
 
 -- A message that is turned away stays in the log. The horizon must come to cover

@@ -3,10 +3,12 @@
 --
 -- KEYS: store, each id's record, and each id's lock.
 -- ARGV: birth, the hash tag on Cluster or else '', the reserved prefix, and for
---       each id: owner, marker, the number of commands, and for each command its
---       length and its words.
+--       each id: owner, marker, the key and the first bytes of the marker that
+--       must precede it or else '' twice, the number of commands, and for each
+--       command its length and its words.
 -- Returns for each id one of:
 --   1                  done
+--   0                  the marker that must precede it is gone, and nothing was written
 --   {reason}           a command was refused, and nothing was written
 --   the record or nil  a command failed, or the lock is not the owner's
 -- A second run finds the lock gone, and the owner's token in the record.
@@ -51,19 +53,21 @@ local ids = (#KEYS - 1) / 2
 local found = call('MGET', unpack(KEYS, 2))
 local replies, markers, locks, queues, at = {}, {}, {}, {}, 4
 for i = 1, ids do
-  local record, holder, count = found[i], found[ids + i], tonumber(ARGV[at + 2])
+  local record, holder, count = found[i], found[ids + i], tonumber(ARGV[at + 4])
   if holder ~= ARGV[at] then
     replies[i] = record
+  elseif ARGV[at + 2] ~= '' and call('GETRANGE', ARGV[at + 2], 0, ORIGIN - 2) ~= ARGV[at + 3] then
+    replies[i] = 0
   else
-    local reason = count > 0 and first_reason(objection, at + 3, count)
+    local reason = count > 0 and first_reason(objection, at + 5, count)
     replies[i] = reason and {reason} or 1
     if not reason then
       local n, marker = #locks + 1, keeping_time(ARGV[at + 1], record)
       locks[n], markers[2 * n - 1], markers[2 * n] = KEYS[ids + i + 1], KEYS[i + 1], marker
-      if count > 0 then queues[#queues + 1] = {i, marker, at + 3, count} end
+      if count > 0 then queues[#queues + 1] = {i, marker, at + 5, count} end
     end
   end
-  at = at + 3
+  at = at + 5
   for _ = 1, count do at = at + ARGV[at] + 1 end
 end
 if #locks == 0 then return replies end
