@@ -179,6 +179,7 @@ func TestChargeThatNeverArrivedIsMadeOnTheRetry(t *testing.T) {
 	must(t, err)
 
 	expect(t, tester.Deliver(order("o1", "busy")), deduptest.Failed, "")
+	b.expect(t, 1, 0)
 	expect(t, tester.Deliver(order("o1", "busy")), deduptest.Applied, `{"order":"o1","id":"ch_1","paid":true}`)
 	b.expect(t, 3, 1999)
 }
