@@ -90,6 +90,8 @@ func refuse(w http.ResponseWriter, err error) {
 		http.Error(w, "the body is over 64 KiB", http.StatusRequestEntityTooLarge)
 	case errors.Is(err, errInvalid):
 		http.Error(w, errInvalid.Error(), http.StatusBadRequest)
+	case errors.Is(err, dedup.ErrTooLarge):
+		http.Error(w, "the customer id is over 255 bytes", http.StatusBadRequest)
 	case errors.Is(err, dedup.ErrConflict):
 		http.Error(w, "this Idempotency-Key was used with another body", http.StatusUnprocessableEntity)
 	default:

@@ -119,6 +119,7 @@ func TestRefusedRequestPlacesNothing(t *testing.T) {
 		"conflict":    {"ann", "k1", `{"cents": 99}`, http.StatusUnprocessableEntity},
 		"no key":      {"ann", "", `{"cents": 10}`, http.StatusBadRequest},
 		"long key":    {"ann", strings.Repeat("k", 256), `{"cents": 10}`, http.StatusBadRequest},
+		"long name":   {strings.Repeat("n", 256), "k2", `{"cents": 10}`, http.StatusBadRequest},
 		"large body":  {"ann", "k2", `{"cents": 10}` + strings.Repeat(" ", 64<<10), http.StatusRequestEntityTooLarge},
 		"bad JSON":    {"ann", "k2", `{`, http.StatusBadRequest},
 		"no amount":   {"ann", "k2", `{"cents": -1}`, http.StatusBadRequest},
