@@ -38,6 +38,7 @@ type batch struct {
 	partition *partition
 	serial    uint64
 	records   record.Builder
+	packed    record.Batch // records, compressed at the first attempt
 	entries   []entry
 	cost      int64
 	async     int // entries from SendAsync
@@ -75,6 +76,23 @@ func (b *batch) add(ctx context.Context, rec *record.Record, size int, msg *kafk
 	}
 }
 
+// encoded returns the sealed batch, compressed if that makes it smaller.
+func (b *batch) encoded(codec kafka.Compression) record.Batch {
+	out := b.records.Unsealed()
+	if codec != 0 && len(b.packed) == 0 {
+		b.packed, _ = out.Pack(codec, b.packed) // the plain batch serves if this fails
+	}
+	if len(b.packed) > 0 && len(b.packed) < len(out) {
+		out = b.packed
+	}
+	if b.partition.transactional {
+		out.SealTransactional(b.stamp)
+	} else {
+		out.Seal(b.stamp)
+	}
+	return out
+}
+
 // callBack runs the callbacks of a batch that has its result.
 func (b *batch) callBack() {
 	msg := kafka.Message{Topic: b.partition.topic.name, Partition: int(b.partition.index), Offset: noOffset}
@@ -97,6 +115,6 @@ func (b *batch) callBack() {
 func (b *batch) recycle() {
 	clear(b.entries)
 	b.records.Clear()
-	*b = batch{partition: b.partition, records: b.records, entries: b.entries[:0]}
+	*b = batch{partition: b.partition, records: b.records, packed: b.packed[:0], entries: b.entries[:0]}
 	b.partition.spare.Put(b)
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"time"
+	"unicode/utf8"
 
 	"github.com/segmentio/kafka-go"
 )
@@ -15,12 +16,16 @@ const (
 	defaultBufferBytes    = 32 << 20
 	defaultRequestTimeout = 10 * time.Second
 	defaultCloseTimeout   = 10 * time.Second
+	defaultTxTimeout      = time.Minute
 
 	leastBatchBytes   = 128
 	mostBatchBytes    = 64 << 20
 	mostRequestWait   = time.Hour
 	leastRequestWait  = time.Millisecond
 	leastBufferFactor = 2
+	mostIDBytes       = 1024
+	leastTxTimeout    = time.Millisecond
+	mostTxTimeout     = 24 * time.Hour
 )
 
 // Config sets up a Producer. Only Brokers is required. Idempotence and
@@ -32,9 +37,30 @@ type Config struct {
 	// Dialer gives the client id, dial function, TLS and SASL. Default: plain TCP.
 	Dialer *kafka.Dialer
 
-	// MaxBatchBytes bounds a batch, and so a message with its key and headers.
-	// It must not exceed the max.message.bytes of any topic written to. From
-	// 128 to 64 MiB. Default: 1,048,588, as on a broker.
+	// Balancer picks the partition of every message. It must be safe for
+	// concurrent use. Default: keys go by murmur2, as in the Java client, and
+	// messages without one are spread evenly. kafka.Hash puts most keys
+	// elsewhere, so a topic that it has filled needs it here too.
+	Balancer kafka.Balancer
+
+	// Compression is kafka.Gzip, Snappy, Lz4 or Zstd. A batch that it would not
+	// make smaller is sent as it is. Default: none.
+	Compression kafka.Compression
+
+	// TransactionalID makes this a Producer of transactions, which sends only
+	// within Transact. It names one instance of a program across its restarts: a
+	// Producer fences all earlier ones with its id. At most 1,024 bytes of UTF-8.
+	// Default: no transactions.
+	TransactionalID string
+
+	// TransactionTimeout is how long a transaction may last before it is
+	// aborted, and so how long a crash can hold up readers. From 1 ms to
+	// 24 hours; brokers refuse more than 15 minutes by default. Default: 1 minute.
+	TransactionTimeout time.Duration
+
+	// MaxBatchBytes bounds a batch before compression, and so a message with its
+	// key and headers. It must not exceed the max.message.bytes of any topic
+	// written to. From 128 to 64 MiB. Default: 1,048,588, as on a broker.
 	MaxBatchBytes int
 
 	// BufferBytes bounds the messages that await their result, each counted at
@@ -66,6 +92,19 @@ func (c Config) filled() (Config, error) {
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 
 	var problems []error
+	if c.TransactionalID == "" && c.TransactionTimeout != 0 {
+		problems = append(problems, fmt.Errorf("Config.TransactionTimeout is %v: it needs a TransactionalID", c.TransactionTimeout))
+	}
+	c.TransactionTimeout = cmp.Or(c.TransactionTimeout, defaultTxTimeout)
+	if c.TransactionTimeout < leastTxTimeout || c.TransactionTimeout > mostTxTimeout {
+		problems = append(problems, fmt.Errorf("Config.TransactionTimeout is %v: it must be from %v to %v", c.TransactionTimeout, leastTxTimeout, mostTxTimeout))
+	}
+	if len(c.TransactionalID) > mostIDBytes || !utf8.ValidString(c.TransactionalID) {
+		problems = append(problems, fmt.Errorf("Config.TransactionalID is %.100q: it must be at most %d bytes of UTF-8", c.TransactionalID, mostIDBytes))
+	}
+	if c.Compression < 0 || c.Compression > kafka.Zstd {
+		problems = append(problems, fmt.Errorf("Config.Compression is %d: it must be 0, kafka.Gzip, Snappy, Lz4 or Zstd", int(c.Compression)))
+	}
 	if c.MaxBatchBytes < leastBatchBytes || c.MaxBatchBytes > mostBatchBytes {
 		problems = append(problems, fmt.Errorf("Config.MaxBatchBytes is %d: it must be from %d to %d", c.MaxBatchBytes, leastBatchBytes, mostBatchBytes))
 	}

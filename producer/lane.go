@@ -44,6 +44,10 @@ const (
 // Brokers keep a producer's epoch per partition, so each lane bumps its own and
 // trouble on one partition cannot make copies on another.
 type lane struct {
+	// transactional lanes get their epochs from the coordinator. They leave no
+	// outcome in doubt, since a failure aborts the transaction.
+	transactional bool
+
 	identity identity
 	sequence int32 // for the next batch that gets a stamp
 
@@ -58,6 +62,7 @@ type lane struct {
 	setback error     // the last one since an acknowledgement
 	retries int       // pauses since an acknowledgement
 	doom    error     // fails the queue as soon as nothing is in flight
+	newLog  bool      // the topic was re-created, and has acknowledged nothing since
 }
 
 func (l *lane) push(b *batch) { l.queue = append(l.queue, b) }
@@ -112,7 +117,7 @@ func (l *lane) land(b *batch, offset int64, err error, now time.Time) (lostSeque
 	}
 	if b.failure = err; err == nil {
 		b.stored, b.offset = true, offset
-		l.lastAck, l.setback, l.retries = now, nil, 0
+		l.lastAck, l.setback, l.retries, l.newLog = now, nil, 0, false
 		for len(l.queue) > 0 && l.queue[0].stored {
 			l.finished = append(l.finished, l.queue[0])
 			l.queue = slices.Delete(l.queue, 0, 1)
@@ -137,12 +142,19 @@ func (l *lane) land(b *batch, offset int64, err error, now time.Time) (lostSeque
 // sequence merely because it failed.
 func (l *lane) recover() (lostSequence bool) {
 	cause := l.queue[0].failure
-	lostSequence = outOfSequence(cause)
-	mayBeStored := func(b *batch) bool { return b.doubt || b.stored }
+	lostSequence = outOfSequence(cause) && !l.transactional
+	// A new log would have recognised the first batch if it held it. It may hold
+	// a later one, as Kafka takes any sequence from a stranger.
+	mayBeStored := func(b *batch) bool { return b.stored || b.doubt && (!l.newLog || b != l.queue[0]) }
 	switch {
 	case lostSequence && !slices.ContainsFunc(l.queue, mayBeStored):
 		l.bumpEpoch()
 		l.pause(cause)
+	case lostSequence && l.newLog:
+		l.fail(errTopicRecreated, errTopicRecreated)
+	case lostSequence && !outOfSequence(l.setback):
+		l.pause(cause) // fresh metadata may show that the log is new
+		return false
 	case !lostSequence && wire.Retriable(cause):
 		l.pause(cause)
 	default:
@@ -189,7 +201,7 @@ func (l *lane) fail(first, rest error) {
 	for _, b := range l.queue {
 		switch {
 		case b.stored:
-		case b.doubt:
+		case b.doubt && !l.transactional:
 			b.failure = outcomeUnknown(cause)
 		default:
 			b.failure = cause
@@ -204,14 +216,23 @@ func (l *lane) fail(first, rest error) {
 	l.phase, l.doom, l.setback, l.retries = sending, nil, nil, 0
 }
 
-// bumpEpoch starts the sequence again. When the epochs are used up, the lane
-// stands still until it is given a new identity.
+// bumpEpoch starts the sequence again. When the epochs are used up or are not
+// the lane's to choose, it stands still until it is given a new identity.
 func (l *lane) bumpEpoch() {
-	if l.identity.epoch++; l.identity.epoch == math.MaxInt16 {
-		l.identity = noIdentity
+	next := identity{l.identity.id, l.identity.epoch + 1}
+	if next.epoch == math.MaxInt16 || l.transactional {
+		next = noIdentity
 	}
-	l.sequence, l.stamped, l.lastAck = 0, 0, time.Time{}
+	l.restart(next)
 }
+
+// restart begins a sequence under another identity. Nothing may be in flight.
+func (l *lane) restart(as identity) {
+	l.identity, l.sequence, l.stamped, l.lastAck, l.newLog = as, 0, 0, time.Time{}, false
+}
+
+// recreated takes the news that another topic has taken this one's name.
+func (l *lane) recreated() { l.newLog, l.lastAck = true, time.Time{} }
 
 // collect hands over the batches that have their result.
 func (l *lane) collect(take func(*batch)) {

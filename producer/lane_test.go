@@ -68,6 +68,8 @@ func play(l *lane, script string) string {
 			flying = flying[1:]
 		case word == "resume":
 			l.resume()
+		case word == "recreated":
+			l.recreated()
 		case word == "idle":
 			now = now.Add(memory + 1)
 		case word == "abort":
@@ -109,8 +111,14 @@ func TestLane(t *testing.T) {
 			"a:0/0 cut resume a:0/0 duplicate a=stored"},
 		{"a lost sequence starts again in a new epoch, one at a time", "+++ ok stranger stranger resume ok",
 			warm + "b:0/2 c:0/4 stranger stranger resume b:1/0 ok b=stored c:1/2"},
-		{"a batch in doubt never gets a new stamp", "++ ok cut resume sequence +",
-			warm + "b:0/2 cut resume b:0/2 sequence b=unknown c:1/0"},
+		{"a batch in doubt never gets a new stamp", "++ ok cut resume sequence resume sequence +",
+			warm + "b:0/2 cut resume b:0/2 sequence resume b:0/2 sequence b=unknown c:1/0"},
+		{"unless the log that lacks it is a new one", "++ ok moved + recreated resume sequence resume ok",
+			warm + "b:0/2 moved recreated resume b:0/2 sequence resume b:1/0 ok b=stored c:1/2"},
+		{"but a new log may have taken one from behind", "+++ ok moved cut recreated resume sequence",
+			warm + "b:0/2 c:0/4 moved cut recreated resume b:0/2 sequence b=unknown c=unknown"},
+		{"which may come out after the sequence error", "++ ok moved resume sequence recreated resume sequence resume",
+			warm + "b:0/2 moved resume b:0/2 sequence recreated resume b:0/2 sequence resume b:1/0"},
 		{"a deposed leader's answer leaves doubt", "+ moved resume forbidden",
 			"a:0/0 moved resume a:0/0 forbidden a=unknown"},
 		{"an attempt that was not sent leaves none", "+ unsent resume forbidden",
@@ -129,6 +137,13 @@ func TestLane(t *testing.T) {
 		if got := play(&lane{identity: identity{id: 7}}, tc.script); got != tc.want {
 			t.Errorf("%s:\n got %s\nwant %s", tc.name, got, tc.want)
 		}
+	}
+}
+
+func TestLaneOfATransactionLeavesEpochsToTheCoordinator(t *testing.T) {
+	l := &lane{identity: identity{id: 7}, transactional: true}
+	if got, want := play(l, "++ cut resume sequence +"), "a:0/0 cut resume a:0/0 sequence a=failed b=behind"; got != want {
+		t.Errorf("got %s, want %s", got, want)
 	}
 }
 

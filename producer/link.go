@@ -97,7 +97,7 @@ func (p *Producer) write(ctx context.Context, l *link, conn *wire.Conn, sent cha
 		used = true
 		// The broker's own time-out should come first, as it keeps the connection.
 		deadline := time.Now().Add(p.config.RequestTimeout + p.config.RequestTimeout/2)
-		r.call = conn.Send(encoder.encode(r, p.config.RequestTimeout), deadline)
+		r.call = conn.Send(encoder.encode(r, &p.config), deadline)
 		sent <- r
 	}
 }
@@ -127,6 +127,9 @@ func (p *Producer) launchAll(l *link) *request {
 		return nil
 	}
 	r := &request{attempts: make([]attempt, 0, len(l.ready))}
+	if p.tx != nil {
+		r.protocol = p.tx.protocol
+	}
 	now := time.Now()
 	size, taken := 0, 0
 	for ; taken < len(l.ready) && size < requestBytes; taken++ {

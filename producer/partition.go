@@ -19,7 +19,9 @@ type partition struct {
 	leader   int32
 	listedOn *link // whose ready list has it
 	via      *link // which carries the batches in flight
-	holds    int   // failures whose callbacks are yet to return
+	holds    int   // failures whose callbacks are yet to return, and an enrolment that is due
+	joined   bool  // the present transaction writes to it
+	keyless  int64 // the cost of the messages without a key that it was given
 
 	waitingSince time.Time // when it last got a result, or work after having none
 	warnedAt     time.Time

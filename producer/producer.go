@@ -8,6 +8,9 @@
 // Sequence numbers stop only the copies that the Producer's own retries make.
 // Give each message an id with WithID, so that a store at the consuming end
 // can stop the copies that your program makes when it sends again.
+//
+// Transact makes messages on many partitions, and a consumer's offsets, take
+// effect together or not at all.
 package producer
 
 import (
@@ -30,6 +33,7 @@ type Producer struct {
 	room    *semaphore.Weighted               // what is left of BufferBytes
 	topics  atomic.Pointer[map[string]*topic] // replaced under mu, never changed
 	waiters sync.Pool                         // of *waiter
+	session *session                          // nil without Config.TransactionalID
 
 	accepting     context.Context // ends when Close begins
 	stopAccepting context.CancelFunc
@@ -53,7 +57,8 @@ type Producer struct {
 	batches    uint64 // how many were ever opened
 	watching   bool
 	reports    reports
-	owed       int           // messages whose sender still waits for a result
+	tx         *Tx           // the transaction that has the session's turn
+	owed       int           // messages whose sender still waits for a result, and one for tx
 	progress   chan struct{} // closed by announce; nil if nobody waits
 }
 
@@ -78,7 +83,11 @@ func New(config Config) (*Producer, error) {
 	}
 	p.topics.Store(&map[string]*topic{})
 	p.accepting, p.stopAccepting = context.WithCancel(context.Background())
-	p.running, p.stopRunning = context.WithCancel(context.Background())
+	running, stopRunning := context.WithCancelCause(context.Background())
+	p.running, p.stopRunning = running, func() { stopRunning(ErrClosed) }
+	if config.TransactionalID != "" {
+		p.session = newSession(p)
+	}
 	p.close = sync.OnceValue(p.shutDown)
 	p.network.Go(p.watch)
 	p.network.Go(p.keepFresh)
@@ -88,8 +97,8 @@ func New(config Config) (*Producer, error) {
 
 // Close refuses new messages and waits up to Config.CloseTimeout for the
 // queued ones. Those that remain then fail with ErrClosed. It returns once
-// every callback has run, with the failures that no Flush has reported. It may
-// be repeated.
+// every callback has run, with the failures that no Flush has reported. It
+// aborts a transaction whose function has not returned. It may be repeated.
 func (p *Producer) Close() error { return p.close() }
 
 func (p *Producer) shutDown() error {
@@ -98,12 +107,22 @@ func (p *Producer) shutDown() error {
 	p.mu.Lock()
 	p.closed = true
 	p.stopAccepting()
+	if p.tx != nil && !p.tx.sealed {
+		p.tx.fail(ErrClosed)
+	}
 	p.await(patience, func() bool { return p.owed == 0 })
+	if p.tx != nil {
+		p.tx.fail(ErrClosed)
+	}
 	p.stopRunning()
 	p.mu.Unlock()
 
 	p.network.Wait()
 	p.cluster.Close()
+	if p.session != nil {
+		p.session.coordinator.hangUp()
+		p.session.group.hangUp()
+	}
 
 	p.mu.Lock()
 	for _, part := range p.partitions {

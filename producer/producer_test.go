@@ -61,7 +61,7 @@ func TestKeysLandWhereJavaPutsThem(t *testing.T) {
 }
 
 func TestMessagesWithoutAKeyTakeTurns(t *testing.T) {
-	if diff := cmp.Diff([]int{1, 2, 0, 1, 2, 0}, placed(t, 3, make([][]byte, 6)...)); diff != "" {
+	if diff := cmp.Diff([]int{0, 1, 2, 0, 1, 2}, placed(t, 3, make([][]byte, 6)...)); diff != "" {
 		t.Error(diff)
 	}
 }

@@ -2,11 +2,13 @@ package producer
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"time"
 
+	"github.com/segmentio/kafka-go"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/onceward/onceward/internal/retry"
@@ -71,7 +73,11 @@ func (p *Producer) reroute(refreshErr error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for name, t := range *p.topics.Load() {
-		p.adopt(t, p.cluster.Topic(name))
+		if known := p.cluster.Topic(name); known.Err == nil {
+			p.adopt(t, known)
+		} else if refreshErr == nil && errors.Is(known.Err, kafka.UnknownTopicOrPartition) {
+			p.deny(t)
+		} // of any other error the leaders that we have will tell too, and say whether to retry
 	}
 	for _, part := range p.partitions {
 		if part.identity == noIdentity && refreshErr != nil {
@@ -83,34 +89,46 @@ func (p *Producer) reroute(refreshErr error) {
 }
 
 // identify gets a producer id if there is none yet, or if a partition has used
-// up the epochs of the one that it had.
+// up the epochs of the one that it had. Transactions get theirs from the session.
 func (p *Producer) identify(ctx context.Context) error {
 	p.mu.Lock()
 	needed := p.identity == noIdentity ||
 		slices.ContainsFunc(p.partitions, func(part *partition) bool { return part.identity == noIdentity })
 	p.mu.Unlock()
-	if !needed {
+	if !needed || p.session != nil {
 		return nil
 	}
-	resp, err := kmsg.NewPtrInitProducerIDRequest().RequestWith(ctx, p.cluster)
-	if err == nil {
-		err = wire.Error(resp.ErrorCode)
-	}
-	if err == nil && (resp.ProducerID < 0 || resp.ProducerEpoch < 0) {
-		err = fmt.Errorf("%w: id %d, epoch %d", wire.ErrMalformed, resp.ProducerID, resp.ProducerEpoch)
-	}
+	fresh, err := initIdentity(ctx, p.cluster, kmsg.NewPtrInitProducerIDRequest())
 	if err != nil {
 		return fmt.Errorf("get a producer id: %w", err)
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.identity = identity{id: resp.ProducerID, epoch: resp.ProducerEpoch}
+	p.identity = fresh
 	for _, part := range p.partitions {
 		if part.identity == noIdentity {
 			part.identity = p.identity
 		}
 	}
 	return nil
+}
+
+func initIdentity(ctx context.Context, broker kmsg.Requestor, req *kmsg.InitProducerIDRequest) (identity, error) {
+	resp, err := req.RequestWith(ctx, broker)
+	if err == nil {
+		err = wire.Error(resp.ErrorCode)
+	}
+	if err != nil {
+		return noIdentity, err
+	}
+	return newIdentity(resp.ProducerID, resp.ProducerEpoch)
+}
+
+func newIdentity(id int64, epoch int16) (identity, error) {
+	if id < 0 || epoch < 0 {
+		return noIdentity, fmt.Errorf("%w: id %d, epoch %d", wire.ErrMalformed, id, epoch)
+	}
+	return identity{id, epoch}, nil
 }
 
 // asker bounds questions to the cluster. A silent broker should cost little, yet

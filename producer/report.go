@@ -38,6 +38,9 @@ func (r *reports) failuresSince(told int) error {
 // finish hands out the result of b. Calls of Send get theirs at once, so that a
 // slow callback does not delay them. It needs p.mu.
 func (p *Producer) finish(b *batch) {
+	if b.failure != nil && p.tx != nil {
+		p.tx.fail(b.failure)
+	}
 	if b.async < len(b.entries) {
 		for i := range b.entries {
 			if w := b.entries[i].waiter; w != nil && !w.abandoned {
@@ -53,8 +56,10 @@ func (p *Producer) finish(b *batch) {
 		return
 	}
 	if b.failure != nil {
-		p.reports.countFailure(b)
 		b.partition.holds++
+		if p.session == nil { // otherwise Transact reports it
+			p.reports.countFailure(b)
+		}
 	}
 	p.reports.queue = append(p.reports.queue, b)
 	p.reports.queued++

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/segmentio/kafka-go"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -20,6 +19,7 @@ var errNoAnswer = fmt.Errorf("%w: the answer leaves out the partition", wire.Err
 // touches their records and it needs no lock.
 type request struct {
 	attempts []attempt // at most one for a partition; sorted by encode
+	protocol protocol
 	call     *wire.Call
 }
 
@@ -40,7 +40,7 @@ type encoder struct {
 	partitions []kmsg.ProduceRequestTopicPartition
 }
 
-func (e *encoder) encode(r *request, timeout time.Duration) *kmsg.ProduceRequest {
+func (e *encoder) encode(r *request, config *Config) kmsg.Request {
 	slices.SortFunc(r.attempts, func(a, b attempt) int {
 		return a.compare(b.batch.partition.topic.name, b.batch.partition.index)
 	})
@@ -52,12 +52,15 @@ func (e *encoder) encode(r *request, timeout time.Duration) *kmsg.ProduceRequest
 		if i == 0 || part.topic != r.attempts[i-1].batch.partition.topic {
 			topics, first = append(topics, kmsg.ProduceRequestTopic{Topic: part.topic.name}), i
 		}
-		records := a.batch.records.Finish(a.batch.stamp)
+		records := a.batch.encoded(config.Compression)
 		e.partitions = append(e.partitions, kmsg.ProduceRequestTopicPartition{Partition: part.index, Records: records})
 		topics[len(topics)-1].Partitions = e.partitions[first:]
 	}
-	e.req = kmsg.ProduceRequest{Acks: acksAll, TimeoutMillis: int32(timeout.Milliseconds()), Topics: topics}
-	return &e.req
+	e.req = kmsg.ProduceRequest{Acks: acksAll, TimeoutMillis: int32(config.RequestTimeout.Milliseconds()), Topics: topics}
+	if config.TransactionalID != "" {
+		e.req.TransactionID = &config.TransactionalID
+	}
+	return r.protocol.speak(&e.req)
 }
 
 // readAnswer waits for the broker and gives each attempt its outcome.

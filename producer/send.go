@@ -10,17 +10,19 @@ import (
 )
 
 // Send returns nil once every in-sync replica has msg. Concurrent calls share
-// batches. The partition follows from the key; msg.Partition is ignored.
+// batches. Config.Balancer picks the partition, not msg.Partition.
 //
 // If ctx ends before the message has left, it is withdrawn and never stored.
 // If it ends later, the error wraps ErrOutcomeUnknown, and the Producer goes on
 // trying, so that later messages do not overtake this one.
-func (p *Producer) Send(ctx context.Context, msg kafka.Message) error {
+func (p *Producer) Send(ctx context.Context, msg kafka.Message) error { return p.send(ctx, nil, &msg) }
+
+func (p *Producer) send(ctx context.Context, tx *Tx, msg *kafka.Message) error {
 	w, ok := p.waiters.Get().(*waiter)
 	if !ok {
 		w = &waiter{result: make(chan error, 1)}
 	}
-	if err := p.enqueue(ctx, &msg, w, nil); err != nil {
+	if err := p.enqueue(ctx, tx, msg, w, nil); err != nil {
 		p.waiters.Put(w)
 		return err
 	}
@@ -55,27 +57,39 @@ func (p *Producer) Send(ctx context.Context, msg kafka.Message) error {
 // SendAsync. After a failure nothing more of that partition leaves until the
 // callback has returned, so cancelling ctx there leaves no gap.
 func (p *Producer) SendAsync(ctx context.Context, msg kafka.Message, done func(stored kafka.Message, err error)) error {
-	return p.enqueue(ctx, &msg, nil, done)
+	return p.enqueue(ctx, nil, &msg, nil, done)
 }
 
-func (p *Producer) enqueue(ctx context.Context, msg *kafka.Message, w *waiter, done func(kafka.Message, error)) error {
+func (p *Producer) enqueue(ctx context.Context, tx *Tx, msg *kafka.Message, w *waiter, done func(kafka.Message, error)) error {
 	var rec record.Record
 	size, err := toRecord(msg, &rec, p.config.MaxBatchBytes)
 	if err != nil {
 		return notQueued(msg.Topic, err)
 	}
-	t, err := p.admit(ctx, msg.Topic, cost(size))
+	t, err := p.admit(ctx, tx, msg.Topic)
+	if err != nil {
+		return notQueued(msg.Topic, err)
+	}
+	index, err := t.choose(p.config.Balancer, msg)
+	if err == nil && !p.room.TryAcquire(cost(size)) {
+		err = p.awaitRoom(ctx, cost(size))
+	}
 	if err != nil {
 		return notQueued(msg.Topic, err)
 	}
 
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	part, err := t.place(index, cost(size))
 	if p.closed {
-		p.room.Release(cost(size))
-		return notQueued(msg.Topic, ErrClosed)
+		err = ErrClosed
+	} else if err == nil && tx != nil {
+		err = tx.join(part)
 	}
-	part := t.place(msg.Key)
+	if err != nil {
+		p.room.Release(cost(size))
+		return notQueued(msg.Topic, err)
+	}
 	b := part.open()
 	fresh := b == nil || !b.fits(size, p.config.MaxBatchBytes)
 	if fresh {
@@ -93,22 +107,20 @@ func notQueued(topic string, cause error) error {
 	return fmt.Errorf("message for topic %.300q was not sent: %w", topic, cause)
 }
 
-// admit finds the topic and takes room in the buffer.
-func (p *Producer) admit(ctx context.Context, name string, room int64) (*topic, error) {
-	if ctx.Err() != nil {
+// admit finds the topic, if a message may be sent at all.
+func (p *Producer) admit(ctx context.Context, tx *Tx, name string) (*topic, error) {
+	switch t := p.existing(name); {
+	case ctx.Err() != nil:
 		return nil, whyEnded(ctx)
-	}
-	t := (*p.topics.Load())[name]
-	if t == nil {
-		var err error
-		if t, err = p.lookUp(ctx, name); err != nil {
-			return nil, err
-		}
-	}
-	if p.room.TryAcquire(room) {
+	case tx == nil && p.session != nil:
+		return nil, errOutsideOfTx
+	case t != nil:
 		return t, nil
+	case tx != nil:
+		return tx.lookUp(ctx, name)
+	default:
+		return p.lookUp(ctx, name)
 	}
-	return t, p.awaitRoom(ctx, room)
 }
 
 func (p *Producer) awaitRoom(ctx context.Context, room int64) error {
@@ -155,7 +167,9 @@ func (p *Producer) abandon(ctx context.Context, w *waiter) error {
 	p.owed--
 	p.announce()
 	cause := b.partition.explain(whyEnded(ctx))
-	if b.left {
+	if p.tx != nil {
+		p.tx.fail(b.partition.failure(cause))
+	} else if b.left {
 		cause = outcomeUnknown(cause)
 	}
 	// Otherwise the message stays put for now: no batch leaves before it is

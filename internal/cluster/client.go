@@ -1,5 +1,5 @@
 // Package cluster tells a client which brokers there are and which of them
-// leads a partition or coordinates a group.
+// leads a partition or coordinates a group or a transaction.
 package cluster
 
 import (
@@ -160,12 +160,21 @@ func (c *Client) candidates() []string {
 
 // Coordinator asks which broker coordinates group.
 func (c *Client) Coordinator(ctx context.Context, group string) (node int32, err error) {
-	resp, err := (&kmsg.FindCoordinatorRequest{CoordinatorKey: group}).RequestWith(ctx, c)
+	return c.findCoordinator(ctx, "group", &kmsg.FindCoordinatorRequest{CoordinatorKey: group})
+}
+
+// TransactionCoordinator asks which broker coordinates a transactional id.
+func (c *Client) TransactionCoordinator(ctx context.Context, id string) (node int32, err error) {
+	return c.findCoordinator(ctx, "transactional id", &kmsg.FindCoordinatorRequest{CoordinatorKey: id, CoordinatorType: 1})
+}
+
+func (c *Client) findCoordinator(ctx context.Context, kind string, req *kmsg.FindCoordinatorRequest) (node int32, err error) {
+	resp, err := req.RequestWith(ctx, c)
 	if err == nil {
 		err = wire.Error(resp.ErrorCode)
 	}
 	if err != nil {
-		return 0, fmt.Errorf("find the coordinator of group %q: %w", group, err)
+		return 0, fmt.Errorf("find the coordinator of %s %q: %w", kind, req.CoordinatorKey, err)
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()

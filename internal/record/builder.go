@@ -105,6 +105,13 @@ func (b *Builder) Filter(keep func(i int, key []byte) bool) {
 // Finish returns the sealed batch, which shares the builder's memory. At least
 // one record must have been added.
 func (b *Builder) Finish(s Stamp) Batch {
+	batch := b.Unsealed()
+	batch.Seal(s)
+	return batch
+}
+
+// Unsealed is Finish without the stamp and the CRC.
+func (b *Builder) Unsealed() Batch {
 	batch := Batch(b.buf)
 	batch.Place(0, -1)
 	binary.BigEndian.PutUint32(batch[atLength:], uint32(len(batch)-atLeaderEpoch))
@@ -113,7 +120,6 @@ func (b *Builder) Finish(s Stamp) Batch {
 	binary.BigEndian.PutUint64(batch[atFirstTime:], uint64(b.firstTime))
 	binary.BigEndian.PutUint64(batch[atMaxTime:], uint64(b.maxTime))
 	binary.BigEndian.PutUint32(batch[atCount:], uint32(b.count))
-	batch.Seal(s)
 	return batch
 }
 

@@ -29,7 +29,8 @@ func Refusal(code int16, message *string) error {
 // reject, may not.
 func Retriable(err error) bool {
 	if code, ok := errors.AsType[kafka.Error](err); ok {
-		return code.Temporary() || code == kafka.BrokerNotAvailable || code == kafka.ReplicaNotAvailable
+		return code.Temporary() || code == kafka.BrokerNotAvailable || code == kafka.ReplicaNotAvailable ||
+			code == kafka.ConcurrentTransactions
 	}
 	_, badCertificate := errors.AsType[*tls.CertificateVerificationError](err)
 	return !badCertificate

@@ -43,6 +43,10 @@ func spoken(key kmsg.Key) (lowest, highest int16) {
 		return 4, 7
 	case kmsg.InitProducerID:
 		return 0, 4
+	case kmsg.AddPartitionsToTxn, kmsg.AddOffsetsToTxn, kmsg.EndTxn:
+		return 2, 3
+	case kmsg.TxnOffsetCommit:
+		return 3, 3
 	case kmsg.OffsetForLeaderEpoch:
 		return 2, 4
 	case kmsg.SASLHandshake:
@@ -52,6 +56,15 @@ func spoken(key kmsg.Key) (lowest, highest int16) {
 	default:
 		return 0, 0
 	}
+}
+
+// Pin returns req for sending in just that version, which suits a version that
+// changes what the request means.
+func Pin(req kmsg.Request, version int16) kmsg.Request { return pinned{req, version} }
+
+type pinned struct {
+	kmsg.Request
+	version int16
 }
 
 func (c *Conn) learnVersions(ctx context.Context) error {
@@ -75,6 +88,9 @@ func (c *Conn) chooseVersion(req kmsg.Request) error {
 		return nil
 	}
 	lowest, highest := spoken(key)
+	if p, ok := req.(pinned); ok {
+		lowest, highest = p.version, p.version
+	}
 	served, ok := c.versions[req.Key()]
 	if !ok || served.MaxVersion < lowest || served.MinVersion > highest {
 		return fmt.Errorf("%s serves no version of %s from %d to %d: %w", c.addr, key.Name(), lowest, highest, kafka.UnsupportedVersion)

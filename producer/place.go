@@ -1,0 +1,74 @@
+package producer
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/segmentio/kafka-go"
+
+	"github.com/onceward/onceward/internal/cluster"
+)
+
+const (
+	// anyPartition is the choice for a message that may go wherever suits.
+	anyPartition = -1
+	// turnCost is how far, in the cost of messages without a key, a partition
+	// may get ahead of the others in order to fill its batch.
+	turnCost = 4 << 10
+)
+
+// choose picks the partition's number. It runs without p.mu, as it may call the user's code.
+func (t *topic) choose(balancer kafka.Balancer, msg *kafka.Message) (int, error) {
+	switch numbers := t.numbers(); {
+	case numbers == nil:
+		return 0, errTopicDeleted
+	case balancer != nil:
+		index := balancer.Balance(*msg, numbers...)
+		if index < 0 || index >= len(numbers) {
+			return 0, fmt.Errorf("Config.Balancer chose partition %d, and the topic has 0 to %d", index, len(numbers)-1)
+		}
+		return index, nil
+	case msg.Key != nil:
+		return kafka.Murmur2Balancer{}.Balance(kafka.Message{Key: msg.Key}, numbers...), nil
+	default:
+		return anyPartition, nil
+	}
+}
+
+// place returns the partition that choose picked. It needs p.mu.
+func (t *topic) place(index int, cost int64) (*partition, error) {
+	switch count := len(t.numbers()); {
+	case count == 0:
+		return nil, errTopicDeleted
+	case index >= count:
+		return nil, errShrunk(count)
+	case index == anyPartition:
+		return t.spread(t.partitions[:count], cost), nil
+	default:
+		return t.partitions[index], nil
+	}
+}
+
+// spread stays with a partition while its batch is gathering, up to turnCost,
+// and then moves to the one that has had least. Going round in turn instead
+// would give most to the slowest, whose batches gather longest.
+func (t *topic) spread(parts []*partition, cost int64) *partition {
+	part := parts[t.turn]
+	if part.open() == nil || part.keyless >= t.turnEnds {
+		led := func(part *partition) bool { return part.leader != cluster.NoLeader }
+		anyLed := slices.ContainsFunc(parts, led)
+		part = nil
+		for _, other := range parts {
+			if led(other) == anyLed && (part == nil || other.keyless < part.keyless) {
+				part = other
+			}
+		}
+		for _, other := range parts {
+			// One without a leader is owed nothing when it comes back.
+			other.keyless = max(other.keyless, part.keyless)
+		}
+		t.turn, t.turnEnds = int(part.index), part.keyless+turnCost
+	}
+	part.keyless += cost
+	return part
+}
