@@ -3,6 +3,7 @@ package kafkatest_test
 import (
 	"maps"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -20,7 +21,9 @@ func must(t *testing.T, err error) {
 
 func connect(t *testing.T, c kafkatest.Cluster, options ...kgo.Opt) *kgo.Client {
 	t.Helper()
-	client, err := kgo.NewClient(append(options, kgo.SeedBrokers(c.Addrs()...), kgo.RecordPartitioner(kgo.ManualPartitioner()))...)
+	// By default, franz-go waits 5 s if it asks a dead node for metadata.
+	client, err := kgo.NewClient(append(options, kgo.SeedBrokers(c.Addrs()...), kgo.MetadataMinAge(10*time.Millisecond),
+		kgo.RecordPartitioner(kgo.ManualPartitioner()))...)
 	must(t, err)
 	t.Cleanup(client.Close)
 	return client

@@ -14,6 +14,7 @@ import (
 
 	_ "modernc.org/sqlite"
 
+	"github.com/onceward/onceward/integration/kafkatest"
 	"github.com/onceward/onceward/integration/mysqltest"
 	"github.com/onceward/onceward/integration/redistest"
 	"github.com/onceward/onceward/internal/shoptest"
@@ -42,7 +43,7 @@ func buildAndRun(m *testing.M) error {
 	build := exec.Command("go", "build", "-o", program, "./examples/orders")
 	build.Dir, build.Stderr = filepath.Join("..", ".."), os.Stderr
 	if err = build.Run(); err == nil {
-		m.Run()
+		kafkatest.Main(m)
 	}
 	_ = os.RemoveAll(dir)
 	return err
