@@ -37,6 +37,8 @@ func (s *shift) attempt(ctx context.Context, run []*Message) (out outcome) {
 		out.err = guard(func() error { return s.handler.Park(ctx, run[0], t.park) })
 		if letters := s.consumer.deadLetters; letters != nil && errors.Is(out.err, ErrCannotPark) && IsPermanent(t.park) {
 			out.parkedAs, out.err = deadNote, letters.send(ctx, run[0], t.park)
+		} else if s.consumer.transactional {
+			out.parkedAs = deadNote
 		}
 	} else {
 		out.err = guard(func() error {

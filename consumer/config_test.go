@@ -17,6 +17,16 @@ func TestNewReportsEveryProblem(t *testing.T) {
 		{consumer.Config{}, []string{"Brokers is empty", "GroupID is empty", "Topics is empty"}},
 		{
 			consumer.Config{
+				Brokers: []string{"host:1"}, GroupID: "g", Topics: []string{"a"}, DeadLetterTopic: "a", InstanceID: "pod 1",
+				Strategies: []consumer.Strategy{consumer.Sticky, consumer.Sticky, "random"}, Start: 3, Ordering: -1, MaxProcessingTime: 30, FetchBytes: 1 << 30,
+			},
+			[]string{
+				"go round for ever", `InstanceID is "pod 1"`, "Strategies[1]", `Strategies[2] is "random"`, "Start is 3", "Ordering is -1",
+				"MaxProcessingTime is 30ns", "FetchBytes is 1073741824",
+			},
+		},
+		{
+			consumer.Config{
 				Brokers: []string{"no-port"}, GroupID: strings.Repeat("g", 40_000), Topics: []string{"fine", "two\nlines"},
 				Workers: 10_001, MaxAttempts: -1, ParkAfter: -1, Window: -1, WindowBytes: -1, SessionTimeout: 30, DrainTimeout: 2 * time.Hour,
 			},
