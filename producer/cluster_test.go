@@ -44,8 +44,9 @@ func leaderOf(t *testing.T, c *brokertest.Cluster, partition int) int {
 	return node
 }
 
-// logOf stores a last message on the partition, and returns the values before
-// it with the ids of the producers that wrote them.
+// logOf stores a last message on the partition, and returns the committed values
+// before it with the ids of the producers that wrote them. It waits for the
+// marker of an open transaction.
 func logOf(t *testing.T, c *brokertest.Cluster, partition, of int) (values []string, writers []int64) {
 	t.Helper()
 	const end = "end of the log"
@@ -59,9 +60,11 @@ func logOf(t *testing.T, c *brokertest.Cluster, partition, of int) (values []str
 	must(t, err)
 	defer conn.Close()
 
-	for {
+	var offset int64
+	open := map[int64][]string{} // by producer id
+	for ended := false; !ended || len(open) > 0; {
 		from := kmsg.NewFetchRequestTopicPartition()
-		from.Partition, from.FetchOffset, from.PartitionMaxBytes = int32(partition), int64(len(values)), 1<<20
+		from.Partition, from.FetchOffset, from.PartitionMaxBytes = int32(partition), offset, 1<<20
 		req := kmsg.NewPtrFetchRequest()
 		req.MaxWaitMillis, req.MinBytes = 1000, 1
 		req.Topics = []kmsg.FetchRequestTopic{{Topic: topic, Partitions: []kmsg.FetchRequestTopicPartition{from}}}
@@ -70,13 +73,23 @@ func logOf(t *testing.T, c *brokertest.Cluster, partition, of int) (values []str
 		answer := resp.Topics[0].Partitions[0]
 		must(t, wire.Error(answer.ErrorCode))
 		for batch, rest, err := record.Split(answer.RecordBatches); err == nil; batch, rest, err = record.Split(rest) {
-			more := valuesOf(t, batch)
-			if more[0] == end {
-				return values, slices.Compact(writers)
+			offset = batch.EndOffset()
+			writer := batch.Stamp().ProducerID
+			if marker, ok := batch.Marker(); ok {
+				if marker.Commit {
+					values, writers = append(values, open[writer]...), append(writers, writer)
+				}
+				delete(open, writer)
+			} else if more := valuesOf(t, batch); batch.Transactional() {
+				open[writer] = append(open[writer], more...)
+			} else if more[0] == end {
+				ended = true
+			} else {
+				values, writers = append(values, more...), append(writers, writer)
 			}
-			values, writers = append(values, more...), append(writers, batch.Stamp().ProducerID)
 		}
 	}
+	return values, slices.Compact(writers)
 }
 
 func expectLog(t *testing.T, c *brokertest.Cluster, want ...string) {

@@ -21,9 +21,11 @@ func (tx *Tx) drive() {
 		return
 	}
 
-	// Our clock starts before the coordinator's. That matters under the explicit
-	// protocol, where Kafka fences a producer whose transaction it has to abort.
 	limit := p.config.TransactionTimeout
+	if s.protocol == explicit {
+		// There Kafka fences a producer whose transaction it has to abort, so we must be first.
+		limit -= limit / 10
+	}
 	defer time.AfterFunc(limit, func() { tx.fail(fmt.Errorf("%w after %v", ErrTransactionTimeout, limit)) }).Stop()
 	tx.serve()
 	switch commit := tx.decide(); {

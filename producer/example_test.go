@@ -2,6 +2,7 @@ package producer_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log"
 	"os"
@@ -12,22 +13,29 @@ import (
 	"github.com/onceward/onceward/producer"
 )
 
-func Example() {
-	check := func(err error) {
-		if err != nil {
-			log.Panic(err)
-		}
+func check(err error) {
+	if err != nil {
+		log.Panic(err)
 	}
-	ctx := context.Background()
+}
+
+func startCluster(ctx context.Context, topics ...string) (addrs []string, stop func()) {
 	dir, err := os.MkdirTemp("", "example")
 	check(err)
-	defer func() { check(os.RemoveAll(dir)) }()
 	cluster, err := broker.Start(ctx, broker.Config{Dir: dir})
 	check(err)
-	defer func() { check(cluster.Close()) }()
-	check(cluster.CreateTopic(ctx, "orders", 8))
+	for _, name := range topics {
+		check(cluster.CreateTopic(ctx, name, 8))
+	}
+	return cluster.Addrs(), func() { check(errors.Join(cluster.Close(), os.RemoveAll(dir))) }
+}
 
-	p, err := producer.New(producer.Config{Brokers: cluster.Addrs()})
+func Example() {
+	ctx := context.Background()
+	addrs, stop := startCluster(ctx, "orders")
+	defer stop()
+
+	p, err := producer.New(producer.Config{Brokers: addrs})
 	check(err)
 	defer func() { check(p.Close()) }()
 
@@ -45,4 +53,31 @@ func Example() {
 	// Output:
 	// paid 1 <nil>
 	// shipped 2 <nil>
+}
+
+func ExampleProducer_Transact() {
+	ctx := context.Background()
+	addrs, stop := startCluster(ctx, "debits", "credits")
+	defer stop()
+
+	p, err := producer.New(producer.Config{Brokers: addrs, TransactionalID: "transfers-0"})
+	check(err)
+	defer func() { check(p.Close()) }()
+
+	transfer := func(from, to string) error {
+		return p.Transact(ctx, func(tx *producer.Tx) error {
+			if err := tx.Send(ctx, kafka.Message{Topic: "debits", Key: []byte(from), Value: []byte("100")}); err != nil {
+				return err
+			}
+			if to == "" {
+				return errors.New("no payee")
+			}
+			return tx.Send(ctx, kafka.Message{Topic: "credits", Key: []byte(to), Value: []byte("100")})
+		})
+	}
+	fmt.Println(transfer("ada", ""))
+	fmt.Println(transfer("ada", "bob"))
+	// Output:
+	// transaction "transfers-0" is aborted: no payee
+	// <nil>
 }

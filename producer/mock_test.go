@@ -30,6 +30,7 @@ type arrival struct {
 	partition int32
 	stamp     record.Stamp
 	values    string // joined by spaces
+	size      int
 	answer    chan<- kafka.Error
 }
 
@@ -44,6 +45,7 @@ type mock struct {
 
 	mu      sync.Mutex
 	topicID byte
+	denials int // how many Metadata answers are yet to deny the topic
 	leaders []int32
 	epoch   int32
 	ids     int64
@@ -93,6 +95,10 @@ func (m *mock) answer(ctx context.Context, req kmsg.Request) kmsg.Response {
 		for i, leader := range m.leaders {
 			t.Partitions = append(t.Partitions, kmsg.MetadataResponseTopicPartition{Partition: int32(i), Leader: leader, LeaderEpoch: m.epoch})
 		}
+		if m.denials > 0 {
+			m.denials--
+			t = kmsg.MetadataResponseTopic{Topic: asked.Topic, ErrorCode: int16(kafka.UnknownTopicOrPartition)}
+		}
 		resp.Topics = append(resp.Topics, t)
 	}
 	return resp
@@ -122,7 +128,7 @@ func (m *mock) produce(ctx context.Context, req *kmsg.ProduceRequest) kmsg.Respo
 func (m *mock) ask(ctx context.Context, p kmsg.ProduceRequestTopicPartition) kafka.Error {
 	batch := record.Batch(p.Records)
 	answer := make(chan kafka.Error, 1)
-	a := arrival{partition: p.Partition, stamp: batch.Stamp(), values: strings.Join(valuesOf(m.t, batch), " "), answer: answer}
+	a := arrival{partition: p.Partition, stamp: batch.Stamp(), size: len(batch), values: strings.Join(valuesOf(m.t, batch), " "), answer: answer}
 	for arrivals := m.arrivals; ; arrivals = nil {
 		select {
 		case arrivals <- a:

@@ -17,8 +17,10 @@ import (
 )
 
 func TestNewReportsEveryProblem(t *testing.T) {
-	_, err := producer.New(producer.Config{MaxBatchBytes: 100, BufferBytes: -1, RequestTimeout: -1, CloseTimeout: -1})
-	for _, field := range []string{"Brokers", "MaxBatchBytes is 100", "BufferBytes is -1", "RequestTimeout", "CloseTimeout"} {
+	_, err := producer.New(producer.Config{MaxBatchBytes: 100, BufferBytes: -1, RequestTimeout: -1, CloseTimeout: -1,
+		Compression: 5, TransactionalID: "\xff", TransactionTimeout: -1})
+	for _, field := range []string{"Brokers", "MaxBatchBytes is 100", "BufferBytes is -1", "RequestTimeout", "CloseTimeout",
+		"Compression is 5", "TransactionalID", "TransactionTimeout"} {
 		if err == nil || !strings.Contains(err.Error(), "Config."+field) {
 			t.Errorf("%v does not mention %s", err, field)
 		}

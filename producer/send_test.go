@@ -267,3 +267,23 @@ func TestPartitionThatNoLongerExistsFailsItsMessages(t *testing.T) {
 		t.Errorf("it went to partition %d", moved.partition)
 	}
 }
+
+func TestBatchIsCompressedOnlyIfThatMakesItSmaller(t *testing.T) {
+	for _, codec := range []kafka.Compression{kafka.Gzip, kafka.Snappy, kafka.Lz4, kafka.Zstd} {
+		m, p, first := blocked(t, producer.Config{Compression: codec})
+		if plain := record.HeaderSize + 7 + len("k"+"first"); first.size != plain {
+			t.Errorf("%v: a batch of %d bytes took %d", codec, plain, first.size)
+		}
+		first.answer <- 0
+		for _, letter := range []string{"a", "b", "c"} {
+			value := strings.Repeat(letter, 5000)
+			result := async(t.Context(), t, p, message("k", value))
+			m.expect(value).answer <- kafka.UnknownProducerId
+			restamped := m.expect(value)
+			if restamped.answer <- 0; restamped.size > 1000 {
+				t.Errorf("%v: the batch took %d bytes", codec, restamped.size)
+			}
+			stored(t, result)
+		}
+	}
+}

@@ -148,6 +148,16 @@ func TestVersionIsTheHighestThatBothSpeak(t *testing.T) {
 	}
 }
 
+func TestPinnedRequestHasItsVersionOrIsNotSent(t *testing.T) {
+	conn := connect(t, wiretest.Script{Answer: echo, Versions: []kmsg.ApiVersionsResponseApiKey{{ApiKey: kmsg.FindCoordinator.Int16(), MaxVersion: 2}}})
+	if resp, err := conn.Request(t.Context(), wire.Pin(question("v"), 1)); err != nil || resp.GetVersion() != 1 {
+		t.Errorf("got %+v, %v", resp, err)
+	}
+	if _, err := conn.Request(t.Context(), wire.Pin(question("v"), 3)); !errors.Is(err, kafka.UnsupportedVersion) {
+		t.Errorf("got %v", err)
+	}
+}
+
 // replying dials a peer that answers the first request with these bytes.
 func replying(reply []byte) *kafka.Dialer {
 	return &kafka.Dialer{DialFunc: func(context.Context, string, string) (net.Conn, error) {

@@ -1,5 +1,5 @@
 // Package wiretest is a scripted Kafka broker, for tests that need answers
-// which a working broker does not give.
+// which a working broker does not give, and a relay that tampers with a real one's.
 package wiretest
 
 import (
@@ -145,6 +145,10 @@ func (s *Server) answer(ctx context.Context, conn net.Conn, c call) (ok bool) {
 	default:
 		resp = &kmsg.ApiVersionsResponse{ApiKeys: allVersions()}
 	}
+	return c.reply(conn, resp)
+}
+
+func (c call) reply(conn net.Conn, resp kmsg.Response) (ok bool) {
 	resp.SetVersion(c.req.GetVersion())
 	frame := binary.BigEndian.AppendUint32(make([]byte, 4, 256), c.id)
 	if wire.HasFlexibleHeader(resp) {
