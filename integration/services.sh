@@ -4,7 +4,7 @@
 #   eval "$(integration/services.sh start)"   start MySQL, MariaDB, Redis and Kafka, and export the addresses
 #   eval "$(integration/services.sh env)"     export the addresses of running servers
 #   integration/services.sh stop              stop them and delete their data
-#   integration/services.sh jars              print the folder of Kafka's jars, fetched if missing
+#   integration/services.sh home mysql|redis|kafka   print where its folder, program or jars are
 #
 #   integration/services.sh serve mysql|mariadb|redis|sentinel|kafka FOLDER PORT [OPTION...]
 #       Become one server, for a test that kills it. An empty FOLDER is set up
@@ -209,9 +209,14 @@ start)
 	;;
 env) each print_env ;;
 stop) each stop ;;
-jars)
-	require kafka
-	echo "$kafka_jars"
+home)
+	require "${2:-}"
+	case ${2:-} in
+	mysql) echo "$home" ;;
+	redis) redis_program ;;
+	kafka) echo "$kafka_jars" ;;
+	*) fail "usage: $0 home mysql|redis|kafka" ;;
+	esac
 	;;
 serve)
 	(($# >= 4)) || fail "usage: $0 serve mysql|mariadb|redis|sentinel|kafka FOLDER PORT [OPTION...]"
@@ -222,5 +227,5 @@ serve)
 	shift 4
 	serve "$@"
 	;;
-*) fail "usage: $0 start|env|stop|jars|serve" ;;
+*) fail "usage: $0 start|env|stop|home|serve" ;;
 esac

@@ -74,7 +74,7 @@ func (c *client) live() (nodes []int) {
 	return nodes
 }
 
-// nextNode takes the nodes in turn. One that is down refuses at once.
+// nextNode takes the nodes in turn, so that a repeated request passes one that is down.
 func (c *client) nextNode() *kgo.Broker {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -33,7 +33,7 @@ const (
 
 func java(t testing.TB, c Cluster, role, topic string, settings []string) *exec.Cmd {
 	t.Helper()
-	script, err := service.Script("jars")
+	script, err := service.Script("home", "kafka")
 	must(t, err)
 	script.Stderr = t.Output()
 	jars, err := script.Output()

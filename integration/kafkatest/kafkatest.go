@@ -5,16 +5,18 @@
 package kafkatest
 
 import (
+	"errors"
 	"fmt"
 	"os"
-	"strings"
 	"testing"
 
 	"github.com/onceward/onceward/broker/brokertest"
-	"github.com/onceward/onceward/integration/internal/service"
 )
 
 const nodeCount = 3
+
+// tidied is set if Main will stop the clusters that tests start.
+var tidied bool
 
 // Cluster is one test's use of a cluster. It is safe for concurrent use. When
 // the test ends, its topics are deleted: those that it created, and any whose
@@ -58,6 +60,7 @@ type Killable interface {
 
 // Each runs test as the subtest "onceward" on a fresh embedded cluster, and as
 // "kafka" on the cluster that all tests share, which it must not harm.
+// That is the one at ONCEWARD_KAFKA, or else one in containers, which needs Main.
 func Each(t *testing.T, test func(t *testing.T, c Cluster)) {
 	t.Helper()
 	t.Run("onceward", func(t *testing.T) { test(t, embedded(t)) })
@@ -75,24 +78,12 @@ func EachPrivate(t *testing.T, test func(t *testing.T, c Killable)) {
 
 // Main runs the tests, and then stops the clusters that they started. Call it from TestMain.
 func Main(m *testing.M) {
-	private.tidied = true
+	tidied = true
 	m.Run()
-	if err := private.stop(); err != nil {
-		fmt.Fprintln(os.Stderr, "stop the private Kafka cluster:", err)
+	if err := errors.Join(private.cluster.stop(), shared.cluster.stop()); err != nil {
+		fmt.Fprintln(os.Stderr, "stop Kafka:", err)
 		os.Exit(1)
 	}
-}
-
-// Shared returns the Kafka cluster that all tests share.
-func Shared(t testing.TB) Cluster {
-	t.Helper()
-	addrs := strings.Split(os.Getenv("ONCEWARD_KAFKA"), ",")
-	if len(addrs) != nodeCount {
-		t.Fatalf("ONCEWARD_KAFKA must list the addresses of Kafka nodes 1, 2 and 3; %s", service.Remedy)
-	}
-	c := connect(t, addrs)
-	t.Cleanup(func() { c.deleteOwnTopics(t) })
-	return c
 }
 
 func embedded(t testing.TB) Killable {

@@ -1,12 +1,11 @@
 // Package mysqltest gives each test a database of its own, on the servers named
-// by ONCEWARD_MYSQL and ONCEWARD_MARIADB or on one that the test may kill. A
-// missing server fails the test.
+// by ONCEWARD_MYSQL and ONCEWARD_MARIADB or else in containers, or on
+// one that the test may kill. A missing server fails the test.
 package mysqltest
 
 import (
 	"crypto/rand"
 	"database/sql"
-	"os"
 	"strings"
 	"testing"
 
@@ -36,12 +35,7 @@ func Each(t *testing.T, test func(t *testing.T, server Server)) {
 // returns the settings that reach it. The caller may change them.
 func (s Server) Config(t testing.TB) *mysql.Config {
 	t.Helper()
-	variable := "ONCEWARD_" + strings.ToUpper(string(s))
-	dsn := os.Getenv(variable)
-	if dsn == "" {
-		t.Fatalf("%s names no %s server; %s", variable, s, service.Remedy)
-	}
-	config, admin := createDatabase(t, dsn)
+	config, admin := createDatabase(t, service.Shared(t, strings.ToLower(string(s))))
 	name := config.DBName
 	t.Cleanup(func() {
 		if _, err := admin.Exec("DROP DATABASE " + name); err != nil {

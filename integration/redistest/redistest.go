@@ -1,12 +1,11 @@
-// Package redistest gives tests the Redis server named by ONCEWARD_REDIS, or
-// servers of their own: single, under Sentinel or as a Cluster. A missing
-// server fails the test.
+// Package redistest gives tests the Redis server named by ONCEWARD_REDIS or else
+// one in a container, or servers of their own: single, under Sentinel or as a
+// Cluster. A missing server fails the test.
 package redistest
 
 import (
 	"context"
 	"crypto/rand"
-	"os"
 	"testing"
 
 	"github.com/redis/go-redis/v9"
@@ -17,11 +16,7 @@ import (
 // URL is that of the shared server, for a program that the test starts.
 func URL(t testing.TB) string {
 	t.Helper()
-	url := os.Getenv("ONCEWARD_REDIS")
-	if url == "" {
-		t.Fatalf("ONCEWARD_REDIS names no Redis server; %s", service.Remedy)
-	}
-	return url
+	return service.Shared(t, "redis")
 }
 
 // Options returns the settings that reach the shared server. The caller may change them.

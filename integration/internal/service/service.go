@@ -1,4 +1,4 @@
-// Package service runs a server of a test's own through services.sh.
+// Package service finds the servers that tests share, and runs those of a test's own through services.sh.
 package service
 
 import (
@@ -13,9 +13,6 @@ import (
 	"testing"
 	"time"
 )
-
-// Remedy tells how to get the servers that tests share.
-const Remedy = `start one with: eval "$(integration/services.sh start)"`
 
 const (
 	patience = 2 * time.Minute
