@@ -194,7 +194,7 @@ func TestTransactionThatTimesOutIsAborted(t *testing.T) {
 	x := r.transactor(false, 500*time.Millisecond)
 	r.must(x.write("a"))
 	r.expectStable(2, 0)
-	r.expect(x.end(true), kafka.InvalidProducerEpoch)
+	r.expect(x.end(true), kafka.InvalidTransactionState)
 }
 
 func TestNewCoordinatorFinishesWhatWasDecided(t *testing.T) {

@@ -95,6 +95,6 @@ func (l *lookup) enrollGroup(req *kmsg.TxnOffsetCommitRequest) (*statelog.Writer
 	}
 	return &statelog.Writer{ProducerID: req.ProducerID, Epoch: req.ProducerEpoch, Terms: terms}, l.enroll(l.ctx, txn.Enrolment{
 		ID: req.TransactionalID, Producer: txn.Producer{ID: req.ProducerID, Epoch: req.ProducerEpoch},
-		Partitions: []controller.PartitionID{id}, Verify: req.Version < implicitCommit,
+		Partitions: []controller.PartitionID{id}, Mode: writeMode(req.Version, implicitCommit),
 	}, kafka.GroupLoadInProgress)
 }

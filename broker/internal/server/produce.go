@@ -118,7 +118,7 @@ func (l *lookup) enrollBatch(req *kmsg.ProduceRequest, p *replica.Partition, id 
 	}
 	return terms, l.enroll(l.ctx, txn.Enrolment{
 		ID: text(req.TransactionID), Producer: txn.Producer{ID: stamp.ProducerID, Epoch: stamp.Epoch},
-		Partitions: []controller.PartitionID{id}, Verify: req.Version < implicitProduce,
+		Partitions: []controller.PartitionID{id}, Mode: writeMode(req.Version, implicitProduce),
 	}, kafka.NotEnoughReplicas)
 }
 

@@ -18,6 +18,13 @@ const (
 	implicitProduce, implicitCommit, bumpingEnd = 12, 5, 5
 )
 
+func writeMode(version, firstImplicit int16) txn.Mode {
+	if version < firstImplicit {
+		return txn.Verify
+	}
+	return txn.Implicit
+}
+
 func txnCode(err error, version, knowsFenced int16) int16 {
 	if errors.Is(err, kafka.ProducerFenced) && version < knowsFenced {
 		err = kafka.InvalidProducerEpoch

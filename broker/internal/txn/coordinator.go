@@ -152,14 +152,25 @@ type Enrolment struct {
 	ID         string
 	Producer   Producer
 	Partitions []controller.PartitionID
-	// Verify means that the client must have added them itself.
-	Verify bool
+	Mode       Mode
 }
+
+// Mode is how a partition comes to be enrolled.
+type Mode int
+
+const (
+	// Explicit is a client's own request.
+	Explicit Mode = iota
+	// Verify is a write of such a client, and only checks that it has asked.
+	Verify
+	// Implicit is a write under KIP-890.
+	Implicit
+)
 
 // Enroll returns nil if the partitions will get the transaction's marker.
 func (c *Coordinator) Enroll(ctx context.Context, e Enrolment) error {
 	_, err := c.change(ctx, e.ID, false, func(s *state, now time.Time) (state, error) {
-		return s.enroll(e.Producer, e.Partitions, e.Verify, now)
+		return s.enroll(e, now)
 	})
 	return err
 }

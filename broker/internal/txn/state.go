@@ -38,8 +38,10 @@ type state struct {
 	Last    Producer
 	Timeout time.Duration
 
-	Phase      phase
-	Commit     bool
+	Phase  phase
+	Commit bool
+	// Implicit means that the transaction was begun under KIP-890.
+	Implicit   bool                     `json:",omitempty"`
 	Partitions []controller.PartitionID `json:",omitempty"`
 	// Marked is the producer that the markers name.
 	Marked Producer
@@ -104,19 +106,18 @@ func (s state) check(caller Producer) error {
 }
 
 // enroll adds partitions to the transaction, and begins one if none is open.
-// With verify, it only checks that they have been added.
-func (s state) enroll(caller Producer, partitions []controller.PartitionID, verify bool, now time.Time) (state, error) {
-	if err := s.check(caller); err != nil {
+func (s state) enroll(e Enrolment, now time.Time) (state, error) {
+	if err := s.check(e.Producer); err != nil {
 		return s, err
 	}
-	for _, id := range partitions {
+	for _, id := range e.Partitions {
 		switch {
 		case slices.Contains(s.Partitions, id):
 			continue
-		case verify:
+		case e.Mode == Verify:
 			return s, kafka.InvalidTransactionState
 		case s.Phase != ongoing:
-			s.Phase, s.Last, s.Since = ongoing, nobody, now
+			s.Phase, s.Last, s.Implicit, s.Since = ongoing, nobody, e.Mode == Implicit, now
 		}
 		s.Partitions = append(slices.Clip(s.Partitions), id)
 	}
@@ -127,7 +128,10 @@ func (s state) enroll(caller Producer, partitions []controller.PartitionID, veri
 // delayed from this transaction can pass for part of the next (KIP-890).
 func (s state) end(caller Producer, commit, bump bool, freshID int64, now time.Time) (state, error) {
 	repeat := s.Phase == completed && s.Commit == commit
-	if bump && repeat && caller == s.Last && caller != nobody {
+	if bump && s.Phase == completed && caller == s.Last && caller != nobody {
+		if !repeat {
+			return s, kafka.InvalidTransactionState
+		}
 		return s, nil
 	}
 	switch err := s.check(caller); {
@@ -147,10 +151,14 @@ func (s state) end(caller Producer, commit, bump bool, freshID int64, now time.T
 
 func (s state) overdue(now time.Time) bool { return s.Phase == ongoing && now.Sub(s.Since) > s.Timeout }
 
-// expire aborts a transaction that has been open for too long.
+// expire aborts a transaction that has been open for too long. As in Kafka, a
+// producer of the older protocol is then fenced.
 func (s state) expire(freshID int64, now time.Time) state {
 	if !s.overdue(now) {
 		return s
 	}
-	return s.bump(freshID).decide(false, now)
+	if s = s.bump(freshID); !s.Implicit {
+		s.Last = nobody
+	}
+	return s.decide(false, now)
 }

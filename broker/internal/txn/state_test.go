@@ -36,8 +36,8 @@ func (s state) take(st step) (state, error) {
 			caller = nobody
 		}
 		return s.init(caller, time.Minute, freshID, start)
-	case "add", "verify":
-		return s.enroll(caller, partitions, st.do == "verify", start)
+	case "old add", "verify", "add":
+		return s.enroll(Enrolment{Producer: caller, Partitions: partitions, Mode: map[string]Mode{"verify": Verify, "add": Implicit}[st.do]}, start)
 	case "wait":
 		return s.expire(freshID, start.Add(time.Hour)), nil
 	}
@@ -52,7 +52,7 @@ func TestTransitions(t *testing.T) {
 		},
 		"a repeated init does not fence itself": {add, {"init", 0, 1, "abort", nil}, {"init", 0, 1, "", nil}, {"add", 1, 1, "", nil}},
 		"a repeated end gets the same answer": {
-			add, {"commit", 0, 1, "commit", nil}, {"commit", 0, 1, "", nil}, {"abort", 0, 1, "", kafka.InvalidProducerEpoch},
+			add, {"commit", 0, 1, "commit", nil}, {"commit", 0, 1, "", nil}, {"abort", 0, 1, "", kafka.InvalidTransactionState},
 		},
 		"a delayed end cannot end the next transaction": {
 			add, {"abort", 0, 1, "abort", nil}, {"add", 1, 1, "", nil}, {"abort", 0, 1, "", kafka.ProducerFenced}, {"commit", 1, 2, "commit", nil},
@@ -64,8 +64,9 @@ func TestTransitions(t *testing.T) {
 			{"verify", 0, 0, "", kafka.InvalidTransactionState}, add, {do: "verify"}, {"old abort", 0, 0, "abort", nil}, {"verify", 0, 0, "", kafka.InvalidTransactionState},
 		},
 		"nothing can be aborted but not committed": {{"commit", 0, 0, "", kafka.InvalidTransactionState}, {"abort", 0, 1, "", nil}},
+		"a time-out fences an older client":        {{do: "old add"}, {"wait", 0, 1, "abort", nil}, {"init", 0, 1, "", kafka.ProducerFenced}},
 		"a time-out aborts, and the producer can recover": {
-			{do: "wait"}, add, {"wait", 0, 1, "abort", nil}, {"add", 0, 1, "", kafka.InvalidProducerEpoch}, {"commit", 0, 1, "", kafka.InvalidProducerEpoch}, {"init", 0, 1, "", nil},
+			{do: "wait"}, add, {"wait", 0, 1, "abort", nil}, {"add", 0, 1, "", kafka.InvalidProducerEpoch}, {"commit", 0, 1, "", kafka.InvalidTransactionState}, {"init", 0, 1, "", nil},
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
