@@ -164,3 +164,17 @@ func TestHealthNamesTheMessageThatAPartitionWaitsFor(t *testing.T) {
 		t.Errorf("after Close: %v", c.Health().Err)
 	}
 }
+
+func TestHealthNamesAHandlerThatIgnoresItsContext(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, 1)
+	r.send("a")
+	release := make(chan struct{})
+	c := r.consumer(consumer.Config{MaxProcessingTime: time.Millisecond})
+	r.run(c, consumer.HandlerFunc(func(context.Context, *consumer.Message) error { return hold(r.ctx, release) }))
+	r.until("the handler is overdue", func() bool { return errors.Is(c.Health().Err, consumer.ErrTooSlow) })
+	r.wantCommitted(0)
+	close(release)
+	r.awaitNoLag()
+	r.must(c.Health().Err)
+}

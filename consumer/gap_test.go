@@ -2,7 +2,6 @@ package consumer_test
 
 import (
 	"errors"
-	"slices"
 	"sync/atomic"
 	"testing"
 
@@ -70,40 +69,50 @@ func TestMessagesFetchedBeforeAGapAreHandledFirst(t *testing.T) {
 
 func TestTruncationIsFoundByLeaderEpochThoughTheLogIsLongEnough(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, 1)
-	r.send(keys(5, 1)...)
-	var asked atomic.Int64
-	tap := editing(func(resp *kmsg.OffsetForLeaderEpochResponse) {
-		if p := &resp.Topics[0].Partitions[0]; p.ErrorCode == 0 && asked.Add(1) > 0 {
-			p.EndOffset = 3
-		}
-	})
+	r := newRig(t, 0)
+	create := kmsg.NewPtrCreateTopicsRequest()
+	create.Topics = []kmsg.CreateTopicsRequestTopic{{Topic: topic, NumPartitions: 1, ReplicationFactor: 2, Configs: []kmsg.CreateTopicsRequestTopicConfig{
+		{Name: "unclean.leader.election.enable", Value: new("true")}, {Name: "min.insync.replicas", Value: new("1")},
+	}}}
+	created, err := create.RequestWith(r.ctx, r.admin)
+	r.must(err)
+	r.must(wire.Error(created.Topics[0].ErrorCode))
+	r.send(keys(3, 1)...)
+	r.must(r.Settle(r.ctx))
+	leader := r.leader()
+	metadata, err := (&kmsg.MetadataRequest{Topics: []kmsg.MetadataRequestTopic{{Topic: new(topic)}}}).RequestWith(r.ctx, r.admin)
+	r.must(err)
+	replicas := metadata.Topics[0].Partitions[0].Replicas
+	follower := int(replicas[0]+replicas[1]) - leader
+
+	r.Kill(follower)
+	r.must(r.Settle(r.ctx))
+	r.send(keys(2, 1)...)
+	var tap tap
 	live := r.consumer(consumer.Config{Dialer: tap.dialer()})
 	r.must(live.Commit(r.ctx, r.fetch(live, 5)...))
-	honest := r.consumer(consumer.Config{GroupID: "honest"})
-	r.fetch(honest, 5)
-	if asked.Load() > 0 {
-		t.Error("the position was validated with no change of leader")
-	}
-	r.must(r.Settle(r.ctx))
-	r.Kill(r.leader())
-	r.send(keys(5, 1)...)
-	if m := r.fetch(honest, 1)[0]; m.Offset != 5 {
-		t.Errorf("after a clean failover came offset %d", m.Offset)
-	}
+	tap.sever()
+	r.Kill(leader)
+	r.must(r.Restart(follower))
+	r.newProducer() // the old one is refused for the sequence numbers that the log has lost
+	r.send(keys(7, 1)...)
+	tap.mend()
 
 	want := consumer.GapError{Cause: consumer.ErrTruncated, Offset: 5, LogEnd: 10, Resume: 3}
-	_, err := live.Fetch(r.ctx)
+	_, err = live.Fetch(r.ctx)
 	r.wantGap(err, want)
 	r.must(live.Close())
-	restarted := r.consumer(consumer.Config{Dialer: tap.dialer()})
+	restarted := r.consumer(consumer.Config{})
 	_, err = restarted.Fetch(r.ctx)
 	r.wantGap(err, want)
 	r.must(restarted.Close())
 
-	if got := offsets(r.fetch(r.consumer(consumer.Config{Dialer: tap.dialer(), SkipGap: skipAll}), 2)); !slices.Equal(got, []int64{3, 4}) {
-		t.Errorf("went on at offsets %v, want 3 and 4", got)
+	lenient := r.consumer(consumer.Config{SkipGap: skipAll})
+	m := r.fetch(lenient, 1)[0]
+	if r.must(lenient.Commit(r.ctx, m)); m.Offset != 3 || m.ID() != "5" {
+		t.Errorf("went on at offset %d with message %s, want 3 and 5", m.Offset, m.ID())
 	}
+	r.wantCommitted(4)
 }
 
 func TestOffsetThatOutlivesItsTopicIsAGap(t *testing.T) {

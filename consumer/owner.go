@@ -126,7 +126,7 @@ func (o owner) announce(name string, callback func([]Partition), claims []*claim
 	o.mu.Unlock()
 	defer o.mu.Lock()
 	if err := guard(func() error { callback(partitions); return nil }); err != nil {
-		o.halt(fmt.Errorf("Config.%s: %w", name, err))
+		o.halt(fmt.Errorf("the callback %s: %w", name, err))
 	}
 }
 

@@ -51,10 +51,8 @@ func newRig(t testing.TB, partitions int) *rig {
 	r.admin, err = cluster.New(r.Addrs(), nil)
 	r.must(err)
 	t.Cleanup(r.admin.Close)
-	r.producer, err = producer.New(producer.Config{Brokers: r.Addrs(), Logger: slog.New(slog.DiscardHandler)})
-	r.must(err)
+	r.newProducer()
 	t.Cleanup(func() {
-		_ = r.producer.Close()
 		if t.Failed() {
 			t.Logf("the consumers' log:\n%s", r.logs)
 		}
@@ -63,6 +61,14 @@ func newRig(t testing.TB, partitions int) *rig {
 		r.must(r.CreateTopic(ctx, topic, partitions))
 	}
 	return r
+}
+
+// newProducer replaces the one that send uses.
+func (r *rig) newProducer() {
+	p, err := producer.New(producer.Config{Brokers: r.Addrs(), Logger: slog.New(slog.DiscardHandler)})
+	r.must(err)
+	r.t.Cleanup(func() { _ = p.Close() })
+	r.producer = p
 }
 
 func (r *rig) must(err error) {

@@ -3,6 +3,7 @@ package consumer
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/segmentio/kafka-go"
@@ -50,31 +51,28 @@ type transformer struct {
 func (*transformer) Pace() Pace { return Pace{Run: transactionMessages, Workers: 1} }
 
 func (t *transformer) Handle(ctx context.Context, run []*Message) []error {
-	done, suspects := 0, run
+	var done int
+	var culprit *Message
 	err := t.transact(ctx, func(tx *producer.Tx) ([]*Message, error) {
 		for begun := time.Now(); done < len(run) && (done == 0 || time.Since(begun) < transactionTime); done++ {
 			if err := guard(func() error { return t.f(ctx, tx, run[done]) }); err != nil {
-				suspects = run[done : done+1]
+				culprit = run[done]
 				return nil, err
 			}
 		}
-		suspects = run[:done]
-		return suspects, nil
+		return run[:done], nil
 	})
-	results := make([]error, len(run))
-	_, wait := RetryDelay(err)
-	for i := range results {
-		switch {
-		case err == nil && i < done:
-		case err != nil && (len(run) == 1 || wait && i == 0):
-			results[i] = err
-		default:
-			results[i] = ErrNotReached
-		}
-	}
-	if err != nil && (!wait || len(suspects) == 1) {
-		// The messages before a suspect then get a transaction without it.
-		for _, m := range suspects {
+	results := slices.Repeat([]error{ErrNotReached}, len(run))
+	switch _, blameless := RetryDelay(err); {
+	case err == nil:
+		clear(results[:done])
+	case len(run) == 1, culprit == nil && blameless:
+		results[0] = err
+	case culprit != nil:
+		// Those before it get a transaction without it, and then it fails on its own account.
+		culprit.troubled().alone = true
+	default: // a send failed after f had returned, and any of them may have made it
+		for _, m := range run[:done] {
 			m.troubled().alone = true
 		}
 	}
@@ -172,7 +170,7 @@ func (t *transformer) transact(ctx context.Context, work func(*producer.Tx) ([]*
 	case errors.Is(err, producer.ErrFenced), errors.Is(err, producer.ErrClosed), errors.Is(err, kafka.GroupAuthorizationFailed),
 		!begun && ctx.Err() == nil && !errors.Is(err, producer.ErrTransactionTimeout):
 		c.delivery.(*runner).shift.fail(err)
-	case !begun, errors.Is(err, producer.ErrOutcomeUnknown), errors.Is(err, ErrRevoked),
+	case !begun, errors.Is(err, producer.ErrOutcomeUnknown), errors.Is(err, producer.ErrTransactionTimeout), errors.Is(err, ErrRevoked),
 		errors.Is(err, kafka.IllegalGeneration), errors.Is(err, kafka.UnknownMemberId), errors.Is(err, kafka.FencedInstanceID):
 	default:
 		return err

@@ -137,6 +137,9 @@ func (d *Tester) attempt(raw kafka.Message) (taken bool, err error) {
 }
 
 func (d *Tester) idOf(m kafka.Message) (id string) {
+	if _, first, _ := header.First(&m); len(first) > 0 {
+		return string(first)
+	}
 	if d.config.MessageID == nil {
 		value, _ := header.Last(m.Headers, header.ID)
 		return string(value)

@@ -19,3 +19,22 @@ func TestLastTakesTheLastExactMatch(t *testing.T) {
 		}
 	}
 }
+
+func TestCopyCarriesTheFirstIdentityToItsOwnTopicOnly(t *testing.T) {
+	original := kafka.Message{Topic: "a", Headers: []kafka.Header{{Key: header.ID}, {Key: header.FirstID, Value: []byte("stale")}}}
+	once := header.Copy(&original, "", "b")
+	if _, found := header.Last(once.Headers, header.ID); found || len(original.Headers) != 2 {
+		t.Errorf("the copy has headers %v, and the original %v", once.Headers, original.Headers)
+	}
+	if topic, id, isCopy := header.First(&once); !isCopy || string(topic) != "a" || id != nil {
+		t.Errorf("the copy is %q of %q", id, topic)
+	}
+	twice := header.Copy(&once, "7", "c")
+	if topic, id, isCopy := header.First(&twice); !isCopy || string(topic) != "a" || string(id) != "7" {
+		t.Errorf("the second copy is %q of %q", id, topic)
+	}
+	twice.Topic = "forwarded"
+	if topic, _, isCopy := header.First(&twice); isCopy {
+		t.Errorf("a forwarded message passes for one of %q", topic)
+	}
+}

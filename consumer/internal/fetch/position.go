@@ -13,10 +13,11 @@ import (
 	"github.com/onceward/onceward/internal/wire"
 )
 
-// longestAbsence is how long a stream may go unfetched before its topic's id is
-// checked again. Fetches name the topic, so one that was deleted and created
-// anew between two of them would be read on from the old offset.
-const longestAbsence = 100 * time.Millisecond
+// longestAbsence is how soon a fetch must follow the last answer for a stream, on
+// the same connection, to go without a check of the topic's id. Fetches name the
+// topic, so one that was deleted and created anew between two of them would be read
+// on from the old offset. A deletion during a fetch makes that fail.
+const longestAbsence = 5 * time.Millisecond
 
 // Position is a place in one particular log.
 type Position struct {
@@ -77,7 +78,7 @@ func (s *source) prepare(ctx context.Context, due []route) (ready []route, err e
 	ready = due[:0:0]
 	for _, r := range due {
 		ok := true
-		if now.Sub(r.heard) > longestAbsence {
+		if r.heardOn != s.conn || now.Sub(r.heard) > longestAbsence {
 			ok, err = s.identify(ctx, r, topics)
 		}
 		if ok && r.next.Offset < 0 {

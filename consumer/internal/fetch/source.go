@@ -178,7 +178,7 @@ func (s *source) distribute(ctx context.Context, due []route, resp *kmsg.FetchRe
 		case err != nil:
 			s.setBack(r, err)
 		default:
-			if r.answered(now); chunk.size > 0 {
+			if r.answered(s.conn, now); chunk.size > 0 {
 				r.put(chunk, now)
 			}
 		}

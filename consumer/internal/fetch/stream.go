@@ -7,6 +7,7 @@ import (
 
 	"github.com/onceward/onceward/consumer/internal/fifo"
 	"github.com/onceward/onceward/internal/retry"
+	"github.com/onceward/onceward/internal/wire"
 )
 
 // Stream is one partition's batches in log order, for one reader.
@@ -23,6 +24,7 @@ type Stream struct {
 	exact    bool      // next.Epoch is that of a record, where other clients may commit a leader's
 	validIn  int32     // the leader epoch in which next was last validated
 	heard    time.Time // of the last good answer, or zero after a bad one
+	heardOn  *wire.Conn
 	strikes  int       // failures in a row that will end the stream if they last
 	setbacks int       // failures in a row, of any kind
 	restTill time.Time // after a failure
@@ -78,8 +80,8 @@ func (s *Stream) put(chunk Chunk, now time.Time) {
 }
 
 // answered notes a good answer, with records or without.
-func (s *Stream) answered(now time.Time) {
-	s.heard, s.strikes, s.setbacks = now, 0, 0
+func (s *Stream) answered(conn *wire.Conn, now time.Time) {
+	s.heardOn, s.heard, s.strikes, s.setbacks = conn, now, 0, 0
 	s.pause.Reset()
 	s.mu.Lock()
 	defer s.mu.Unlock()
