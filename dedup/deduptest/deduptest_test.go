@@ -20,6 +20,7 @@ import (
 	"github.com/onceward/onceward/consumer"
 	"github.com/onceward/onceward/dedup/deduptest"
 	"github.com/onceward/onceward/dedup/sqldedup"
+	"github.com/onceward/onceward/internal/header"
 	"github.com/onceward/onceward/producer"
 	"github.com/onceward/onceward/producer/outbox"
 )
@@ -115,6 +116,11 @@ func play(t *testing.T, config deduptest.Config, steps []step) {
 func TestEachOutcomeComesWithItsOwnEvents(t *testing.T) {
 	uncounted := slices.Repeat([]step{{order("e", "7", "later"), deduptest.Failed, "bad", ""}}, 4)
 	play(t, setUp(t), slices.Concat(script(), uncounted, []step{{order("f", "8", "panic"), deduptest.Failed, "boom", ""}}))
+}
+
+func TestDeadLetterKeepsItsFirstID(t *testing.T) {
+	failed := order("a", "", "10")
+	play(t, setUp(t), []step{{header.Copy(&failed, "first", "orders.dead"), deduptest.Applied, "", "first at attempt 1"}})
 }
 
 func TestRealConsumerComesToTheSame(t *testing.T) {
