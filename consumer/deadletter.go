@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/segmentio/kafka-go"
 	"golang.org/x/sync/semaphore"
@@ -48,13 +49,16 @@ func newDeadLetters(config Config) (*deadLetters, error) {
 
 func (d *deadLetters) letter(m *Message, cause error) kafka.Message {
 	reason := cause.Error()
-	return header.Copy(&m.Message, m.id, d.topic,
+	letter := header.Copy(&m.Message, m.id, d.topic,
 		kafka.Header{Key: header.DeadTopic, Value: []byte(m.Topic)},
 		kafka.Header{Key: header.DeadPartition, Value: strconv.AppendInt(nil, int64(m.Partition), 10)},
 		kafka.Header{Key: header.DeadOffset, Value: strconv.AppendInt(nil, m.Offset, 10)},
 		kafka.Header{Key: header.DeadGroup, Value: []byte(d.group)},
 		kafka.Header{Key: header.DeadReason, Value: []byte(strings.ToValidUTF8(reason[:min(len(reason), maxReason)], ""))},
+		kafka.Header{Key: header.DeadTime, Value: strconv.AppendInt(nil, max(m.Time.UnixMilli(), -1), 10)},
 	)
+	letter.Time = time.Now() // retention goes by it, and would remove an old message's letter at once
+	return letter
 }
 
 // send returns nil once the topic has stored m.

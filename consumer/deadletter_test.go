@@ -8,9 +8,11 @@ import (
 	"time"
 
 	"github.com/segmentio/kafka-go"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/onceward/onceward/consumer"
 	"github.com/onceward/onceward/internal/header"
+	"github.com/onceward/onceward/internal/wire"
 )
 
 const deadTopic = "orders.dead"
@@ -59,11 +61,12 @@ func TestDeadLetterKeepsBytesOriginReasonAndIdentity(t *testing.T) {
 		t.Fatalf("a total of %d and %d dead letters", total, len(letters))
 	}
 	got := letters[0]
-	if string(got.Key) != "k" || !slices.Equal(got.Value, sent.Value) || !got.Time.Equal(sent.Time) {
+	if string(got.Key) != "k" || !slices.Equal(got.Value, sent.Value) || !got.Time.After(sent.Time) {
 		t.Errorf("the dead letter is %+v", got.Message)
 	}
 	for key, want := range map[string]string{
 		"trace": "\x00\xff", header.DeadTopic: topic, header.DeadPartition: "0", header.DeadOffset: "1", header.DeadGroup: group, header.DeadReason: "decode JSON",
+		header.DeadTime: "1700000000000",
 	} {
 		if value, _ := header.Last(got.Headers, key); !strings.HasPrefix(string(value), want) {
 			t.Errorf("header %s is %q, want %q", key, value, want)
@@ -104,5 +107,32 @@ func TestOffsetStaysUntilTheDeadLetterIsStored(t *testing.T) {
 	r.awaitNoLag()
 	if letters := r.contents(deadTopic); len(letters) == 0 || letters[0].ID() != "0" || l.len() != 1 {
 		t.Errorf("%d effects and %d dead letters", l.len(), len(letters))
+	}
+}
+
+func TestDeadLetterOfAnOldMessageGetsItsFullRetention(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, 1)
+	create := kmsg.NewPtrCreateTopicsRequest()
+	create.Topics = []kmsg.CreateTopicsRequestTopic{{
+		Topic: deadTopic, NumPartitions: 1, ReplicationFactor: -1,
+		Configs: []kmsg.CreateTopicsRequestTopicConfig{{Name: "retention.ms", Value: new("604800000")}},
+	}}
+	r.askCoordinator(func(conn *wire.Conn) error {
+		resp, err := create.RequestWith(r.ctx, conn)
+		if err != nil {
+			return err
+		}
+		return wire.Error(resp.Topics[0].ErrorCode)
+	})
+	r.must(r.producer.Send(r.ctx, kafka.Message{Topic: topic, Time: time.Now().AddDate(0, 0, -8)}))
+	r.sent = 1
+	r.run(r.consumer(consumer.Config{DeadLetterTopic: deadTopic}), consumer.HandlerFunc(func(context.Context, *consumer.Message) error {
+		return consumer.Permanent(errDeclined)
+	}))
+	r.awaitNoLag()
+	time.Sleep(2 * time.Second) // for retention to run
+	if n := len(r.contents(deadTopic)); n != 1 {
+		t.Errorf("%d dead letters are left", n)
 	}
 }

@@ -24,6 +24,7 @@ const (
 	DeadOffset    = "onceward-dead-offset"
 	DeadGroup     = "onceward-dead-group"
 	DeadReason    = "onceward-dead-reason"
+	DeadTime      = "onceward-dead-time" // the message's own, in Unix milliseconds, or -1
 )
 
 // First returns the topic and id that m had at first, if it is one of our copies.
