@@ -8,6 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/segmentio/kafka-go"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -212,5 +213,25 @@ func TestStaticMemberComesBackWithoutARebalanceAndFencesItsTwin(t *testing.T) {
 	}
 	if n := tap.count(kmsg.JoinGroup) - joins; n > 0 {
 		t.Errorf("the other member joined %d more times", n)
+	}
+}
+
+func TestMemberThatMissesARebalanceStartsNothingMore(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, 1)
+	r.send("a", "a")
+	var tap tap
+	// The coordinator gives up on a rebalance long before it would on the session.
+	config := consumer.Config{SessionTimeout: time.Minute, DrainTimeout: time.Millisecond}
+	next := r.consumer(config)
+	config.Dialer = tap.dialer()
+	cutOff := r.consumer(config)
+	r.fetch(cutOff, 1)
+	tap.sever()
+	r.fetch(next, 2)
+	ctx, cancel := context.WithTimeout(r.ctx, 100*time.Millisecond)
+	defer cancel()
+	if m, err := cutOff.Fetch(ctx); err == nil {
+		t.Errorf("the old owner started offset %d after the new one", m.Offset)
 	}
 }

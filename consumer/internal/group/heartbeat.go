@@ -14,6 +14,12 @@ import (
 // longestHeartbeatInterval bounds how late a member hears of a rebalance.
 const longestHeartbeatInterval = time.Second
 
+// lease is how long a member is sure of its partitions after a good answer. A
+// rebalance that it does not hear of goes on without it, even within its session.
+func (m *Member) lease() time.Duration {
+	return min(m.config.SessionTimeout, m.config.RebalanceTimeout)
+}
+
 // heartbeat keeps the session alive, also while the owner drains. It returns
 // when ctx ends or the coordinator refuses.
 func (m *Member) heartbeat(ctx context.Context, g generation) error {
@@ -27,7 +33,7 @@ func (m *Member) heartbeat(ctx context.Context, g generation) error {
 		}
 		switch err := wire.Error(resp.ErrorCode); {
 		case err == nil:
-			m.owner.Confirmed(sent.Add(m.config.SessionTimeout))
+			m.owner.Confirmed(sent.Add(m.lease()))
 		case errors.Is(err, kafka.RebalanceInProgress):
 			m.Rejoin()
 		default:
@@ -37,7 +43,7 @@ func (m *Member) heartbeat(ctx context.Context, g generation) error {
 	}
 
 	// A silent coordinator is given up while there is still time to find the next.
-	timeout := max(m.config.SessionTimeout/3, time.Second)
+	timeout := max(m.lease()/3, time.Second)
 	ticker := time.NewTicker(min(m.config.SessionTimeout/5, longestHeartbeatInterval))
 	defer ticker.Stop()
 	for {

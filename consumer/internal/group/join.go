@@ -119,7 +119,7 @@ func (m *Member) sync(ctx context.Context, g generation, shares map[string]share
 		return err
 	})
 	if err == nil {
-		m.owner.Confirmed(sent.Add(m.config.SessionTimeout))
+		m.owner.Confirmed(sent.Add(m.lease()))
 	}
 	return ours, err
 }
