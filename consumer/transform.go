@@ -90,26 +90,27 @@ func (t *transformer) Park(ctx context.Context, m *Message, cause error) error {
 }
 
 // Maintain commits offsets that have moved without a message, as over the marker
-// that ends a partition.
+// that ends a partition. It starts with an empty transaction, which aborts what a
+// predecessor left open: the group gives out no offsets while that has some pending.
 func (t *transformer) Maintain(ctx context.Context, _ []string) error {
 	c := t.consumer
 	ticker := time.NewTicker(transactionTime)
 	defer ticker.Stop()
-	for {
+	nothing := func(*producer.Tx) ([]*Message, error) { return nil, nil }
+	for due := true; ; {
+		if due {
+			if err := t.transact(ctx, nothing); err != nil && ctx.Err() == nil {
+				c.config.Logger.Debug("cannot commit offsets yet", "error", err)
+			}
+		}
 		select {
 		case <-ticker.C:
 		case <-ctx.Done():
 			return nil
 		}
 		c.mu.Lock()
-		moved := len(c.claimsWhere((*claim).movedIdly)) > 0 && c.mayStart()
+		due = len(c.claimsWhere((*claim).movedIdly)) > 0 && c.mayStart()
 		c.mu.Unlock()
-		if !moved {
-			continue
-		}
-		if err := t.transact(ctx, func(*producer.Tx) ([]*Message, error) { return nil, nil }); err != nil && ctx.Err() == nil {
-			c.config.Logger.Debug("cannot commit offsets yet", "error", err)
-		}
 	}
 }
 

@@ -173,3 +173,30 @@ func TestTransformEndsIfItsProducerCannotTransact(t *testing.T) {
 	}
 	r.wantCommitted(1)
 }
+
+func TestTransformEndsTheTransactionThatItsPredecessorLeftOpen(t *testing.T) {
+	t.Parallel()
+	r := newTransformRig(t, 1)
+	r.send("a")
+	pending, gone := make(chan struct{}), make(chan error, 1)
+	ctx, cancel := context.WithCancel(r.ctx)
+	defer func() { cancel(); <-gone }()
+	crashed := r.transactor("a", nil)
+	go func() {
+		gone <- crashed.Transact(ctx, func(tx *producer.Tx) error {
+			err := tx.CommitOffsets(ctx, producer.GroupOffsets{
+				GroupID: group, Generation: -1, Offsets: []producer.Offset{{Topic: topic, Offset: 1, LeaderEpoch: -1}},
+			})
+			if err == nil {
+				close(pending)
+			}
+			return errors.Join(err, hold(ctx, nil))
+		})
+	}()
+	receive(r, pending, "the offsets to be pending")
+	r.transform(r.consumer(consumer.Config{}), r.transactor("a", nil), forward)
+	begun := time.Now()
+	r.until("the message is done", func() bool { return r.committed() == 1 || time.Since(begun) > 15*time.Second })
+	r.wantCommitted(1) // long before the transaction's time-out
+	r.wantForwarded()
+}
