@@ -4,7 +4,9 @@
 #   eval "$(integration/services.sh start)"   start MySQL, MariaDB, Redis and Kafka, and export the addresses
 #   eval "$(integration/services.sh env)"     export the addresses of running servers
 #   integration/services.sh stop              stop them and delete their data
-#   integration/services.sh home mysql|redis|kafka   print where its folder, program or jars are
+#
+#   integration/services.sh home mysql|redis|kafka
+#       Print where that server's folder, program or jars are, installed if need be.
 #
 #   integration/services.sh serve mysql|mariadb|redis|sentinel|kafka FOLDER PORT [OPTION...]
 #       Become one server, for a test that kills it. An empty FOLDER is set up
