@@ -72,12 +72,7 @@ func (m *Message) ID() string { return m.id }
 // FirstTopic returns the topic within which ID is unique. That is Topic, except
 // in a copy that Onceward made, such as a dead letter, where it is the topic to
 // which the message was first sent.
-func (m *Message) FirstTopic() string {
-	if topic, _, isCopy := header.First(&m.Message); isCopy {
-		return string(topic)
-	}
-	return m.Topic
-}
+func (m *Message) FirstTopic() string { return header.FirstTopicOf(&m.Message) }
 
 // IDError returns nil if the message has an id, and else an error that wraps ErrNoID.
 func (m *Message) IDError() error {

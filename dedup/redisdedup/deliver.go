@@ -12,12 +12,13 @@ import (
 
 	"github.com/onceward/onceward/consumer"
 	"github.com/onceward/onceward/dedup"
+	"github.com/onceward/onceward/internal/header"
 )
 
 // delivery is a message, or a Request in the form of one, on its way through the guard once.
 type delivery struct {
 	message      *kafka.Message
-	id           string
+	scope, id    string
 	fingerprint  dedup.Fingerprint
 	record, lock string
 	origin       []byte
@@ -41,8 +42,8 @@ type delivery struct {
 type effect func(ctx context.Context, lease *Lease) ([]byte, error)
 
 func (g *Guard) newDelivery(m *kafka.Message, id string, fingerprint dedup.Fingerprint, fn effect) *delivery {
-	d := &delivery{message: m, id: id, fingerprint: fingerprint, origin: encodeOrigin(fingerprint, m), fn: fn}
-	d.record, d.lock = g.keys.of(m.Topic, id)
+	d := &delivery{message: m, scope: header.FirstTopicOf(m), id: id, fingerprint: fingerprint, origin: encodeOrigin(fingerprint, m), fn: fn}
+	d.record, d.lock = g.keys.of(d.scope, id)
 	return d
 }
 
@@ -127,7 +128,7 @@ func (g *Guard) settle(ctx context.Context, d *delivery, t *trail) bool {
 		d.err = outage(ErrLockLost)
 	default:
 		t.token = token
-		attempt(d, &Lease{guard: g, scope: d.message.Topic, id: d.id, token: token, again: again}, t)
+		attempt(d, &Lease{guard: g, scope: d.scope, id: d.id, token: token, again: again}, t)
 	}
 	return !d.failed()
 }

@@ -47,7 +47,7 @@ func (h *handler) Handle(ctx context.Context, messages []*consumer.Message) []er
 	if made.settled < len(run) {
 		d := run[made.settled]
 		if err = d.failure; d.err != nil {
-			err = about(d.message.Topic, d.id, d.err)
+			err = about(d.scope, d.id, d.err)
 		}
 	}
 	results := make([]error, len(messages))
@@ -89,7 +89,7 @@ func (g *Guard) identify(m *consumer.Message) (fingerprint dedup.Fingerprint, er
 	if err := m.IDError(); err != nil {
 		return fingerprint, err
 	}
-	request := dedup.Request{Scope: m.Topic, ID: m.ID(), Key: m.Key, Payload: m.Value}
+	request := dedup.Request{Scope: m.FirstTopic(), ID: m.ID(), Key: m.Key, Payload: m.Value}
 	if err := request.Validate(); err != nil {
 		return fingerprint, err
 	}

@@ -19,8 +19,8 @@ func (g *Guard) Lookup(ctx context.Context, messages []*consumer.Message) ([]ded
 	for some := range slices.Chunk(messages, maxCallIDs) {
 		c := &call{script: lookupScript, keys: []any{g.keys.horizons}}
 		for _, m := range some {
-			record, _ := g.keys.of(m.Topic, m.ID())
-			c.keys, c.args = append(c.keys, record), append(c.args, m.Topic)
+			record, _ := g.keys.of(m.FirstTopic(), m.ID())
+			c.keys, c.args = append(c.keys, record), append(c.args, m.FirstTopic())
 		}
 		replies, err := g.link.read(ctx, c)
 		if err != nil {
@@ -29,7 +29,7 @@ func (g *Guard) Lookup(ctx context.Context, messages []*consumer.Message) ([]ded
 		for i, m := range some {
 			claim, err := g.claimOn(m, replies[i])
 			if err != nil {
-				return nil, about(m.Topic, m.ID(), err)
+				return nil, about(m.FirstTopic(), m.ID(), err)
 			}
 			claims = append(claims, claim)
 		}

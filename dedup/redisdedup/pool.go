@@ -38,7 +38,7 @@ func (p *party) join(ctx context.Context) {
 	defer close(p.answered)
 	s := step{confirmed: p.confirmed, deliveries: p.deliveries, args: make([]any, 0, 3*len(p.deliveries))}
 	for _, d := range p.deliveries {
-		s.args = append(s.args, &d.owner, d.origin, &d.message.Topic)
+		s.args = append(s.args, &d.owner, d.origin, &d.scope)
 		s.size += len(d.record) + len(d.lock)
 	}
 	var replies []any

@@ -35,12 +35,12 @@ type entry struct {
 
 // contentOf is what Config.Fingerprint gets. It has no Time, as copies differ in that.
 func contentOf(m *consumer.Message) dedup.Request {
-	return dedup.Request{Scope: m.Topic, ID: m.ID(), Key: m.Key, Payload: m.Value}
+	return dedup.Request{Scope: m.FirstTopic(), ID: m.ID(), Key: m.Key, Payload: m.Value}
 }
 
 func (s *Store) newEntry(m *consumer.Message) *entry {
 	request := contentOf(m)
-	e := &entry{message: m, key: claimKey{m.Topic, m.ID()}}
+	e := &entry{message: m, key: claimKey{request.Scope, m.ID()}}
 	problem := m.IDError()
 	if problem == nil {
 		problem = dedup.CheckSize("id", len(m.ID()), dedup.MaxIDSize)

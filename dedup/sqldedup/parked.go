@@ -11,6 +11,7 @@ import (
 	"github.com/segmentio/kafka-go"
 
 	"github.com/onceward/onceward/dedup"
+	"github.com/onceward/onceward/internal/header"
 )
 
 const isBlocker = "NOT EXISTS (SELECT 1 FROM onceward_parked earlier WHERE earlier.store = onceward_parked.store " +
@@ -67,7 +68,7 @@ func parkedTable() keptTable[Parked] {
 		)
 		err := row.scan(rows, new(sql.RawBytes), &p.Reason, &p.Permanent, &p.Attempts, &parkedAt, &p.revision, &p.Blocker)
 		p.Seq, p.ID, p.Message, p.ParkedAt = row.seq, shownID(row.id), row.message, time.UnixMilli(parkedAt)
-		p.key = claimKey{row.message.Topic, row.id}
+		p.key = claimKey{header.FirstTopicOf(&row.message), row.id}
 		return p, err
 	}
 	return keptTable[Parked]{"onceward_parked", parkedColumns + ", " + isBlocker, scan}

@@ -33,11 +33,22 @@ func First(m *kafka.Message) (topic, id []byte, isCopy bool) {
 		return nil, nil, false
 	}
 	topic, _ = Last(m.Headers, FirstTopic)
-	if len(topic) == 0 {
+	if len(topic) == 0 || len(topic) > maxTopicName {
 		return nil, nil, false
 	}
 	id, _ = Last(m.Headers, FirstID)
 	return topic, id, true
+}
+
+// maxTopicName is Kafka's limit. A longer first topic cannot have come from Copy.
+const maxTopicName = 249
+
+// FirstTopicOf returns the topic within which m's id is unique.
+func FirstTopicOf(m *kafka.Message) string {
+	if topic, _, isCopy := First(m); isCopy {
+		return string(topic)
+	}
+	return m.Topic
 }
 
 // Copy returns m as it is to be sent to another topic, where it keeps its first

@@ -5,12 +5,14 @@ import (
 
 	"github.com/onceward/onceward/consumer"
 	"github.com/onceward/onceward/dedup"
+	"github.com/onceward/onceward/internal/header"
 )
 
 func identityTests() []test {
 	return []test{
 		{"IDsOfAnyBytesStayDistinct", idsOfAnyBytesStayDistinct},
 		{"ScopesStayApart", scopesStayApart},
+		{"DeadLetterIsTheMessageThatItCameFrom", deadLetterIsTheMessageThatItCameFrom},
 		{"NamesStayApart", namesStayApart},
 		{"DoRefusesMissingAndOverlongIDsByName", doRefusesMissingAndOverlongIDsByName},
 		{"MessageWithoutAUsableIDIsNeverGuessedAt", messageWithoutAUsableIDIsNeverGuessedAt},
@@ -70,6 +72,15 @@ func scopesStayApart(f *fixture) {
 	refund.Topic = "refunds"
 	f.deliver(f.store, order, refund)
 	f.wantEffects("7=10", "7=99")
+}
+
+func deadLetterIsTheMessageThatItCameFrom(f *fixture) {
+	order := f.message("7", "10")
+	letter := consumer.NewMessage(header.Copy(&order.Message, order.ID(), "dead-orders"), order.ID(), 1)
+	f.deliver(f.store, letter, order, letter)
+	f.wantEffects("7=10")
+	equal(f, "the letter's state", f.lookup(f.store, letter)[0].State, dedup.ClaimApplied)
+	equal(f, "conflicts", f.conflicts(f.store), nil)
 }
 
 func namesStayApart(f *fixture) {
