@@ -180,7 +180,7 @@ func TestTransformEndsTheTransactionThatItsPredecessorLeftOpen(t *testing.T) {
 	r.send("a")
 	pending, gone := make(chan struct{}), make(chan error, 1)
 	ctx, cancel := context.WithCancel(r.ctx)
-	defer func() { cancel(); <-gone }()
+	defer func() { cancel(); _ = receive(r, gone, "the end of the predecessor") }()
 	crashed := r.transactor("a", nil)
 	go func() {
 		gone <- crashed.Transact(ctx, func(tx *producer.Tx) error {

@@ -15,7 +15,7 @@
 # ONCEWARD_CACHE         folder for programs and data (default ~/.cache/onceward)
 # ONCEWARD_MYSQL_HOME    a MySQL 8.4 installation (default mysql84 in that folder, installed if missing)
 # ONCEWARD_REDIS_SERVER  the Redis server program (default the one on PATH)
-# ONCEWARD_MYSQL_PORT, ONCEWARD_MARIADB_PORT, ONCEWARD_REDIS_PORT  (default 33984, 33985, 33986)
+# ONCEWARD_MYSQL_PORT, ONCEWARD_MARIADB_PORT, ONCEWARD_REDIS_PORT  (default 19081, 19082, 19083)
 # ONCEWARD_KAFKA_PORT    the first of six ports: three for clients, three for controllers (default 19091)
 # ONCEWARD_KAFKA_JAVA_OPTIONS  for each node's JVM (default: a small heap and a quick start)
 set -euo pipefail
@@ -194,9 +194,9 @@ visit() {
 
 # each runs a function on each of the shared servers, and gives it the server's options.
 each() {
-	visit "$1" mysql "${ONCEWARD_MYSQL_PORT:-33984}"
-	visit "$1" mariadb "${ONCEWARD_MARIADB_PORT:-33985}"
-	visit "$1" redis "${ONCEWARD_REDIS_PORT:-33986}"
+	visit "$1" mysql "${ONCEWARD_MYSQL_PORT:-19081}"
+	visit "$1" mariadb "${ONCEWARD_MARIADB_PORT:-19082}"
+	visit "$1" redis "${ONCEWARD_REDIS_PORT:-19083}"
 	local first=${ONCEWARD_KAFKA_PORT:-19091} node brokers=
 	for node in 1 2 3; do
 		visit "$1" kafka $((first + node - 1)) "$node" "$((first + 3)),$((first + 4)),$((first + 5))"
