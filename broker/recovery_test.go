@@ -91,6 +91,8 @@ func TestNodeThatLostDataDoesNotLeadOverOneThatHasIt(t *testing.T) {
 			t.Run(fmt.Sprint(name, " but on node ", spared), func(t *testing.T) {
 				r := newRig(t, brokertest.Durable, smallSegments)
 				values := r.fill(10)
+				r.Kill(spared) // and so out of the ISR, though it has all
+				r.settle()
 				r.killAll()
 				harm(r, spared%3+1)
 				harm(r, (spared+1)%3+1)

@@ -169,6 +169,19 @@ func TestUnsureNodeWaitsForOneThatHasTheData(t *testing.T) {
 	s.expect(2, 2)
 }
 
+func TestUnsureNodesWaitEvenForOneThatLeftTheISRBefore(t *testing.T) {
+	s := newScript(t, false)
+	s.fence(1)
+	s.restart(2, true)
+	s.restart(3, true)
+	s.report(2, 4, 0, 0, 0)
+	s.report(3, 4, 0, 0, 0)
+	s.expect(NoLeader)
+	s.restart(1, false)
+	s.report(1, 10, 0, 0, 0)
+	s.expect(1, 1)
+}
+
 func TestAmongUnsureNodesTheLongestLogLeads(t *testing.T) {
 	s := newScript(t, false)
 	for node := range int32(3) {

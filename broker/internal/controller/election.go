@@ -45,11 +45,12 @@ func (m *Image) elect(t *Topic, p *Partition) {
 
 // cleanWinner finds a replica with all the acknowledged data that is left. An
 // eligible one has it all. The unsure ones each had, so the longest has the
-// most. Epochs cannot rank them: a leader may acknowledge records of an old
+// most, and even one that left the ISR before may have more: without an eligible
+// one, all must report. Epochs cannot rank them: a leader may acknowledge records of an old
 // epoch while a stale replica ends in a newer one.
 func (p *Partition) cleanWinner() (winner int32, ok bool) {
 	eligible, unsure := p.longestFirst(p.Eligible), p.longestFirst(p.Unsure)
-	if len(eligible) == 0 && (len(p.Eligible) > 0 || len(unsure) < len(p.Unsure)) {
+	if len(eligible) == 0 && len(p.Reports) < len(p.Replicas) {
 		return 0, false
 	}
 	holders := slices.Concat(eligible, unsure)

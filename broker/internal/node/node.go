@@ -79,7 +79,7 @@ func Open(c Config) (_ *Node, err error) {
 	nodes := slices.Sorted(maps.Keys(c.Addrs))
 	n.replicas, err = replica.Open(replica.Config{
 		Self: c.ID, Nodes: nodes, FS: c.FS, SegmentBytes: c.SegmentBytes, NoSync: c.NoSync,
-		LagTime: c.ReplicaLagTime, Tick: quorum.Tick(c.SessionTimeout), Peers: n.peers, Logger: c.Logger,
+		LagTime: c.ReplicaLagTime, StartGrace: c.SessionTimeout, Tick: quorum.Tick(c.SessionTimeout), Peers: n.peers, Logger: c.Logger,
 	}, n.saved.Floors)
 	if err != nil {
 		return nil, err

@@ -152,6 +152,13 @@ func (p *Partition) raiseFloor() int64 {
 	return p.floor
 }
 
+// mayReport holds an election back for a moment while a replica is absent. When
+// a cluster starts it is about to come, and may have what the others lost unawares.
+func (p *Partition) mayReport(image *controller.Image, now time.Time) bool {
+	absent := func(node int32) bool { return !image.Live(node) }
+	return !absent(p.set.Self) && (now.Sub(p.set.opened) > p.set.StartGrace || !slices.ContainsFunc(p.state.Replicas, absent))
+}
+
 // addNews adds to u what the controller should hear of this replica.
 func (p *Partition) addNews(u *controller.Update, now time.Time) {
 	p.mu.Lock()
@@ -161,7 +168,7 @@ func (p *Partition) addNews(u *controller.Update, now time.Time) {
 	}
 	image := p.set.image.Load()
 	_, reported := p.state.Reports[p.set.Self]
-	if !p.failure.active && p.state.Leader == controller.NoLeader && !reported && image.Live(p.set.Self) && len(u.Reports) < maxReports {
+	if !p.failure.active && p.state.Leader == controller.NoLeader && !reported && p.mayReport(image, now) && len(u.Reports) < maxReports {
 		if err := p.log.Sync(); err != nil {
 			p.fail(p.log.Synced(), err)
 		} else {

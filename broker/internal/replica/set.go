@@ -28,6 +28,8 @@ type Config struct {
 	SegmentBytes int64
 	NoSync       bool
 	LagTime      time.Duration
+	// StartGrace is how long after Open elections wait for absent nodes.
+	StartGrace time.Duration
 	// Tick is how often laggards are looked for, and failures retried.
 	Tick   time.Duration
 	Peers  *peer.Pool
@@ -37,6 +39,7 @@ type Config struct {
 // Set is all the replicas on one node.
 type Set struct {
 	Config
+	opened   time.Time
 	fetchers map[int32]*fetcher
 	hasNews  chan struct{}
 
@@ -55,6 +58,7 @@ type Set struct {
 func Open(c Config, floors map[string]int64) (*Set, error) {
 	s := &Set{
 		Config:     c,
+		opened:     time.Now(),
 		fetchers:   map[int32]*fetcher{},
 		hasNews:    make(chan struct{}, 1),
 		partitions: map[controller.PartitionID]*Partition{},
