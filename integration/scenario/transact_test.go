@@ -45,11 +45,17 @@ func (r txRig) offsets(offset int64) producer.GroupOffsets {
 	return producer.GroupOffsets{GroupID: r.group, Generation: -1, Offsets: []producer.Offset{{Topic: r.topic, Offset: offset, LeaderEpoch: -1}}}
 }
 
-// work sends value to both partitions and commits offset, and then does as then says, if that is set.
+// work sends value to both partitions and commits offset, and once all is
+// stored does as then says, if that is set.
 func (r txRig) work(value string, offset int64, then func() error) func(*producer.Tx) error {
 	return func(tx *producer.Tx) error {
-		err := errors.Join(tx.SendAsync(r.ctx, r.to(0, value), nil), tx.Send(r.ctx, r.to(1, value)), tx.CommitOffsets(r.ctx, r.offsets(offset)))
+		stored := make(chan error, 1)
+		err := errors.Join(tx.SendAsync(r.ctx, r.to(0, value), func(_ kafka.Message, err error) { stored <- err }),
+			tx.Send(r.ctx, r.to(1, value)), tx.CommitOffsets(r.ctx, r.offsets(offset)))
 		if err != nil || then == nil {
+			return err
+		}
+		if err := <-stored; err != nil {
 			return err
 		}
 		return then()
