@@ -21,6 +21,7 @@ type Command struct {
 	CreateTopic   *CreateTopic   `json:",omitempty"`
 	AddPartitions *AddPartitions `json:",omitempty"`
 	DeleteTopic   *TopicID       `json:",omitempty"`
+	Configure     *Configure     `json:",omitempty"`
 }
 
 // Entry is a command as Raft's log holds it.
@@ -63,6 +64,8 @@ func (m *Image) Apply(index uint64, c Command) error {
 		return m.addPartitions(c.AddPartitions)
 	case c.DeleteTopic != nil:
 		return m.deleteTopic(*c.DeleteTopic)
+	case c.Configure != nil:
+		return e.configure(c.Configure)
 	}
 	return nil
 }

@@ -51,12 +51,12 @@ func (s *Server) syncGroup(from caller, req *kmsg.SyncGroupRequest) reply {
 	}
 }
 
-func (s *Server) heartbeat(req *kmsg.HeartbeatRequest) reply {
+func (s *Server) heartbeat(_ caller, req *kmsg.HeartbeatRequest) reply {
 	err := s.Groups.Heartbeat(req.Group, identity(req.MemberID, req.InstanceID, req.Generation))
 	return ready(&kmsg.HeartbeatResponse{Version: req.Version, ErrorCode: code(err)})
 }
 
-func (s *Server) leaveGroup(req *kmsg.LeaveGroupRequest) reply {
+func (s *Server) leaveGroup(_ caller, req *kmsg.LeaveGroupRequest) reply {
 	resp := req.ResponseKind().(*kmsg.LeaveGroupResponse)
 	if req.Version < 3 {
 		resp.ErrorCode = code(s.Groups.Leave(req.Group, group.Identity{MemberID: req.MemberID}))

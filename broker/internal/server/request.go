@@ -75,54 +75,12 @@ func newRequest(key, version int16) kmsg.Request {
 // begin does the part of a request that must keep its order. It returns nil if no answer is due.
 func (s *Server) begin(from caller, req kmsg.Request) reply {
 	switch req := req.(type) {
-	case *kmsg.ProduceRequest:
-		return s.produce(from, req)
-	case *kmsg.FetchRequest:
-		return s.fetch(from, req)
 	case *peer.Fetch:
 		return s.followerFetch(from, req)
 	case *peer.Blob:
 		return s.fromPeer(from, req)
-	case *kmsg.ListOffsetsRequest:
-		return s.listOffsets(from, req)
-	case *kmsg.OffsetForLeaderEpochRequest:
-		return s.offsetForLeaderEpoch(from, req)
-	case *kmsg.MetadataRequest:
-		return s.metadata(from, req)
-	case *kmsg.CreateTopicsRequest:
-		return s.createTopics(from, req)
-	case *kmsg.InitProducerIDRequest:
-		return s.initProducerID(from, req)
-	case *kmsg.AddPartitionsToTxnRequest:
-		return s.addPartitionsToTxn(from, req)
-	case *kmsg.AddOffsetsToTxnRequest:
-		return s.addOffsetsToTxn(from, req)
-	case *kmsg.TxnOffsetCommitRequest:
-		return s.txnOffsetCommit(from, req)
-	case *kmsg.EndTxnRequest:
-		return s.endTxn(from, req)
-	case *kmsg.CreatePartitionsRequest:
-		return s.createPartitions(from, req)
-	case *kmsg.DeleteTopicsRequest:
-		return s.deleteTopics(from, req)
-	case *kmsg.DeleteRecordsRequest:
-		return s.deleteRecords(from, req)
-	case *kmsg.FindCoordinatorRequest:
-		return s.findCoordinator(from, req)
-	case *kmsg.JoinGroupRequest:
-		return s.joinGroup(from, req)
-	case *kmsg.SyncGroupRequest:
-		return s.syncGroup(from, req)
-	case *kmsg.HeartbeatRequest:
-		return s.heartbeat(req)
-	case *kmsg.LeaveGroupRequest:
-		return s.leaveGroup(req)
-	case *kmsg.OffsetCommitRequest:
-		return s.offsetCommit(from, req)
-	case *kmsg.OffsetFetchRequest:
-		return s.offsetFetch(from, req)
 	case *kmsg.ApiVersionsRequest:
 		return apiVersions(req)
 	}
-	return hangUp
+	return findAPI(req.Key(), req.GetVersion()).begin(s, from, req)
 }

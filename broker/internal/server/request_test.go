@@ -15,7 +15,7 @@ func FuzzParseRequest(f *testing.F) {
 	format := kmsg.NewRequestFormatter(kmsg.FormatterClientID("fuzz"))
 	for _, api := range served {
 		for _, version := range []int16{api.lowest, api.highest, api.highest + 1} {
-			req := api.key.Request()
+			req := kmsg.RequestForKey(api.key)
 			req.SetVersion(version)
 			f.Add(format.AppendRequest(nil, req, 1)[4:])
 		}

@@ -1,0 +1,4 @@
+package server
+
+// clusterAPIs are about the nodes and who leads.
+var clusterAPIs = []api{}
