@@ -17,14 +17,25 @@ import (
 
 // Config describes a cluster. Only Dir must be set.
 type Config struct {
-	// Dir holds all data, and is created if missing. One cluster at a time can use it.
+	// Dir holds all data, in a folder for each node, and is created if missing.
+	// Nodes that run in different processes may share it, or each have their own.
 	Dir string
 	// Nodes is the number of nodes, from 1 to 9, and is fixed once Dir has been
-	// used. The default is the length of Listen, or else 3.
+	// used. The default is the length of Peers or Listen, or else 3.
 	Nodes int
-	// Listen has a loopback address for each node, such as "127.0.0.1:9092".
-	// The default is free ports on 127.0.0.1, which differ from run to run.
+	// NodeID, counted from 1, is the only node to run in this process. By default all do.
+	NodeID int
+	// Peers goes with NodeID. It has the host and port at which this node reaches
+	// each node, itself included, in the order of their ids.
+	Peers []string
+	// Listen has the address to bind for each node in this process, such as
+	// "127.0.0.1:9092". The default is the node's entry in Peers, or else free
+	// ports on 127.0.0.1, which differ from run to run.
 	Listen []string
+	// Advertise has the address that clients are given for each node in this process.
+	// The default is the node's entry in Peers, or else the address that it has
+	// bound, with the machine's name in place of 0.0.0.0.
+	Advertise []string
 	// NoSync acknowledges records before they are on disk, as Kafka does. They
 	// then outlive a crash of the program, but not a power cut.
 	NoSync bool
@@ -45,6 +56,9 @@ type Cluster struct{ nodes *embedded.Cluster }
 
 // Start recovers what Dir holds and returns once the cluster takes writes. ctx
 // bounds only the start; the cluster runs until Close.
+//
+// With NodeID it returns once that node is in sync. That takes a majority of the
+// nodes, and at a cluster's first start all of them; they may start in any order.
 func Start(ctx context.Context, config Config) (*Cluster, error) {
 	nodes, err := embedded.Open(embedded.Config(config))
 	if err != nil {
@@ -65,7 +79,7 @@ func Start(ctx context.Context, config Config) (*Cluster, error) {
 	return &Cluster{nodes}, nil
 }
 
-// Addrs returns the nodes' addresses, for a client's list of brokers.
+// Addrs returns the addresses of the nodes in this process, for a client's list of brokers.
 func (c *Cluster) Addrs() []string { return c.nodes.Addrs() }
 
 // CreateTopic creates a topic with three replicas, or as many as there are
@@ -74,6 +88,10 @@ func (c *Cluster) Addrs() []string { return c.nodes.Addrs() }
 func (c *Cluster) CreateTopic(ctx context.Context, name string, partitions int) error {
 	return c.nodes.CreateTopic(ctx, name, partitions)
 }
+
+// Failed is closed once a node has met a fault that it cannot outlast, and has
+// stopped. Close then returns the cause.
+func (c *Cluster) Failed() <-chan struct{} { return c.nodes.Failed() }
 
 // Close syncs all logs, stops the nodes and releases Dir. It may be repeated.
 func (c *Cluster) Close() error { return c.nodes.Close() }

@@ -14,6 +14,7 @@ type Register struct {
 	// command of an old run from displacing a newer one.
 	Replaces    Registration
 	Incarnation string
+	Address
 	// Unsure means that any of the node's logs may have lost its tail.
 	Unsure bool
 	// Lossy lists single logs that have or may have.
@@ -26,7 +27,7 @@ func (e editor) register(r *Register, epoch int64) {
 		return
 	}
 	e.ClusterID = cmp.Or(e.ClusterID, r.Incarnation)
-	e.Brokers[node] = Broker{Epoch: epoch, Incarnation: r.Incarnation}
+	e.Brokers[node] = Broker{Epoch: epoch, Incarnation: r.Incarnation, Address: r.Address}
 	lossy := map[PartitionID]bool{}
 	for _, id := range r.Lossy {
 		lossy[id] = true

@@ -38,6 +38,13 @@ type Broker struct {
 	Incarnation string
 	// Fenced is set while the node is taken for dead. It then neither leads nor joins an ISR.
 	Fenced bool
+	Address
+}
+
+// Address is where clients reach a node.
+type Address struct {
+	Host string
+	Port int32
 }
 
 // TopicID tells a topic from any other that has or had its name.

@@ -55,7 +55,8 @@ func (c *Cluster) knowsOf(view *quorum.View, ids []int32) bool {
 }
 
 // AwaitService returns once each partition takes writes, or is known to have
-// lost too much for an election. All nodes must have been started.
+// lost too much for an election. A node that runs alone cannot wait for peers
+// that may be down, and waits to be in sync instead. All nodes must have been started.
 func (c *Cluster) AwaitService(ctx context.Context) error {
 	var offline map[string]int
 	err := c.Await(ctx, c.IDs, func(view *quorum.View) bool {
@@ -63,7 +64,7 @@ func (c *Cluster) AwaitService(ctx context.Context) error {
 		for t, p := range view.Partitions() {
 			if p.Leader == controller.NoLeader && !view.AwaitsReports(p) {
 				offline[t.Name]++
-			} else if len(p.ISR) < t.MinISR {
+			} else if !c.ready(t, p) {
 				return false
 			}
 		}
@@ -73,4 +74,11 @@ func (c *Cluster) AwaitService(ctx context.Context) error {
 		c.Config.Logger.Error("partitions stay offline, as no replica has all their acknowledged records", "topic", topic, "partitions", partitions)
 	}
 	return err
+}
+
+func (c *Cluster) ready(t *controller.Topic, p *controller.Partition) bool {
+	if self := int32(c.Config.NodeID); self != 0 {
+		return slices.Contains(p.ISR, self) || !slices.Contains(p.Replicas, self)
+	}
+	return len(p.ISR) >= t.MinISR
 }

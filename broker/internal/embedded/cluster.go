@@ -7,13 +7,14 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"net"
-	"net/netip"
-	"path/filepath"
+	"slices"
 	"sync"
 	"sync/atomic"
 
 	"github.com/gofrs/flock"
+	"github.com/segmentio/kafka-go"
 
 	"github.com/onceward/onceward/broker/internal/disk"
 	"github.com/onceward/onceward/broker/internal/node"
@@ -23,26 +24,31 @@ import (
 // ErrClosed is returned by a cluster after Close.
 var ErrClosed = errors.New("the broker is closed")
 
-// Site is the directory and port that belong to a node.
+// Site is the directory and port that belong to a node. A simulated one has only its ID.
 type Site struct {
 	ID       int32
 	Dir      disk.Dir
 	Listener net.Listener
+
+	addr string // as clients know it
+	lock *flock.Flock
 }
 
-// Cluster is safe for concurrent use.
+// Cluster is the nodes that run in this process. It is safe for concurrent use.
 type Cluster struct {
 	Config Config
 	Sites  []Site
-	addrs  map[int32]netip.AddrPort
-	lock   *flock.Flock
+	// routes has the address at which this process reaches each node, its own or not.
+	routes map[int32]string
+	dial   node.Dial
 
 	mu     sync.Mutex
 	runs   map[int32]*run
 	closed bool
-	id     string
 
-	close func() error
+	failed chan struct{}
+	fail   func()
+	close  func() error
 }
 
 // run is a node that was started and not stopped, though it may have failed.
@@ -64,53 +70,72 @@ func (m mutable) Enabled(ctx context.Context, level slog.Level) bool {
 	return !m.muted.Load() && m.Handler.Enabled(ctx, level)
 }
 
+func newCluster(config Config) *Cluster {
+	c := &Cluster{Config: config, routes: map[int32]string{}, runs: map[int32]*run{}, failed: make(chan struct{})}
+	c.fail, c.close = sync.OnceFunc(func() { close(c.failed) }), sync.OnceValue(c.shutDown)
+	for i, addr := range config.Peers {
+		c.routes[int32(i+1)] = addr
+	}
+	for _, id := range config.ids() {
+		c.Sites = append(c.Sites, Site{ID: id})
+	}
+	return c
+}
+
 // Open takes the directory and the ports, and starts no node.
 func Open(config Config) (*Cluster, error) {
-	addrs, err := config.fill()
-	if err != nil {
+	found := config.fill()
+	found.check(config.Dir != "", "Dir is empty: name the folder for the broker's data")
+	binds := config.resolveListen(&found)
+	if err := found.err(); err != nil {
 		return nil, err
 	}
 	root, err := disk.MakeDir(config.Dir)
 	if err != nil {
 		return nil, err
 	}
-	c := &Cluster{Config: config, addrs: map[int32]netip.AddrPort{}, runs: map[int32]*run{}, lock: flock.New(filepath.Join(string(root), "lock"))}
-	c.close = sync.OnceValue(c.shutDown)
-	if locked, err := c.lock.TryLock(); err != nil {
-		return nil, fmt.Errorf("lock %s: %w", config.Dir, err)
-	} else if !locked {
-		return nil, fmt.Errorf("%s is in use by another broker", config.Dir)
+	c := newCluster(config)
+	err = c.checkFolders(root)
+	for i := 0; err == nil && i < len(c.Sites); i++ {
+		err = c.claim(root, &c.Sites[i])
 	}
-	for i, addr := range addrs {
-		if err := c.addSite(int32(i+1), root, addr); err != nil {
-			return nil, errors.Join(err, c.Close())
-		}
+	for i := 0; err == nil && i < len(c.Sites); i++ {
+		err = c.bind(i, binds[i])
+	}
+	if err != nil {
+		return nil, errors.Join(err, c.Close())
 	}
 	return c, nil
 }
 
-func (c *Cluster) addSite(id int32, root disk.Dir, addr netip.AddrPort) error {
-	dir, err := disk.MakeDir(filepath.Join(string(root), fmt.Sprint("node-", id)))
-	if err != nil {
-		return err
+// Simulate is Open without a directory, lock or socket. The nodes have the
+// addresses in config.Listen, and dial reaches them as a client would.
+func Simulate(config Config, dial node.Dial) (*Cluster, error) {
+	found := config.fill()
+	found.checkReachable("Listen", config.Listen)
+	if err := found.err(); err != nil {
+		return nil, err
 	}
-	listener, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(addr))
-	if err != nil {
-		return err
+	config.Dir = cmp.Or(config.Dir, "the simulation")
+	c := newCluster(config)
+	c.dial = dial
+	for i, addr := range config.Listen {
+		c.place(i, addr, addr)
 	}
-	c.Sites = append(c.Sites, Site{id, dir, listener})
-	c.addrs[id] = netip.AddrPortFrom(addr.Addr(), listener.Addr().(*net.TCPAddr).AddrPort().Port())
-	return nil
+	return c, nil
 }
 
-// Addrs returns the nodes' addresses, in the order of their ids.
+// Addrs returns the addresses that clients know the nodes by, in the order of their ids.
 func (c *Cluster) Addrs() []string {
 	addrs := make([]string, len(c.Sites))
 	for i, site := range c.Sites {
-		addrs[i] = c.addrs[site.ID].String()
+		addrs[i] = site.addr
 	}
 	return addrs
 }
+
+// Failed is closed once a node has stopped by itself, for good.
+func (c *Cluster) Failed() <-chan struct{} { return c.failed }
 
 // Start starts a node that is not running, and does not wait for it to register.
 func (c *Cluster) Start(id int32, machine node.Machine) error {
@@ -122,14 +147,11 @@ func (c *Cluster) Start(id int32, machine node.Machine) error {
 	muted := new(atomic.Bool)
 	logger := slog.New(mutable{c.Config.Logger.With("node", id).Handler(), muted})
 	n, err := node.Open(node.Config{
-		Machine: machine, ID: id, Addrs: c.addrs, Logger: logger,
+		Machine: machine, ID: id, Routes: c.routes, Addr: c.Sites[slices.Index(c.IDs(), id)].addr, Logger: logger,
 		NoSync: c.Config.NoSync, SegmentBytes: c.Config.SegmentBytes, SessionTimeout: c.Config.SessionTimeout, ReplicaLagTime: c.Config.ReplicaLagTime,
 	})
 	if err != nil {
 		return fmt.Errorf("node %d in %s: %w", id, c.Config.Dir, err)
-	}
-	if c.id = cmp.Or(c.id, n.ClusterID()); n.ClusterID() != "" && n.ClusterID() != c.id {
-		return errors.Join(fmt.Errorf("the folders in %s come from different clusters: node-%d does not match those before it", c.Config.Dir, id), n.Discard())
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	r := &run{Node: n, muted: muted, stop: stop, done: make(chan struct{})}
@@ -139,6 +161,7 @@ func (c *Cluster) Start(id int32, machine node.Machine) error {
 		if err := n.Run(ctx); err != nil {
 			r.err = fmt.Errorf("node %d in %s: %w", id, c.Config.Dir, err)
 			logger.Error("node has stopped", "error", err)
+			c.fail()
 		}
 	}()
 	return nil
@@ -177,7 +200,7 @@ func (c *Cluster) Stop(ids []int32, cut func(id int32)) error {
 	return errors.Join(failures...)
 }
 
-// IDs lists all nodes.
+// IDs lists the nodes of this process.
 func (c *Cluster) IDs() []int32 {
 	ids := make([]int32, len(c.Sites))
 	for i, site := range c.Sites {
@@ -194,7 +217,7 @@ func (c *Cluster) CreateTopic(ctx context.Context, name string, partitions int) 
 	if closed {
 		return ErrClosed
 	}
-	client, err := cluster.New(c.Addrs(), nil)
+	client, err := cluster.New(slices.Collect(maps.Values(c.routes)), &kafka.Dialer{DialFunc: c.dial})
 	if err != nil {
 		return err
 	}
@@ -214,7 +237,12 @@ func (c *Cluster) shutDown() error {
 	c.mu.Unlock()
 	err := c.Stop(c.IDs(), nil)
 	for _, site := range c.Sites {
-		_ = site.Listener.Close()
+		if site.Listener != nil {
+			_ = site.Listener.Close()
+		}
+		if site.lock != nil {
+			err = errors.Join(err, site.lock.Unlock())
+		}
 	}
-	return errors.Join(err, c.lock.Unlock())
+	return err
 }

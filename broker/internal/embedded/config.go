@@ -5,23 +5,28 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net/netip"
-	"strings"
+	"slices"
 	"time"
 
 	"github.com/onceward/onceward/broker/internal/controller"
+	"github.com/onceward/onceward/internal/wire"
 )
 
 const (
 	maxNodes   = 9
 	minTimeout = 100 * time.Millisecond
+	// maxHost is the longest name that DNS allows.
+	maxHost = 253
 )
 
 // Config has the fields of broker.Config, which documents them.
 type Config struct {
 	Dir            string
 	Nodes          int
+	NodeID         int
+	Peers          []string
 	Listen         []string
+	Advertise      []string
 	NoSync         bool
 	SegmentBytes   int64
 	SessionTimeout time.Duration
@@ -29,38 +34,72 @@ type Config struct {
 	Logger         *slog.Logger
 }
 
-// fill sets the defaults, and returns each node's address or every problem.
-func (c *Config) fill() ([]netip.AddrPort, error) {
-	c.Nodes = cmp.Or(c.Nodes, len(c.Listen), 3)
+// problems gathers what is wrong with a Config.
+type problems []error
+
+func (p *problems) check(ok bool, problem string) {
+	if !ok {
+		*p = append(*p, errors.New("broker.Config."+problem))
+	}
+}
+
+func (p problems) err() error { return errors.Join(p...) }
+
+// fill sets the defaults, and returns every problem but those of Dir and of binding.
+func (c *Config) fill() (p problems) {
+	if c.NodeID == 0 {
+		c.Nodes = cmp.Or(c.Nodes, len(c.Listen), len(c.Advertise), 3)
+		p.check(len(c.Peers) == 0, "Peers is set without NodeID: say which of them runs here")
+	} else {
+		c.Nodes = cmp.Or(c.Nodes, len(c.Peers))
+		p.check(len(c.Peers) == c.Nodes && c.Nodes > 0, fmt.Sprintf("Peers has %d addresses, and needs one for every node, this one included", len(c.Peers)))
+		p.check(c.NodeID >= 1 && c.NodeID <= len(c.Peers), fmt.Sprintf("NodeID is %d, and Peers has no such node", c.NodeID))
+		if len(p) == 0 && len(c.Listen) == 0 {
+			c.Listen = []string{c.Peers[c.NodeID-1]}
+		}
+		if len(p) == 0 && len(c.Advertise) == 0 {
+			c.Advertise = []string{c.Peers[c.NodeID-1]}
+		}
+	}
 	c.SessionTimeout = cmp.Or(c.SessionTimeout, 3*time.Second)
 	c.ReplicaLagTime = cmp.Or(c.ReplicaLagTime, 10*time.Second)
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 
-	var problems []error
-	check := func(ok bool, problem string) {
-		if !ok {
-			problems = append(problems, errors.New("broker.Config."+problem))
-		}
+	local := c.Nodes
+	if c.NodeID != 0 {
+		local = 1
 	}
-	check(c.Dir != "", "Dir is empty: name the folder for the broker's data")
-	check(c.Nodes >= 1 && c.Nodes <= maxNodes, fmt.Sprintf("Nodes is %d, and must be from 1 to %d", c.Nodes, maxNodes))
-	check(len(c.Listen) == 0 || len(c.Listen) == c.Nodes, fmt.Sprintf("Listen has %d addresses for %d nodes", len(c.Listen), c.Nodes))
-	check(c.SegmentBytes == 0 || c.SegmentBytes >= controller.MinSegmentBytes, fmt.Sprintf("SegmentBytes is %d, and must be at least %d", c.SegmentBytes, controller.MinSegmentBytes))
-	check(c.SessionTimeout >= minTimeout, fmt.Sprintf("SessionTimeout is %v, and must be at least %v", c.SessionTimeout, minTimeout))
-	check(c.ReplicaLagTime >= minTimeout, fmt.Sprintf("ReplicaLagTime is %v, and must be at least %v", c.ReplicaLagTime, minTimeout))
+	p.check(c.Nodes >= 1 && c.Nodes <= maxNodes, fmt.Sprintf("Nodes is %d, and must be from 1 to %d", c.Nodes, maxNodes))
+	p.check(len(c.Listen) == 0 || len(c.Listen) == local, fmt.Sprintf("Listen has %d addresses for %d nodes in this process", len(c.Listen), local))
+	p.check(len(c.Advertise) == 0 || len(c.Advertise) == local, fmt.Sprintf("Advertise has %d addresses for %d nodes in this process", len(c.Advertise), local))
+	p.check(c.SegmentBytes == 0 || c.SegmentBytes >= controller.MinSegmentBytes, fmt.Sprintf("SegmentBytes is %d, and must be at least %d", c.SegmentBytes, controller.MinSegmentBytes))
+	p.check(c.SessionTimeout >= minTimeout, fmt.Sprintf("SessionTimeout is %v, and must be at least %v", c.SessionTimeout, minTimeout))
+	p.check(c.ReplicaLagTime >= minTimeout, fmt.Sprintf("ReplicaLagTime is %v, and must be at least %v", c.ReplicaLagTime, minTimeout))
+	p.checkReachable("Peers", c.Peers)
+	p.checkReachable("Advertise", c.Advertise)
+	if len(p) == 0 && len(c.Listen) == 0 {
+		c.Listen = slices.Repeat([]string{"127.0.0.1:0"}, local)
+	}
+	return p
+}
 
-	var addrs []netip.AddrPort
-	for i, text := range c.Listen {
-		if port, ok := strings.CutPrefix(strings.TrimPrefix(text, "localhost"), ":"); ok {
-			text = "127.0.0.1:" + port
-		}
-		addr, err := netip.ParseAddrPort(text)
-		check(err == nil && addr.Addr().IsLoopback(),
-			fmt.Sprintf("Listen[%d] is %q, and must be a loopback address and port such as 127.0.0.1:9092, as the broker has no authentication", i, c.Listen[i]))
-		addrs = append(addrs, addr)
+func (p *problems) checkReachable(field string, addrs []string) {
+	for i, addr := range addrs {
+		host, port, err := wire.SplitAddr(addr)
+		p.check(err == nil && port != 0 && host != "" && len(host) <= maxHost && !wildcard(host),
+			fmt.Sprintf("%s[%d] is %q, and must be a host and port that others can connect to, such as 127.0.0.1:9092 or [::1]:9092", field, i, addr))
+		p.check(!slices.Contains(addrs[:i], addr), fmt.Sprintf("%s has %q twice, and each node needs an address of its own", field, addr))
 	}
-	for len(problems) == 0 && len(addrs) < c.Nodes {
-		addrs = append(addrs, netip.MustParseAddrPort("127.0.0.1:0"))
+}
+
+// ids lists the nodes that run in this process.
+func (c *Config) ids() []int32 {
+	if c.NodeID != 0 {
+		return []int32{int32(c.NodeID)}
 	}
-	return addrs, errors.Join(problems...)
+	ids := make([]int32, c.Nodes)
+	for i := range ids {
+		ids[i] = int32(i + 1)
+	}
+	return ids
 }

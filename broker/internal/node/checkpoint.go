@@ -17,11 +17,36 @@ const (
 
 var checkpointFormat = disk.Format{Magic: "OWCP", Version: 1}
 
+// Owner says whose a folder is.
+type Owner struct {
+	Node  int32
+	Nodes int
+	// ClusterID is empty until the node has joined its cluster.
+	ClusterID string
+}
+
+// OwnerOf returns false for a folder that does not say.
+func OwnerOf(folder disk.FS) (owner Owner, ok bool) {
+	body, err := checkpointFormat.Read(folder, checkpointFile)
+	ok = err == nil && json.Unmarshal(body, &owner) == nil
+	return owner, ok
+}
+
+// Check returns an error unless the owner is the given node of that many.
+func (o Owner) Check(node int32, nodes int) error {
+	if o.Node == node && o.Nodes == nodes {
+		return nil
+	}
+	remedy := "give each node the folder that it had"
+	if o.Nodes != nodes {
+		remedy = "a cluster keeps its number of nodes, so start it as before, or use a new directory"
+	}
+	return fmt.Errorf("the folder belongs to node %d of %d, not to node %d of %d: %s", o.Node, o.Nodes, node, nodes, remedy)
+}
+
 // checkpoint is what a node needs at its next start to tell whether it has lost data.
 type checkpoint struct {
-	Node      int32
-	Nodes     int
-	ClusterID string
+	Owner
 	// Runs has the incarnations of which one is the last that registered. If
 	// the controller knows of another, the directory is an old copy.
 	Runs []string
@@ -34,7 +59,7 @@ type checkpoint struct {
 
 // readCheckpoint gives one that is not Whole if the file is missing or damaged.
 func readCheckpoint(c *Config) (checkpoint, error) {
-	found := checkpoint{Node: c.ID, Nodes: len(c.Addrs)}
+	found := checkpoint{Owner: Owner{Node: c.ID, Nodes: len(c.Routes)}}
 	body, err := checkpointFormat.Read(c.FS, checkpointFile)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
@@ -45,15 +70,15 @@ func readCheckpoint(c *Config) (checkpoint, error) {
 	case err == nil:
 		err = json.Unmarshal(body, &found)
 	}
-	if err == nil && (found.Node != c.ID || found.Nodes != len(c.Addrs)) {
-		err = fmt.Errorf("the directory belongs to node %d of %d, not to node %d of %d", found.Node, found.Nodes, c.ID, len(c.Addrs))
+	if err == nil {
+		err = found.Check(c.ID, len(c.Routes))
 	}
 	return found, err
 }
 
 // saveCheckpoint writes only if something has changed.
 func (n *Node) saveCheckpoint(whole bool) error {
-	next := checkpoint{Node: n.ID, Nodes: len(n.Addrs), Whole: whole, Floors: n.replicas.Floors()}
+	next := checkpoint{Owner: Owner{Node: n.ID, Nodes: len(n.Routes)}, Whole: whole, Floors: n.replicas.Floors()}
 	next.Floors[controllerDir] = n.raftLog.Synced()
 	if image := n.View().Image; n.In(image) {
 		next.ClusterID, next.Runs = image.ClusterID, []string{n.incarnation}

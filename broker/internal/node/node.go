@@ -30,21 +30,27 @@ import (
 
 const controllerDir = "controller"
 
+// Dial opens a connection, as net.Dialer.DialContext does.
+type Dial = func(ctx context.Context, network, addr string) (net.Conn, error)
+
 // Machine is what a node runs on.
 type Machine struct {
 	FS disk.FS
 	// Listener is closed when the node stops.
 	Listener net.Listener
 	// Dial reaches peers. It may be nil, as may Tap.
-	Dial func(ctx context.Context, network, addr string) (net.Conn, error)
+	Dial Dial
 	Tap  server.Tap
 }
 
 // Config describes a node and its cluster.
 type Config struct {
 	Machine
-	ID             int32
-	Addrs          map[int32]netip.AddrPort
+	ID int32
+	// Routes has the address at which this node reaches each node, itself included.
+	Routes map[int32]string
+	// Addr is where clients reach this node.
+	Addr           string
 	NoSync         bool
 	SegmentBytes   int64
 	SessionTimeout time.Duration
@@ -76,7 +82,7 @@ func Open(c Config) (_ *Node, err error) {
 	}
 	n.clusterID, n.runs = n.saved.ClusterID, append(slices.Clone(n.saved.Runs[max(0, len(n.saved.Runs)-maxRuns):]), n.incarnation)
 	n.peers = &peer.Pool{Dial: n.dial}
-	nodes := slices.Sorted(maps.Keys(c.Addrs))
+	nodes := slices.Sorted(maps.Keys(c.Routes))
 	n.replicas, err = replica.Open(replica.Config{
 		Self: c.ID, Nodes: nodes, FS: c.FS, SegmentBytes: c.SegmentBytes, NoSync: c.NoSync,
 		LagTime: c.ReplicaLagTime, StartGrace: c.SessionTimeout, Tick: quorum.Tick(c.SessionTimeout), Peers: n.peers, Logger: c.Logger,
@@ -104,7 +110,7 @@ func (n *Node) Discard() error { return errors.Join(n.replicas.Close(), n.raftLo
 
 func (n *Node) dial(ctx context.Context, node int32) (*wire.Conn, error) {
 	dialer := &kafka.Dialer{ClientID: fmt.Sprint("node-", n.ID), Timeout: n.SessionTimeout, DialFunc: n.Dial}
-	return wire.Dial(ctx, dialer, n.Addrs[node].String())
+	return wire.Dial(ctx, dialer, n.Routes[node])
 }
 
 func (n *Node) replicasOf(name string) func(index int32) *replica.Partition {
@@ -116,9 +122,6 @@ func (n *Node) replicasOf(name string) func(index int32) *replica.Partition {
 		return n.replicas.Partition(controller.PartitionID{Topic: topic.ID, Index: index})
 	}
 }
-
-// ClusterID is that of the cluster which the disk belonged to at Open, if known.
-func (n *Node) ClusterID() string { return n.clusterID }
 
 // View is what the node knows of the cluster.
 func (n *Node) View() *quorum.View { return n.quorum.View() }
@@ -139,8 +142,12 @@ func (n *Node) onView(v *quorum.View) {
 // early only if the node cannot go on.
 func (n *Node) Run(ctx context.Context) error {
 	s := &server.Server{
-		Self: n.ID, Incarnation: n.incarnation, Addrs: n.Addrs, Logger: n.Logger, Tap: n.Tap,
+		Self: n.ID, Incarnation: n.incarnation, Logger: n.Logger, Tap: n.Tap,
 		Quorum: n.quorum, Replicas: n.replicas, Peers: n.peers, Groups: group.New(n.replicasOf(controller.OffsetsTopic), n.Logger),
+	}
+	s.Addrs = map[int32]netip.AddrPort{}
+	for id, addr := range n.Routes {
+		s.Addrs[id], _ = netip.ParseAddrPort(addr)
 	}
 	s.Transactions = txn.New(n.replicasOf(controller.TransactionsTopic), s.Mark, n.Logger)
 	tick := quorum.Tick(n.SessionTimeout)

@@ -9,6 +9,7 @@ import (
 	"github.com/segmentio/kafka-go"
 
 	"github.com/onceward/onceward/broker/internal/controller"
+	"github.com/onceward/onceward/internal/wire"
 )
 
 const checkpointInterval = time.Second
@@ -51,6 +52,10 @@ func (n *Node) register(ctx context.Context) error {
 	if err := n.saveCheckpoint(whole && !n.NoSync); err != nil {
 		return err
 	}
+	host, port, err := wire.SplitAddr(n.Addr)
+	if err != nil {
+		return err
+	}
 	for !n.In(n.View().Image) {
 		if err := n.quorum.CatchUp(ctx); err != nil {
 			return err
@@ -59,6 +64,7 @@ func (n *Node) register(ctx context.Context) error {
 		if err := n.quorum.Propose(ctx, controller.Command{Register: &controller.Register{
 			Replaces:    controller.Registration{Node: n.ID, Epoch: last.Epoch},
 			Incarnation: n.incarnation,
+			Address:     controller.Address{Host: host, Port: int32(port)},
 			Unsure:      !whole || !slices.Contains(n.runs, last.Incarnation) || n.quorum.Rewound(),
 			Lossy:       n.lossy,
 		}}); err != nil {
@@ -75,7 +81,7 @@ func (n *Node) mend(ctx context.Context, image *controller.Image) error {
 		return errors.New("another process has registered under this node's id")
 	case self.Fenced:
 		c.Unfence = &controller.Registration{Node: n.ID, Epoch: self.Epoch}
-	case image.MissingInternalTopic() != "" && len(image.Brokers) == len(n.Addrs):
+	case image.MissingInternalTopic() != "" && len(image.Brokers) == len(n.Routes):
 		c.CreateTopic = &controller.CreateTopic{
 			Name: image.MissingInternalTopic(), ID: controller.NewTopicID(), Partitions: controller.Shards, Settings: controller.InternalSettings(),
 		}
