@@ -1,0 +1,128 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"net"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/onceward/onceward/broker"
+	"github.com/onceward/onceward/internal/wire"
+)
+
+const (
+	defaultListen = "127.0.0.1:9092"
+	maxNodes      = 9
+)
+
+// brokerFlags holds in config the flags that are a field as they stand.
+type brokerFlags struct {
+	config                   broker.Config
+	peers, listen, advertise string
+	lagMillis                int32
+}
+
+func (f *brokerFlags) define(cmd *cobra.Command) {
+	set := cmd.Flags()
+	set.SortFlags = false
+	set.StringVar(&f.config.Dir, "dir", "", "`directory` for the data, with a folder for each node (required)")
+	set.IntVar(&f.config.Nodes, "nodes", 3, "run this many nodes, on consecutive ports")
+	set.IntVar(&f.config.NodeID, "node-id", 0, "run only this node of --peers")
+	set.StringVar(&f.peers, "peers", "", "every node of the cluster, as `1=HOST:PORT,2=HOST:PORT,...`")
+	set.StringVar(&f.listen, "listen", "", "`HOST:PORT` that the first node binds (default "+defaultListen+", or the node's entry in --peers)")
+	set.StringVar(&f.advertise, "advertise", "", "`HOST:PORT` that clients are given for the first node (default its entry in --peers, or what it binds)")
+	set.BoolVar(&f.config.NoSync, "no-sync", false, "acknowledge records before they are on disk, as Kafka does; a power cut then loses some")
+	set.Int64Var(&f.config.SegmentBytes, "segment-bytes", 64<<20, "size at which a log starts a new file")
+	set.DurationVar(&f.config.SessionTimeout, "session-timeout", 3*time.Second, "silence after which a node's partitions get other leaders")
+	set.DurationVar(&f.config.ReplicaLagTime, "replica-lag-time", 10*time.Second, "how long writes wait for a follower that is behind")
+	set.Int32Var(&f.lagMillis, "replica.lag.time.max.ms", 0, "--replica-lag-time in `milliseconds`, under Kafka's name")
+	cmd.MarkFlagsRequiredTogether("node-id", "peers")
+	cmd.MarkFlagsMutuallyExclusive("replica-lag-time", "replica.lag.time.max.ms")
+}
+
+// resolve leaves to broker.Start what that can check. given tells whether a flag was set.
+func (f *brokerFlags) resolve(given func(flag string) bool) (config broker.Config, err error) {
+	config = f.config
+	if given("replica.lag.time.max.ms") {
+		config.ReplicaLagTime = time.Duration(f.lagMillis) * time.Millisecond
+	}
+	if config.SegmentBytes == 0 || config.SessionTimeout == 0 || config.ReplicaLagTime == 0 { // which Config takes for its default
+		return config, errors.New("--segment-bytes, --session-timeout and --replica-lag-time must be above 0")
+	}
+	local, listen := config.Nodes, f.listen
+	switch {
+	case given("peers"):
+		if config.Peers, err = parsePeers(f.peers); err != nil {
+			return config, err
+		}
+		if given("nodes") && config.Nodes != len(config.Peers) {
+			return config, fmt.Errorf("--nodes is %d, but --peers names %d: leave --nodes out", config.Nodes, len(config.Peers))
+		}
+		if config.NodeID < 1 || config.NodeID > len(config.Peers) {
+			return config, fmt.Errorf("--node-id is %d, and must be one of the ids in --peers", config.NodeID)
+		}
+		config.Nodes, local = len(config.Peers), 1
+	case local < 1 || local > maxNodes:
+		return config, fmt.Errorf("--nodes is %d, and must be from 1 to %d", local, maxNodes)
+	case listen == "":
+		listen = defaultListen
+	}
+	if config.Listen, err = consecutive("--listen", listen, local); err == nil {
+		config.Advertise, err = consecutive("--advertise", f.advertise, local)
+	}
+	return config, err
+}
+
+// parsePeers returns the addresses in the order of their ids.
+func parsePeers(list string) ([]string, error) {
+	entries := strings.Split(list, ",")
+	peers := make([]string, len(entries))
+	for _, entry := range entries {
+		digits, addr, _ := strings.Cut(strings.TrimSpace(entry), "=")
+		id, err := strconv.Atoi(digits)
+		if err == nil {
+			_, _, err = wire.SplitAddr(addr)
+		}
+		switch {
+		case err != nil:
+			return nil, fmt.Errorf("--peers has %q, and each entry must be ID=HOST:PORT, such as 1=127.0.0.1:9092 or 1=[::1]:9092", entry)
+		case id < 1 || id > len(peers) || peers[id-1] != "":
+			return nil, fmt.Errorf("--peers has %q, and its %d entries must have the ids 1 to %[2]d, each once", entry, len(peers))
+		}
+		peers[id-1] = addr
+	}
+	return peers, nil
+}
+
+// consecutive returns n addresses from first on, or none if that is empty. Port 0 leaves each port to the system.
+func consecutive(flag, first string, n int) (addrs []string, err error) {
+	if first == "" {
+		return nil, nil
+	}
+	host, port, err := wire.SplitAddr(first)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w, as in %s", flag, err, defaultListen)
+	}
+	if port+n-1 > math.MaxUint16 {
+		return nil, fmt.Errorf("%s: %d nodes need %[2]d ports from %d on, and the last port is %d", flag, n, port, math.MaxUint16)
+	}
+	for i := range n {
+		addrs = append(addrs, net.JoinHostPort(host, strconv.Itoa(port+i*min(port, 1))))
+	}
+	return addrs, nil
+}
+
+// inTermsOfFlags words an error about broker.Config for someone who gave flags.
+func inTermsOfFlags(err error) error {
+	words := regexp.MustCompile(`ID|[A-Z][a-z]+`)
+	field := regexp.MustCompile(`broker\.Config\.\w+(\[\d+\])?`)
+	return errors.New(field.ReplaceAllStringFunc(err.Error(), func(name string) string {
+		return "--" + strings.ToLower(strings.Join(words.FindAllString(strings.TrimPrefix(name, "broker.Config."), -1), "-"))
+	}))
+}
