@@ -24,8 +24,6 @@ const (
 	MaxMetadata = 4096
 
 	maxGroupID = 255
-	// maxGroups is the most groups with members in one shard.
-	maxGroups = 4096
 )
 
 // Coordinator serves the groups whose partition this node leads.
@@ -71,9 +69,9 @@ func (c *Coordinator) Close() {
 	c.storing.Wait()
 }
 
-// with calls act on a group under its shard's lock. A group without members is made for the call.
-func (c *Coordinator) with(id string, act func(s *shard, g *group, now time.Time) error) error {
-	if id == "" || len(id) > maxGroupID {
+// with calls act on a group under its shard's lock. An unknown group is made for the call.
+func (c *Coordinator) with(id string, act func(s *shard, g *entry, now time.Time) error) error {
+	if len(id) > maxGroupID {
 		return kafka.InvalidGroupId
 	}
 	s := &c.shards[controller.ShardOf(id)]
@@ -86,18 +84,26 @@ func (c *Coordinator) with(id string, act func(s *shard, g *group, now time.Time
 	}
 	g := t.groups[id]
 	if g == nil {
-		g = newGroup()
+		g = &entry{group: newGroup(), id: id}
 	}
-	defer t.keep(id, g, now)
+	defer t.keep(g, now)
 	return act(s, g, now)
+}
+
+// withNamed is with for requests to which Kafka denies the empty id. It may still have offsets.
+func (c *Coordinator) withNamed(id string, act func(s *shard, g *entry, now time.Time) error) error {
+	if id == "" {
+		return kafka.InvalidGroupId
+	}
+	return c.with(id, act)
 }
 
 // Join returns where its one answer will arrive.
 func (c *Coordinator) Join(id string, j Join) <-chan Joined {
 	reply := make(chan Joined, 1)
 	result := reply
-	err := c.with(id, func(s *shard, g *group, now time.Time) error {
-		if g.empty() && len(s.term.groups) >= maxGroups {
+	err := c.withNamed(id, func(s *shard, g *entry, now time.Time) error {
+		if g.empty() && len(s.term.active) >= maxActive || !s.term.hasRoom(g) {
 			return kafka.PolicyViolation
 		}
 		answer := make(chan Joined, 1)
@@ -105,7 +111,7 @@ func (c *Coordinator) Join(id string, j Join) <-chan Joined {
 			return nil
 		}
 		// Under a coordinator that had not heard of its new id, the member would be fenced.
-		receipt, err := s.term.Write(nil, groupRecord(id, g, now))
+		receipt, err := s.term.Write(nil, groupRecord(id, g.group, now))
 		if result = reply; err == nil {
 			c.storing.Go(func() {
 				joined := <-answer
@@ -127,11 +133,11 @@ func (c *Coordinator) Join(id string, j Join) <-chan Joined {
 // first, so that a new coordinator knows who owns what.
 func (c *Coordinator) Sync(id string, req Sync) <-chan Synced {
 	reply := make(chan Synced, 1)
-	err := c.with(id, func(s *shard, g *group, now time.Time) error {
+	err := c.withNamed(id, func(s *shard, g *entry, now time.Time) error {
 		if !g.sync(req, reply, now) {
 			return nil
 		}
-		receipt, err := s.term.Write(nil, groupRecord(id, g, now))
+		receipt, err := s.term.Write(nil, groupRecord(id, g.group, now))
 		if err != nil {
 			g.stored(req.Generation, err, now)
 			return nil
@@ -152,27 +158,39 @@ func (c *Coordinator) Sync(id string, req Sync) <-chan Synced {
 
 // Heartbeat keeps a member in its group, and tells it of a rebalance.
 func (c *Coordinator) Heartbeat(id string, who Identity) error {
-	return c.with(id, func(_ *shard, g *group, now time.Time) error { return g.heartbeat(who, now) })
+	return c.withNamed(id, func(_ *shard, g *entry, now time.Time) error { return g.heartbeat(who, now) })
 }
 
 // Leave removes a member.
 func (c *Coordinator) Leave(id string, who Identity) error {
-	return c.with(id, func(_ *shard, g *group, now time.Time) error { return g.leave(who, now) })
+	return c.withNamed(id, func(_ *shard, g *entry, now time.Time) error { return g.leave(who, now) })
 }
 
 // Commit writes offsets, all or none, and returns a function that waits for their replication.
 // in is nil outside a transaction.
 func (c *Coordinator) Commit(id string, who Identity, in *statelog.Writer, commits []Commit) (wait func(context.Context) error) {
 	var receipt *replica.Receipt
-	err := c.with(id, func(s *shard, g *group, now time.Time) (err error) {
+	err := c.with(id, func(s *shard, g *entry, now time.Time) (err error) {
+		if id == "" && in != nil {
+			return kafka.InvalidGroupId
+		}
+		if !g.listed && who.Generation >= 0 {
+			return kafka.IllegalGeneration
+		}
 		if err := g.mayCommit(who, in != nil, now); err != nil || len(commits) == 0 {
 			return err
+		}
+		if !s.term.hasRoom(g) || !s.term.ledger.admits(id, commits) {
+			return kafka.PolicyViolation
 		}
 		records := make([]*record.Record, len(commits))
 		for i, commit := range commits {
 			records[i] = offsetRecord(id, commit, now)
 		}
-		receipt, err = s.term.Write(in, records...)
+		if receipt, err = s.term.Write(in, records...); err == nil {
+			g.committed = receipt
+			s.term.list(g, now)
+		}
 		return err
 	})
 	return func(ctx context.Context) error {
@@ -185,7 +203,7 @@ func (c *Coordinator) Commit(id string, who Identity, in *statelog.Writer, commi
 
 // Offsets returns all that the group has committed, and the partitions for which a transaction is open.
 func (c *Coordinator) Offsets(id string) (offsets map[TopicPartition]Offset, unstable map[TopicPartition]bool, err error) {
-	err = c.with(id, func(s *shard, _ *group, _ time.Time) error {
+	err = c.with(id, func(s *shard, _ *entry, _ time.Time) error {
 		if err := s.term.catchUp(); err != nil {
 			return err
 		}

@@ -56,7 +56,10 @@ func newGroup() *group {
 	return &group{members: map[string]*member{}, invited: map[string]time.Time{}}
 }
 
-func (g *group) empty() bool { return len(g.members) == 0 && len(g.invited) == 0 }
+// vacant reports whether the group has no members, though some may be invited.
+func (g *group) vacant() bool { return len(g.members) == 0 }
+
+func (g *group) empty() bool { return g.vacant() && len(g.invited) == 0 }
 
 // ordered returns the members, longest-serving first.
 func (g *group) ordered() []*member {
@@ -131,7 +134,7 @@ func (g *group) heartbeat(who Identity, now time.Time) error {
 // they give up their partitions. Outsiders may commit while there are no members,
 // and in a transaction, whose old versions name no member.
 func (g *group) mayCommit(who Identity, transactional bool, now time.Time) error {
-	if who.Generation < 0 && (len(g.members) == 0 || transactional && who.MemberID == "") {
+	if who.Generation < 0 && (g.vacant() || transactional && who.MemberID == "" && who.InstanceID == nil) {
 		return nil
 	}
 	_, err := g.check(who, now)

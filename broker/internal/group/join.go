@@ -14,6 +14,8 @@ const (
 	maxSessionTimeout = 30 * time.Minute
 	maxMembers        = 1024
 	maxProtocols      = 16
+	// maxGroupBytes is the most that a group's members may have sent with their joins.
+	maxGroupBytes = 16 << 20
 )
 
 // Join is a request to enter a group, or to take part in its rebalance.
@@ -124,13 +126,30 @@ func (g *group) admits(j Join) error {
 		return kafka.InvalidSessionTimeout
 	case j.MemberID != "" && (!invited || j.InstanceID != nil) && unknown != nil:
 		return unknown
-	case self == "" && len(g.members)+len(g.invited) >= maxMembers:
+	case self == "" && len(g.members)+len(g.invited) >= maxMembers, g.bytesWith(j, self) > maxGroupBytes:
 		return kafka.GroupMaxSizeReached
 	case j.ProtocolType == "", len(g.members) > 0 && j.ProtocolType != g.protocolType,
 		len(j.Protocols) > maxProtocols, !slices.ContainsFunc(j.Protocols, shared):
 		return kafka.InconsistentGroupProtocol
 	}
 	return nil
+}
+
+// bytesWith is the size of the members' protocols, were j to replace those of self.
+func (g *group) bytesWith(j Join, self string) int {
+	size := func(protocols []kmsg.JoinGroupRequestProtocol) (n int) {
+		for _, p := range protocols {
+			n += len(p.Name) + len(p.Metadata)
+		}
+		return n
+	}
+	total := size(j.Protocols)
+	for _, m := range g.members {
+		if m.id != self {
+			total += size(m.protocols)
+		}
+	}
+	return total
 }
 
 func (m *member) subscription(protocol string) (metadata []byte, ok bool) {

@@ -1,6 +1,8 @@
 package group
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"time"
 
@@ -22,6 +24,11 @@ const (
 type TopicPartition struct {
 	Topic     string
 	Partition int32
+}
+
+// Compare orders by topic, then by partition.
+func (p TopicPartition) Compare(other TopicPartition) int {
+	return cmp.Or(cmp.Compare(p.Topic, other.Topic), cmp.Compare(p.Partition, other.Partition))
 }
 
 // Offset is a group's position in a partition.
@@ -56,16 +63,16 @@ func offsetRecord(group string, c Commit, now time.Time) *record.Record {
 	return r
 }
 
-// groupRecord holds the members and their assignment, or a null if there are none.
-func groupRecord(id string, g *group, now time.Time) *record.Record {
+func groupTombstone(id string, now time.Time) *record.Record {
 	key := kmsg.GroupMetadataKey{Version: groupKeyVersion, Group: id}
-	r := &record.Record{Timestamp: now.UnixMilli(), Key: key.AppendTo(nil)}
-	if len(g.members) == 0 {
-		return r
-	}
-	value := kmsg.GroupMetadataValue{
-		Version: groupValueVersion, CurrentStateTimestamp: now.UnixMilli(),
-		ProtocolType: g.protocolType, Generation: g.generation, Protocol: &g.protocol, Leader: &g.leader,
+	return &record.Record{Timestamp: now.UnixMilli(), Key: key.AppendTo(nil)}
+}
+
+// groupRecord holds the members and their assignment.
+func groupRecord(id string, g *group, now time.Time) *record.Record {
+	value := kmsg.GroupMetadataValue{Version: groupValueVersion, CurrentStateTimestamp: now.UnixMilli(), ProtocolType: g.protocolType, Generation: g.generation}
+	if !g.vacant() {
+		value.Protocol, value.Leader = &g.protocol, &g.leader
 	}
 	for _, m := range g.ordered() {
 		subscription, _ := m.subscription(g.protocol)
@@ -76,6 +83,7 @@ func groupRecord(id string, g *group, now time.Time) *record.Record {
 			Subscription:           subscription, Assignment: m.assignment,
 		})
 	}
+	r := groupTombstone(id, now)
 	r.Value = value.AppendTo(nil)
 	return r
 }
@@ -83,11 +91,17 @@ func groupRecord(id string, g *group, now time.Time) *record.Record {
 // restoreGroup gives each member a whole session to find the new coordinator.
 func restoreGroup(stored []byte, now time.Time) (*group, error) {
 	var value kmsg.GroupMetadataValue
-	if err := value.ReadFrom(stored); err != nil || value.Protocol == nil || value.Leader == nil {
+	if err := value.ReadFrom(stored); err != nil {
 		return nil, fmt.Errorf("malformed group record: %w", err)
 	}
 	g := newGroup()
-	g.generation, g.protocolType, g.protocol, g.leader = value.Generation, value.ProtocolType, *value.Protocol, *value.Leader
+	if g.generation, g.protocolType = value.Generation, value.ProtocolType; len(value.Members) == 0 {
+		return g, nil
+	}
+	if value.Protocol == nil || value.Leader == nil {
+		return nil, errors.New("a group record has members, but no protocol or leader")
+	}
+	g.protocol, g.leader = *value.Protocol, *value.Leader
 	for _, m := range value.Members {
 		session := time.Duration(m.SessionTimeoutMillis) * time.Millisecond
 		g.add(&member{

@@ -14,4 +14,11 @@ var coordinatorAPIs = []api{
 	serving(0, 4, (*Server).addOffsetsToTxn),
 	serving(0, 5, (*Server).endTxn),
 	serving(0, 5, (*Server).txnOffsetCommit),
+	serving(0, 5, (*Server).listGroups),
+	serving(0, 6, (*Server).describeGroups),
+	serving(0, 2, (*Server).deleteGroups),
+	serving(0, 0, (*Server).offsetDelete),
+	serving(0, 2, (*Server).listTransactions),
+	serving(0, 0, (*Server).describeTransactions),
+	serving(1, 1, (*Server).writeTxnMarkers),
 }

@@ -21,7 +21,7 @@ func (s *Server) joinGroup(from caller, req *kmsg.JoinGroupRequest) reply {
 		CanSkipAssignment: req.Version >= 9,
 		Invite:            req.Version >= 4,
 		ClientID:          from.clientID,
-		ClientHost:        host,
+		ClientHost:        "/" + host, // as Java prints an address
 		SessionTimeout:    millis(req.SessionTimeoutMillis),
 		RebalanceTimeout:  millis(req.RebalanceTimeoutMillis),
 		ProtocolType:      req.ProtocolType,

@@ -2,6 +2,8 @@ package server
 
 import (
 	"cmp"
+	"context"
+	"slices"
 
 	"github.com/segmentio/kafka-go"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -15,10 +17,11 @@ import (
 func (s *Server) offsetCommit(from caller, req *kmsg.OffsetCommitRequest) reply {
 	resp := req.ResponseKind().(*kmsg.OffsetCommitResponse)
 	var commits []group.Commit
-	resp.Topics, commits = s.lookup(from).checkCommits(req.Topics)
+	find := s.lookup(from)
+	resp.Topics, commits = find.checkCommits(req.Topics)
 	wait := s.Groups.Commit(req.Group, identity(req.MemberID, req.InstanceID, req.Generation), nil, commits)
 	return func() kmsg.Response {
-		settleCommits(resp.Topics, wait(from))
+		settleCommits(resp.Topics, find.confirmCommits(commits, wait))
 		return resp
 	}
 }
@@ -45,6 +48,23 @@ func (l *lookup) checkCommits(topics []kmsg.OffsetCommitRequestTopic) (answers [
 	return answers, commits
 }
 
+// confirmCommits waits for offsets to replicate, and meanwhile checks that they are not for
+// a topic that had already given its name to another. They would be hidden, so the client must send them again.
+func (l *lookup) confirmCommits(commits []group.Commit, wait func(context.Context) error) error {
+	if len(commits) > 0 && !l.sure {
+		l.catchUp()
+	}
+	switch err := wait(l.ctx); {
+	case err != nil || len(commits) == 0:
+		return err
+	case !l.sure:
+		return kafka.GroupCoordinatorNotAvailable
+	case slices.ContainsFunc(commits, func(c group.Commit) bool { return l.view.Deleted(c.Offset.TopicID) }):
+		return kafka.GroupLoadInProgress
+	}
+	return nil
+}
+
 func settleCommits(answers []kmsg.OffsetCommitResponseTopic, outcome error) {
 	for _, topic := range answers {
 		for i := range topic.Partitions {
@@ -68,7 +88,7 @@ func (s *Server) txnOffsetCommit(from caller, req *kmsg.TxnOffsetCommitRequest) 
 		answers, commits := find.checkCommits(topics)
 		writer, err := find.enrollGroup(req)
 		if err == nil {
-			err = s.Groups.Commit(req.Group, identity(req.MemberID, req.InstanceID, req.Generation), writer, commits)(from)
+			err = find.confirmCommits(commits, s.Groups.Commit(req.Group, identity(req.MemberID, req.InstanceID, req.Generation), writer, commits))
 		}
 		settleCommits(answers, err)
 		resp := req.ResponseKind().(*kmsg.TxnOffsetCommitResponse)

@@ -1,7 +1,6 @@
 package server
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 
@@ -77,9 +76,7 @@ func (l *lookup) groupOffsets(want kmsg.OffsetFetchRequestGroup, stable bool) km
 }
 
 func allTopics(offsets map[group.TopicPartition]group.Offset) (topics []kmsg.OffsetFetchRequestGroupTopic) {
-	for _, p := range slices.SortedFunc(maps.Keys(offsets), func(a, b group.TopicPartition) int {
-		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Partition, b.Partition))
-	}) {
+	for _, p := range slices.SortedFunc(maps.Keys(offsets), group.TopicPartition.Compare) {
 		if len(topics) == 0 || topics[len(topics)-1].Topic != p.Topic {
 			topics = append(topics, kmsg.OffsetFetchRequestGroupTopic{Topic: p.Topic})
 		}

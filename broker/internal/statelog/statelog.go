@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"sync/atomic"
 	"time"
 
 	"github.com/segmentio/kafka-go"
@@ -33,6 +34,10 @@ type Term struct {
 	read  int64
 	// unreadable is set at a record that makes no sense, since skipping it could lose state.
 	unreadable bool
+	// purge is what the log had lost to compaction when reading began, and overtaken is set
+	// if it has since lost what may cancel a record that was read.
+	purge     log.Purge
+	overtaken atomic.Bool
 }
 
 // Begin fails unless the node leads the partition.
@@ -51,17 +56,14 @@ func (t *Term) Epoch() int32 { return t.start.Epoch }
 // Current reports whether the term still lasts.
 func (t *Term) Current() bool {
 	_, err := t.partition.Leading(t.start.Epoch)
-	return err == nil
+	return err == nil && !t.overtaken.Load()
 }
 
 // Loaded reports whether all that the log held at Begin has committed and been read.
 func (t *Term) Loaded() bool { return t.read >= t.start.End }
 
-// AtEnd reports whether all that has been written has also been read.
-func (t *Term) AtEnd() bool {
-	now, err := t.partition.Leading(t.start.Epoch)
-	return err == nil && now.End == t.read
-}
+// HasRead reports whether a write of this term has been read back. That of nil has.
+func (t *Term) HasRead(written *replica.Receipt) bool { return written == nil || written.Offset < t.read }
 
 // ReadOn shows apply the next committed records, markers too, and reports
 // whether more are known of. A record's bytes last only for the call.
@@ -72,6 +74,12 @@ func (t *Term) ReadOn(apply func(record.Batch, *record.Record) error) (more bool
 	got, err := t.partition.Read(replica.Fetch{LeaderEpoch: t.start.Epoch, Offset: t.read, LastEpoch: log.NoEpoch, MaxBytes: step}, nil)
 	if err != nil {
 		return false, kafka.NotCoordinatorForGroup
+	}
+	if t.read == 0 {
+		t.purge = got.Purge
+	} else if t.read < got.Purge.Ripe && got.Purge != t.purge {
+		t.overtaken.Store(true)
+		return false, kafka.GroupLoadInProgress
 	}
 	var reader record.Reader
 	var r record.Record

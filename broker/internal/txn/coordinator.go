@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"math/rand/v2"
 	"reflect"
+	"slices"
 	"sync"
 	"time"
 
@@ -165,10 +166,15 @@ const (
 	Verify
 	// Implicit is a write under KIP-890.
 	Implicit
+	// Abort enrols nothing, and stands for a call of Coordinator.Abort.
+	Abort
 )
 
 // Enroll returns nil if the partitions will get the transaction's marker.
 func (c *Coordinator) Enroll(ctx context.Context, e Enrolment) error {
+	if e.Mode == Abort {
+		return c.Abort(ctx, e.Producer.ID)
+	}
 	_, err := c.change(ctx, e.ID, false, func(s *state, now time.Time) (state, error) {
 		return s.enroll(e, now)
 	})
@@ -181,4 +187,21 @@ func (c *Coordinator) End(ctx context.Context, id string, caller Producer, commi
 	return c.change(ctx, id, false, func(s *state, now time.Time) (state, error) {
 		return s.end(caller, commit, bump, rand.Int64(), now)
 	})
+}
+
+// Abort ends a producer's open transaction as a time-out would, if this node has it.
+// It fails with kafka.ConcurrentTransactions while a commit of that producer lacks markers.
+func (c *Coordinator) Abort(ctx context.Context, producerID int64) error {
+	ids, err := c.List()
+	i := slices.IndexFunc(ids, func(d Description) bool { return d.marked == producerID && (d.State == Ongoing || d.State == PrepareCommit) })
+	if i < 0 {
+		return err
+	}
+	_, err = c.change(ctx, ids[i].ID, false, func(s *state, now time.Time) (state, error) {
+		if s.Phase != ongoing {
+			return *s, nil
+		}
+		return s.cancel(rand.Int64(), now), nil
+	})
+	return err
 }

@@ -47,6 +47,8 @@ type state struct {
 	Marked Producer
 	// Since is when the open transaction began, or else when the state last changed.
 	Since time.Time
+	// Began is when the latest transaction of this producer did, in Unix milliseconds.
+	Began int64 `json:",omitempty"`
 }
 
 // bump fences the present epoch. When epochs run out it moves to freshID.
@@ -87,7 +89,7 @@ func (s state) init(caller Producer, timeout time.Duration, freshID int64, now t
 	if s = s.bump(freshID); s.Phase == ongoing {
 		s = s.decide(false, now)
 	} else {
-		s.Phase, s.Since = idle, now
+		s.Phase, s.Since, s.Began = idle, now, 0
 	}
 	s.Last, s.Timeout = caller, timeout
 	return s, nil
@@ -117,7 +119,7 @@ func (s state) enroll(e Enrolment, now time.Time) (state, error) {
 		case e.Mode == Verify:
 			return s, kafka.InvalidTransactionState
 		case s.Phase != ongoing:
-			s.Phase, s.Last, s.Implicit, s.Since = ongoing, nobody, e.Mode == Implicit, now
+			s.Phase, s.Last, s.Implicit, s.Since, s.Began = ongoing, nobody, e.Mode == Implicit, now, now.UnixMilli()
 		}
 		s.Partitions = append(slices.Clip(s.Partitions), id)
 	}
@@ -157,6 +159,11 @@ func (s state) expire(freshID int64, now time.Time) state {
 	if !s.overdue(now) {
 		return s
 	}
+	return s.cancel(freshID, now)
+}
+
+// cancel aborts the open transaction without its producer having asked.
+func (s state) cancel(freshID int64, now time.Time) state {
 	if s = s.bump(freshID); !s.Implicit {
 		s.Last = nobody
 	}

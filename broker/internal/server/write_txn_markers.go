@@ -1,0 +1,96 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/segmentio/kafka-go"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/onceward/onceward/broker/internal/controller"
+	"github.com/onceward/onceward/broker/internal/peer"
+	"github.com/onceward/onceward/broker/internal/txn"
+	"github.com/onceward/onceward/internal/record"
+)
+
+// writeTxnMarkers lets an operator abort a transaction that is stuck. Coordinators do not use it.
+func (s *Server) writeTxnMarkers(from caller, req *kmsg.WriteTxnMarkersRequest) reply {
+	return func() kmsg.Response {
+		resp, find := req.ResponseKind().(*kmsg.WriteTxnMarkersResponse), s.lookup(from)
+		for _, m := range req.Markers {
+			marker := kmsg.WriteTxnMarkersResponseMarker{ProducerID: m.ProducerID}
+			for _, topic := range m.Topics {
+				answer := kmsg.WriteTxnMarkersResponseMarkerTopic{Topic: topic.Topic}
+				for _, index := range topic.Partitions {
+					answer.Partitions = append(answer.Partitions, kmsg.WriteTxnMarkersResponseMarkerTopicPartition{
+						Partition: index, ErrorCode: code(find.abortIn(topic.Topic, index, m)),
+					})
+				}
+				marker.Topics = append(marker.Topics, answer)
+			}
+			resp.Markers = append(resp.Markers, marker)
+		}
+		return resp
+	}
+}
+
+// abortIn leaves a transaction to its coordinator if that still has it open. Aborted in
+// one partition alone, as Kafka would have it, it could go on to commit in the others.
+func (l *lookup) abortIn(topic string, index int32, m kmsg.WriteTxnMarkersRequestMarker) error {
+	p, err := l.partition(topic, byName, index)
+	if err != nil {
+		return err
+	}
+	standing, terms, err := p.Standing(m.ProducerID)
+	switch {
+	case err != nil:
+		return err
+	case m.Committed, topic == controller.TransactionsTopic:
+		return kafka.ClusterAuthorizationFailed
+	case m.ProducerID < 0, m.ProducerEpoch < standing.Epoch:
+		return kafka.InvalidProducerEpoch
+	case m.CoordinatorEpoch < standing.CoordinatorEpoch:
+		return kafka.TransactionCoordinatorFenced
+	case !standing.Open:
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(l.ctx, defaultAdminTimeout)
+	defer cancel()
+	if err := l.fenceEverywhere(ctx, m.ProducerID); err != nil {
+		return err
+	}
+	if now, _, err := p.Standing(m.ProducerID); err != nil || now.Marker != standing.Marker {
+		return err
+	}
+	// The epochs are the log's, since higher ones would shut out the markers that are yet to come.
+	receipt, err := p.Append(record.Marker{CoordinatorEpoch: standing.CoordinatorEpoch}.Batch(m.ProducerID, standing.Epoch, time.Now().UnixMilli()), terms)
+	if err != nil {
+		return err
+	}
+	return receipt.Wait(ctx)
+}
+
+// fenceEverywhere has any coordinator that is up abort the producer's open transaction.
+func (l *lookup) fenceEverywhere(ctx context.Context, producerID int64) error {
+	asked := map[int32]bool{controller.NoLeader: true}
+	for _, shard := range l.view.Topics[controller.TransactionsTopic].Partitions {
+		if !asked[shard.Leader] {
+			asked[shard.Leader] = true
+			if err := l.fenceAt(ctx, shard.Leader, producerID); errors.Is(err, kafka.ConcurrentTransactions) {
+				return err
+			} else if err != nil {
+				return kafka.GroupCoordinatorNotAvailable
+			}
+		}
+	}
+	return nil
+}
+
+func (s *Server) fenceAt(ctx context.Context, node int32, producerID int64) error {
+	if node == s.Self {
+		return s.Transactions.Abort(ctx, producerID)
+	}
+	_, err := peer.Call(ctx, s.Peers, node, peer.EnrollKey, txn.Enrolment{Producer: txn.Producer{ID: producerID}, Mode: txn.Abort})
+	return err
+}
