@@ -30,8 +30,8 @@ func (l *lookup) coordinator(kind int8, key string) kmsg.FindCoordinatorResponse
 		err = kafka.InvalidRequest
 	} else if t, missing := l.topic(coordinatorTopics[kind], byName); missing == nil {
 		if node := t.Partitions[controller.ShardOf(key)].Leader; node != controller.NoLeader {
-			addr := l.Addrs[node]
-			return kmsg.FindCoordinatorResponseCoordinator{Key: key, NodeID: node, Host: addr.Addr().String(), Port: int32(addr.Port())}
+			b := l.view.Brokers[node]
+			return kmsg.FindCoordinatorResponseCoordinator{Key: key, NodeID: node, Host: b.Host, Port: b.Port}
 		}
 	}
 	return kmsg.FindCoordinatorResponseCoordinator{Key: key, NodeID: -1, Port: -1, ErrorCode: code(err), ErrorMessage: message(err)}

@@ -63,7 +63,9 @@ func (t *Term) Current() bool {
 func (t *Term) Loaded() bool { return t.read >= t.start.End }
 
 // HasRead reports whether a write of this term has been read back. That of nil has.
-func (t *Term) HasRead(written *replica.Receipt) bool { return written == nil || written.Offset < t.read }
+func (t *Term) HasRead(written *replica.Receipt) bool {
+	return written == nil || written.Offset < t.read
+}
 
 // ReadOn shows apply the next committed records, markers too, and reports
 // whether more are known of. A record's bytes last only for the call.

@@ -193,7 +193,9 @@ func (c *Coordinator) End(ctx context.Context, id string, caller Producer, commi
 // It fails with kafka.ConcurrentTransactions while a commit of that producer lacks markers.
 func (c *Coordinator) Abort(ctx context.Context, producerID int64) error {
 	ids, err := c.List()
-	i := slices.IndexFunc(ids, func(d Description) bool { return d.marked == producerID && (d.State == Ongoing || d.State == PrepareCommit) })
+	i := slices.IndexFunc(ids, func(d Description) bool {
+		return d.marked == producerID && (d.State == Ongoing || d.State == PrepareCommit)
+	})
 	if i < 0 {
 		return err
 	}
