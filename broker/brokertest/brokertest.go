@@ -11,7 +11,6 @@ import (
 	"log/slog"
 	"math/rand/v2"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -26,8 +25,6 @@ type Cluster struct {
 	nodes   *embedded.Cluster
 	network *simnet.Network
 	tap     tap
-
-	diskErrors atomic.Int64
 
 	// faults lets one change of the machines happen at a time.
 	faults   sync.Mutex
@@ -68,6 +65,9 @@ func Start(ctx context.Context, config broker.Config) (*Cluster, error) {
 func start(ctx context.Context, config broker.Config, realSync bool) (*Cluster, error) {
 	config.SessionTimeout = cmp.Or(config.SessionTimeout, 900*time.Millisecond)
 	config.ReplicaLagTime = cmp.Or(config.ReplicaLagTime, 2*time.Second)
+	if config.NodeID != 0 {
+		return nil, errors.New("start the broker: brokertest runs all nodes itself, so broker.Config.NodeID must be 0")
+	}
 	nodes, err := embedded.Open(embedded.Config(config))
 	if err != nil {
 		return nil, fmt.Errorf("start the broker: %w", err)
@@ -94,8 +94,9 @@ func (c *Cluster) CreateTopic(ctx context.Context, name string, partitions int) 
 	return c.nodes.CreateTopic(ctx, name, partitions)
 }
 
-// Close stops the running nodes cleanly. It may be repeated.
+// Close mends the disks and stops the running nodes cleanly. It may be repeated.
 func (c *Cluster) Close() error {
+	c.mendDisks()
 	c.faults.Lock()
 	defer c.faults.Unlock()
 	err := c.nodes.Close()

@@ -4,19 +4,21 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/onceward/onceward/broker/internal/node"
 	"github.com/onceward/onceward/broker/internal/simdisk"
 	"github.com/onceward/onceward/broker/internal/simnet"
 )
 
+// machine is what a node runs on. Cluster.faults guards it.
 type machine struct {
 	host     *simnet.Host
 	disk     *simdisk.Disk
 	listener net.Listener
-	isolated bool
+
+	isolated, slow, full, failing bool
 }
 
 // ids checks node numbers, of which none means all.
@@ -34,6 +36,8 @@ func (c *Cluster) ids(nodes []int) []int32 {
 	return ids
 }
 
+func (c *Cluster) machine(node int) *machine { return c.machines[c.ids([]int{node})[0]] }
+
 // Kill ends a node as SIGKILL would: it says no goodbye and writes nothing
 // more, but what it wrote stays, synced or not. It is down until Restart.
 func (c *Cluster) Kill(node int) {
@@ -49,8 +53,16 @@ func (c *Cluster) kill(ids []int32) {
 	})
 }
 
-// PowerLoss kills the given nodes, or all if none is given, and takes from
-// their disks what was not synced. They are down until Restart.
+// Stop ends a node cleanly, with its logs synced. It is down until Restart.
+func (c *Cluster) Stop(node int) error {
+	c.faults.Lock()
+	defer c.faults.Unlock()
+	return c.nodes.Stop(c.ids([]int{node}), nil)
+}
+
+// PowerLoss kills the given nodes, or all if none is given, and tears what they
+// had not synced: any of its sectors and directory entries may stay, and the
+// rest is lost. They are down until Restart.
 func (c *Cluster) PowerLoss(nodes ...int) {
 	c.faults.Lock()
 	defer c.faults.Unlock()
@@ -84,45 +96,44 @@ func (c *Cluster) Restart(nodes ...int) error {
 
 // Isolate silently drops all that passes between a node and its peers. Clients
 // still reach it, and for a moment it believes that it leads.
-func (c *Cluster) Isolate(node int) {
+func (c *Cluster) Isolate(node int) { c.isolate(node, simnet.Inbound|simnet.Outbound) }
+
+// IsolateInbound is Isolate for what the peers ask of the node. It still reaches them.
+func (c *Cluster) IsolateInbound(node int) { c.isolate(node, simnet.Inbound) }
+
+// IsolateOutbound is Isolate for what the node asks of its peers. They still reach it.
+func (c *Cluster) IsolateOutbound(node int) { c.isolate(node, simnet.Outbound) }
+
+func (c *Cluster) isolate(node int, d simnet.Direction) {
 	c.faults.Lock()
 	defer c.faults.Unlock()
-	m := c.machines[c.ids([]int{node})[0]]
+	m := c.machine(node)
 	m.isolated = true
-	m.host.Isolate()
+	m.host.Isolate(d)
 }
 
-// Heal ends all isolation.
+// SlowFollower has a node wait before each of its fetches from a leader, so that
+// writes wait for it. A delay above ReplicaLagTime costs it its place in the ISR
+// of the partitions that are written to. It leads its own as fast as before.
+func (c *Cluster) SlowFollower(node int, delay time.Duration) {
+	c.faults.Lock()
+	defer c.faults.Unlock()
+	m := c.machine(node)
+	m.slow = delay > 0
+	m.disk.SetLag(simdisk.Lag{Fetch: delay})
+}
+
+// Heal ends all isolation and slowness, and mends full and failing disks. It
+// restarts no node and repairs no damage.
 func (c *Cluster) Heal() {
+	c.mendDisks()
 	c.faults.Lock()
 	defer c.faults.Unlock()
 	for _, m := range c.machines {
-		m.isolated = false
+		m.isolated, m.slow = false, false
+		m.disk.SetLag(simdisk.Lag{})
 	}
 	c.network.Heal()
-}
-
-// DiskOp is a use of a file.
-type DiskOp int
-
-// The operations that FailDisk can fail.
-const (
-	DiskRead  = DiskOp(simdisk.Read)
-	DiskWrite = DiskOp(simdisk.Write)
-	DiskSync  = DiskOp(simdisk.Sync)
-)
-
-// FailDisk makes an operation fail with err, such as syscall.ENOSPC, on those of
-// a node's files whose path within its folder starts with prefix. It replaces
-// the node's earlier fault, and a nil err ends that.
-func (c *Cluster) FailDisk(node int, op DiskOp, prefix string, err error) {
-	c.machines[c.ids([]int{node})[0]].disk.Fail(func(tried simdisk.Op, name string) error {
-		if err == nil || DiskOp(tried) != op || !strings.HasPrefix(name, prefix) {
-			return nil
-		}
-		c.diskErrors.Add(1)
-		return err
-	})
 }
 
 // DropAcks makes the next n produce requests that succeed lose their reply:
@@ -138,13 +149,17 @@ type Stats struct {
 	DuplicateRecords int64
 	// DroppedAcks were lost because of DropAcks.
 	DroppedAcks int64
-	// DiskErrors were caused by FailDisk.
+	// DiskErrors were caused by FailDisk and FillDisk.
 	DiskErrors int64
 }
 
 // Stats lets a test check that its fault happened.
 func (c *Cluster) Stats() Stats {
-	return Stats{c.tap.batches.Load(), c.tap.records.Load(), c.tap.dropped.Load(), c.diskErrors.Load()}
+	stats := Stats{DuplicateBatches: c.tap.batches.Load(), DuplicateRecords: c.tap.records.Load(), DroppedAcks: c.tap.dropped.Load()}
+	for _, m := range c.machines {
+		stats.DiskErrors += m.disk.Refusals()
+	}
+	return stats
 }
 
 type tap struct{ batches, records, toDrop, dropped atomic.Int64 }

@@ -16,7 +16,7 @@ func (p *Partition) Extent() Extent {
 	return Extent{p.log.Start(), p.hw, p.log.End(), p.dir}
 }
 
-// Step is a point at which a Brake can hold a node up.
+// Step is a point at which a simulated machine can hold a node up.
 type Step int
 
 // The steps.
@@ -27,14 +27,17 @@ const (
 	Syncing
 )
 
-// Brake is what Config.FS also implements on a simulated machine. It is called
-// with no lock held, since simulated time stands still while a goroutine waits for one.
-type Brake interface {
-	Brake(ctx context.Context, before Step)
+// brakes is what Config.FS also has on a simulated machine. They are called with
+// no lock held, since simulated time stands still while a goroutine waits for one.
+type brakes interface {
+	BeforeFetch(context.Context)
+	BeforeSync(context.Context)
 }
 
 func (s *Set) brake(ctx context.Context, before Step) {
-	if b, ok := s.FS.(Brake); ok {
-		b.Brake(ctx, before)
+	if b, ok := s.FS.(brakes); ok && before == Fetching {
+		b.BeforeFetch(ctx)
+	} else if ok {
+		b.BeforeSync(ctx)
 	}
 }

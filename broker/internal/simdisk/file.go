@@ -1,17 +1,15 @@
 package simdisk
 
-import (
-	"math/rand/v2"
-	"slices"
+import "github.com/onceward/onceward/broker/internal/disk"
 
-	"github.com/onceward/onceward/broker/internal/disk"
-)
-
-// contents is how a file differs from what was last synced.
-type contents struct {
+// inode is a file or directory, and how it differs from what was last synced.
+type inode struct {
+	dir        bool
 	dirty      bool
 	syncedSize int64
 	replaced   []patch // oldest first
+	// content is held only for a file that has no name on the medium.
+	content []byte
 }
 
 type patch struct {
@@ -19,91 +17,74 @@ type patch struct {
 	bytes []byte
 }
 
-// willChange saves the synced bytes from at up to end.
-func (c *contents) willChange(f disk.File, at, end int64) error {
-	if c.dirty && at >= c.syncedSize {
+// willChange saves the synced bytes from at up to end of a file of the given size.
+func (n *inode) willChange(f disk.File, size, at, end int64) error {
+	if !n.dirty {
+		n.dirty, n.syncedSize = true, size
+	}
+	if end = min(end, size, n.syncedSize); at >= end {
 		return nil
 	}
-	size, err := f.Size()
-	if err != nil {
-		return err
-	}
-	if !c.dirty {
-		c.dirty, c.syncedSize = true, size
-	}
-	if end = min(end, size, c.syncedSize); at < end {
-		old := patch{at, make([]byte, end-at)}
-		c.replaced = append(c.replaced, old)
-		_, err = f.ReadAt(old.bytes, at)
-	}
+	old := patch{at, make([]byte, end-at)}
+	n.replaced = append(n.replaced, old)
+	_, err := f.ReadAt(old.bytes, at)
 	return err
-}
-
-func (c *contents) revert(f disk.File, random *rand.Rand) error {
-	size, err := f.Size()
-	if err != nil {
-		return err
-	}
-	keep := c.syncedSize
-	if len(c.replaced) == 0 && size > keep && random.IntN(2) == 0 {
-		keep += random.Int64N(size - keep)
-	}
-	for _, old := range slices.Backward(c.replaced) {
-		if _, err := f.WriteAt(old.bytes, old.at); err != nil {
-			return err
-		}
-	}
-	*c = contents{}
-	return f.Truncate(keep)
 }
 
 type file struct {
 	disk.File
-	name     string
-	mount    *mount
-	contents *contents
-}
-
-func (f *file) do(op Op, act func() error) error {
-	return f.mount.do(func(d *Disk) error {
-		if d.fail != nil {
-			if err := d.fail(op, f.name); err != nil {
-				return err
-			}
-		}
-		return act()
-	})
+	name  string
+	mount *mount
+	inode *inode
 }
 
 func (f *file) ReadAt(p []byte, at int64) (int, error) {
-	if err := f.do(Read, func() error { return nil }); err != nil {
+	if err := f.mount.try(Read, f.name, func(*Disk) error { return nil }); err != nil {
 		return 0, err
 	}
 	return f.File.ReadAt(p, at)
 }
 
 func (f *file) WriteAt(p []byte, at int64) (n int, err error) {
-	err = f.do(Write, func() error {
-		if err = f.contents.willChange(f.File, at, at+int64(len(p))); err == nil {
-			n, err = f.File.WriteAt(p, at)
+	err = f.mount.try(Write, f.name, func(d *Disk) error {
+		size, err := f.Size()
+		if err != nil {
+			return err
+		}
+		fits := p[:max(0, min(int64(len(p)), size+d.room-at))]
+		end := at + int64(len(fits))
+		if len(fits) > 0 {
+			if err := f.inode.willChange(f.File, size, at, end); err != nil {
+				return err
+			}
+			d.room -= max(0, end-size)
+			n, err = f.File.WriteAt(fits, at)
+		}
+		if err == nil && n < len(p) {
+			err = d.noRoom("write", f.name)
 		}
 		return err
 	})
 	return n, err
 }
 
-func (f *file) Truncate(size int64) error {
-	return f.mount.do(func(*Disk) error {
-		if err := f.contents.willChange(f.File, size, 1<<62); err != nil {
+func (f *file) Truncate(to int64) error {
+	return f.mount.try(Change, f.name, func(d *Disk) error {
+		size, err := f.Size()
+		if err == nil {
+			err = f.inode.willChange(f.File, size, to, size)
+		}
+		if err != nil {
 			return err
 		}
-		return f.File.Truncate(size)
+		d.room += max(0, size-to)
+		return f.File.Truncate(to)
 	})
 }
 
 func (f *file) Sync() error {
-	err := f.do(Sync, func() error {
-		*f.contents = contents{}
+	err := f.mount.try(Sync, f.name, func(*Disk) error {
+		f.inode.dirty, f.inode.replaced = false, nil
 		return nil
 	})
 	if err == nil && f.mount.disk.realSync {

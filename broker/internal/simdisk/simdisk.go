@@ -1,15 +1,17 @@
-// Package simdisk is a disk that can lose power. It keeps its files in a real
-// directory, and remembers how to undo what has not been synced.
+// Package simdisk is a disk that can lose power, fill up, fail and lag. It keeps
+// its files on a medium, real or in memory, and remembers what has not been synced.
 package simdisk
 
 import (
+	"context"
 	"errors"
+	"io/fs"
 	"math/rand/v2"
-	"os"
 	"path"
-	"path/filepath"
-	"slices"
 	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
 
 	"github.com/onceward/onceward/broker/internal/disk"
 )
@@ -17,28 +19,34 @@ import (
 // ErrDetached is what a killed process gets from its disk.
 var ErrDetached = errors.New("simulated disk is detached")
 
+// Unlimited is the room on a disk that never fills.
+const Unlimited = 1 << 62
+
 // Disk is safe for concurrent use.
 type Disk struct {
-	dir      disk.Dir
+	medium   disk.FS
 	realSync bool
+	refusals atomic.Int64
 
 	mu      sync.Mutex
 	random  *rand.Rand
 	mounted *mount
 	fail    func(op Op, name string) error
-	files   map[string]*contents
-	names   []nameChange // not synced yet, oldest first
+	room    int64
+	lag     Lag
+	newLag  chan struct{}
+	// inodes has what each name that was used now stands for.
+	inodes  map[string]*inode
+	changes []change // not synced yet, oldest first
 }
 
-type nameChange struct {
-	dir  string
-	undo func() error
-}
-
-// New simulates a disk over dir, whose present contents count as synced.
-// With realSync, syncs reach the real disk as well.
-func New(dir disk.Dir, realSync bool, seed uint64) *Disk {
-	return &Disk{dir: dir, realSync: realSync, random: rand.New(rand.NewPCG(seed, 0)), files: map[string]*contents{}}
+// New simulates a disk over medium, whose present contents count as synced.
+// With realSync, syncs reach the medium as well.
+func New(medium disk.FS, realSync bool, seed uint64) *Disk {
+	return &Disk{
+		medium: medium, realSync: realSync, random: rand.New(rand.NewPCG(seed, 0)),
+		room: Unlimited, newLag: make(chan struct{}), inodes: map[string]*inode{},
+	}
 }
 
 // Mount returns the disk for a new process, and detaches it from the last.
@@ -49,23 +57,6 @@ func (d *Disk) Mount() disk.FS {
 	return d.mounted
 }
 
-// Op is a use of a file that can be made to fail.
-type Op int
-
-// The operations.
-const (
-	Read Op = iota
-	Write
-	Sync
-)
-
-// Fail has fail, unless it is nil, asked before each operation. Its error is the operation's.
-func (d *Disk) Fail(fail func(op Op, name string) error) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.fail = fail
-}
-
 // Detach fails all further use by the present process, as if it were killed.
 // What it wrote stays, synced or not.
 func (d *Disk) Detach() {
@@ -74,155 +65,137 @@ func (d *Disk) Detach() {
 	d.mounted = nil
 }
 
-// LosePower detaches the disk and undoes what was not synced. Half of the
-// time a file keeps a random part of its unsynced tail.
-func (d *Disk) LosePower() error {
+// Op is a use of the disk that can be made to fail.
+type Op int
+
+// The operations.
+const (
+	Read Op = iota
+	Write
+	Sync
+	// Change truncates, creates, renames or removes.
+	Change
+	SyncDir
+)
+
+// Fail has fail, unless it is nil, asked before each operation. Its error is the
+// operation's. It may be called concurrently, and may itself use the Disk.
+func (d *Disk) Fail(fail func(op Op, name string) error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.mounted = nil
-	var failures []error
-	for name := range d.files {
-		failures = append(failures, d.revert(name))
-	}
-	for _, change := range slices.Backward(d.names) {
-		failures = append(failures, disk.IgnoreMissing(change.undo()))
-	}
-	clear(d.files)
-	d.names = nil
-	return errors.Join(failures...)
+	d.fail = fail
 }
 
-func (d *Disk) path(name string) string {
-	return filepath.Join(string(d.dir), filepath.FromSlash(name))
+// Limit leaves room for that many more bytes, and for what is freed later. A write
+// that needs more is cut short with ENOSPC. Without any room, no file can be made.
+func (d *Disk) Limit(room int64) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.room = room
 }
 
-func (d *Disk) revert(name string) error {
-	c := d.files[name]
-	if c == nil || !c.dirty {
-		return nil
-	}
-	f, err := d.dir.Open(name)
-	if err != nil {
-		return disk.IgnoreMissing(err)
-	}
-	return errors.Join(c.revert(f, d.random), f.Close())
+// Refusals counts the operations that have failed because of Fail or Limit.
+func (d *Disk) Refusals() int64 { return d.refusals.Load() }
+
+func (d *Disk) refuse(err error) error {
+	d.refusals.Add(1)
+	return err
 }
 
-// unlink forgets a file whose name is about to go, and returns how to bring it back.
-func (d *Disk) unlink(name string) (restore func() error, err error) {
-	if err := d.revert(name); err != nil {
-		return nil, err
-	}
-	delete(d.files, name)
-	if info, err := os.Stat(d.path(name)); err == nil && info.IsDir() {
-		return func() error { return d.dir.Mkdir(name) }, nil
-	}
-	kept, err := disk.ReadAll(d.dir, name)
-	if err != nil {
-		return func() error { return nil }, disk.IgnoreMissing(err)
-	}
-	return func() error { return os.WriteFile(d.path(name), kept, 0o600) }, nil
+func (d *Disk) noRoom(op, name string) error {
+	return d.refuse(&fs.PathError{Op: op, Path: name, Err: syscall.ENOSPC})
 }
 
-func (d *Disk) changed(name string, undo func() error) {
-	d.names = append(d.names, nameChange{path.Dir(name), undo})
+// Lag is how long a node's replicas are held up.
+type Lag struct {
+	// Fetch is waited before each fetch from a leader, and Sync before each round of syncs.
+	Fetch, Sync time.Duration
 }
 
-// mount is the disk as one process sees it.
-type mount struct{ disk *Disk }
-
-func (m *mount) do(op func(d *Disk) error) error {
-	m.disk.mu.Lock()
-	defer m.disk.mu.Unlock()
-	if m.disk.mounted != m {
-		return ErrDetached
-	}
-	return op(m.disk)
+// SetLag also releases those who wait under the last one.
+func (d *Disk) SetLag(lag Lag) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	close(d.newLag)
+	d.lag, d.newLag = lag, make(chan struct{})
 }
 
-func (m *mount) Open(name string) (f disk.File, err error) {
-	err = m.do(func(d *Disk) error {
-		if f, err = d.dir.Open(name); err != nil {
-			return err
+func (d *Disk) wait(ctx context.Context, pick func(Lag) time.Duration) {
+	d.mu.Lock()
+	delay, released := pick(d.lag), d.newLag
+	d.mu.Unlock()
+	if delay > 0 {
+		select {
+		case <-time.After(delay):
+		case <-released:
+		case <-ctx.Done():
 		}
-		if d.files[name] == nil {
-			d.files[name] = &contents{}
+	}
+}
+
+// Files lists the files under dir, at any depth.
+func (d *Disk) Files(dir string) (files []string, err error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	err = d.walk(dir, func(name string, isDir bool) error {
+		if !isDir {
+			files = append(files, name)
 		}
-		f = &file{File: f, name: name, mount: m, contents: d.files[name]}
 		return nil
 	})
-	return f, err
+	return files, err
 }
 
-func (m *mount) Create(name string) (disk.File, error) {
-	err := m.do(func(d *Disk) error {
-		f, err := d.dir.Create(name)
-		if err != nil {
-			return err
-		}
-		delete(d.files, name)
-		d.changed(name, func() error { return d.dir.Remove(name) })
-		return f.Close()
-	})
+// Rot inverts one byte of a file, synced or not. pick is given the file's bytes
+// and returns which, or a negative number for none.
+func (d *Disk) Rot(name string, pick func(content []byte) int) (rotted bool, err error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	content, err := disk.ReadAll(d.medium, name)
 	if err != nil {
-		return nil, err
+		return false, err
 	}
-	return m.Open(name)
+	at := pick(content)
+	if at < 0 {
+		return false, nil
+	}
+	f, err := d.medium.Open(name)
+	if err != nil {
+		return false, err
+	}
+	_, err = f.WriteAt([]byte{^content[at]}, int64(at))
+	return true, errors.Join(err, f.Close())
 }
 
-func (m *mount) Remove(name string) error {
-	return m.do(func(d *Disk) error {
-		restore, err := d.unlink(name)
-		if err == nil {
-			err = d.dir.Remove(name)
-		}
-		if err == nil {
-			d.changed(name, restore)
-		}
-		return err
-	})
+// Wipe detaches the disk and empties it.
+func (d *Disk) Wipe() error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.mounted, d.changes = nil, nil
+	clear(d.inodes)
+	return d.empty(".")
 }
 
-func (m *mount) Rename(from, to string) error {
-	return m.do(func(d *Disk) error {
-		restore, err := d.unlink(to)
-		if err == nil {
-			err = d.dir.Rename(from, to)
-		}
-		if err == nil {
-			d.files[to] = d.files[from]
-			delete(d.files, from)
-			d.changed(to, func() error { return errors.Join(d.dir.Rename(to, from), restore()) })
-		}
-		return err
-	})
+func (d *Disk) empty(dir string) error {
+	return d.walk(dir, func(name string, _ bool) error { return d.medium.Remove(name) })
 }
 
-func (m *mount) Mkdir(name string) error {
-	return m.do(func(d *Disk) error {
-		if _, err := os.Stat(d.path(name)); err == nil {
-			return nil
+// walk visits all that is under dir, and a directory after its contents.
+func (d *Disk) walk(dir string, visit func(name string, isDir bool) error) error {
+	names, err := d.medium.List(dir)
+	for i := 0; i < len(names) && err == nil; i++ {
+		name := path.Join(dir, names[i])
+		isDir := d.isDir(name)
+		if isDir {
+			err = d.walk(name, visit)
 		}
-		d.changed(name, func() error { return os.RemoveAll(d.path(name)) })
-		return d.dir.Mkdir(name)
-	})
-}
-
-func (m *mount) List(dir string) (names []string, err error) {
-	err = m.do(func(d *Disk) error {
-		names, err = d.dir.List(dir)
-		return err
-	})
-	return names, err
-}
-
-func (m *mount) SyncDir(dir string) error {
-	err := m.do(func(d *Disk) error {
-		d.names = slices.DeleteFunc(d.names, func(c nameChange) bool { return c.dir == dir })
-		return nil
-	})
-	if err == nil && m.disk.realSync {
-		err = m.disk.dir.SyncDir(dir)
+		err = errors.Join(err, visit(name, isDir))
 	}
 	return err
+}
+
+// isDir tells of a name that exists.
+func (d *Disk) isDir(name string) bool {
+	_, err := d.medium.List(name)
+	return err == nil
 }

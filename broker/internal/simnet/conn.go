@@ -45,7 +45,7 @@ func (c *conn) drops() bool {
 	}
 	c.host.network.mu.Lock()
 	defer c.host.network.mu.Unlock()
-	c.lostBytes = c.lostBytes || c.host.isolated || c.peer.isolated
+	c.lostBytes = c.lostBytes || c.host.cutFrom(c.peer)
 	return c.lostBytes
 }
 

@@ -26,7 +26,7 @@ type Host struct {
 	network  *Network
 	socket   net.Listener
 	listener *listener // nil while the node is down
-	isolated bool
+	blocked  Direction
 }
 
 // New returns a network without hosts.
@@ -49,7 +49,7 @@ func (n *Network) Heal() {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	for _, h := range n.hosts {
-		h.isolated = false
+		h.blocked = 0
 	}
 	n.closeWhere(func(c *conn) bool { return c.lostBytes })
 	close(n.healed)
@@ -84,12 +84,23 @@ func (h *Host) Up() net.Listener {
 	return h.listener
 }
 
-// Isolate silently drops all that passes between the host and its peers.
-func (h *Host) Isolate() {
+// Direction tells connections apart by who made them.
+type Direction int
+
+// The directions, which can be combined.
+const (
+	Inbound Direction = 1 << iota
+	Outbound
+)
+
+// Isolate silently drops all that passes on the host's connections with its peers, in the given direction.
+func (h *Host) Isolate(d Direction) {
 	h.network.mu.Lock()
 	defer h.network.mu.Unlock()
-	h.isolated = true
+	h.blocked |= d
 }
+
+func (h *Host) cutFrom(peer *Host) bool { return h.blocked&Outbound != 0 || peer.blocked&Inbound != 0 }
 
 // Dial connects to another host of the network.
 func (h *Host) Dial(ctx context.Context, network, addr string) (net.Conn, error) {
@@ -97,7 +108,7 @@ func (h *Host) Dial(ctx context.Context, network, addr string) (net.Conn, error)
 	for {
 		n.mu.Lock()
 		peer, healed := n.hosts[addr], n.healed
-		cut := peer != nil && (h.isolated || peer.isolated)
+		cut := peer != nil && h.cutFrom(peer)
 		up := peer != nil && peer.listener != nil
 		n.mu.Unlock()
 		if !cut {
