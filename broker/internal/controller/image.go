@@ -27,6 +27,7 @@ type Image struct {
 
 	names      map[TopicID]string
 	deleted    map[TopicID]bool // replaced rather than changed
+	graves     graveyard
 	partitions int
 }
 
@@ -107,9 +108,6 @@ func (m *Image) MissingInternalTopic() string {
 	}
 	return ""
 }
-
-// Deleted reports whether there was a topic with that id.
-func (m *Image) Deleted(id TopicID) bool { return m.deleted[id] }
 
 // NewImage returns the image of a cluster in which nothing has happened.
 func NewImage() *Image {

@@ -83,7 +83,7 @@ func (n *Node) mend(ctx context.Context, image *controller.Image) error {
 		c.Unfence = &controller.Registration{Node: n.ID, Epoch: self.Epoch}
 	case image.MissingInternalTopic() != "" && len(image.Brokers) == len(n.Routes):
 		c.CreateTopic = &controller.CreateTopic{
-			Name: image.MissingInternalTopic(), ID: controller.NewTopicID(), Partitions: controller.Shards, Settings: controller.InternalSettings(),
+			Name: image.MissingInternalTopic(), ID: image.NewTopicID(), Partitions: controller.Shards, Settings: controller.InternalSettings(),
 		}
 	default:
 		return nil
