@@ -18,8 +18,12 @@ func serving[Request kmsg.Request](lowest, highest int16, begin func(*Server, ca
 	return api{none.Key(), lowest, highest, func(s *Server, from caller, req kmsg.Request) reply { return begin(s, from, req.(Request)) }}
 }
 
-// served lists all requests. ApiVersions, which answers from this list, has no begin.
-var served = slices.Concat(topicAPIs, coordinatorAPIs, clusterAPIs, []api{{key: kmsg.ApiVersions.Int16(), highest: 4}})
+// served lists all requests. Those that set up a connection have no begin.
+var served = slices.Concat(topicAPIs, coordinatorAPIs, clusterAPIs, []api{
+	{key: kmsg.ApiVersions.Int16(), highest: 4},
+	{key: kmsg.SASLHandshake.Int16(), highest: 1},
+	{key: kmsg.SASLAuthenticate.Int16(), highest: 2},
+})
 
 // findAPI returns nil unless the version is served.
 func findAPI(key, version int16) *api {

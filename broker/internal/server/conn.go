@@ -1,22 +1,28 @@
 package server
 
 import (
-	"bufio"
+	"container/list"
 	"context"
-	"encoding/binary"
 	"errors"
+	"fmt"
+	"io"
 	"net"
+	"runtime/debug"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/onceward/onceward/broker/internal/gate"
 	"github.com/onceward/onceward/internal/wire"
 )
 
 const (
 	// maxPending is how many requests of a connection may await their answers before it stops being read.
 	maxPending = 64
-	// keptBuffer is the largest buffer that a connection holds on to.
-	keptBuffer = 8 << 20
+	// maxPendingReports is that for requests whose answers may be far larger than they.
+	maxPendingReports = 4
+	// lingerTime is how long a refused client has to read why.
+	lingerTime = time.Second
 )
 
 // reply finishes a request, waiting if need be. Replies run one after another,
@@ -33,84 +39,100 @@ type caller struct {
 	context.Context
 	clientID string
 	addr     net.Addr
+	// room is the memory of the answer, for a reply to reserve before it gathers much.
+	room *hold
 }
 
-type pending struct {
-	correlationID int32
-	reply         reply
+// offence is a reason for closing a connection that is worth logging.
+type offence struct{ error }
+
+func offencef(format string, args ...any) error { return offence{fmt.Errorf(format, args...)} }
+
+// conn is one connection, with a goroutine that reads and one that writes.
+type conn struct {
+	*lobby
+	gate.Visitor
+	socket net.Conn
+	ctx    context.Context
+	end    context.CancelCauseFunc
+
+	// These belong to the lobby.
+	place  *list.Element
+	seated bool
+
+	account *account
+	idle    *time.Timer
+	queue   chan pending
+	reports chan struct{} // a slot for each in the queue
+	session session       // the reader's
+	room    hold          // the writer's
 }
 
-// serveConn begins each request as it arrives, so that batches reach the log
+func (c *conn) serve() {
+	defer c.leave(c)
+	context.AfterFunc(c.ctx, func() { _ = c.socket.Close() })
+	c.guard(c.converse)
+	reason := context.Cause(c.ctx)
+	if _, ok := errors.AsType[offence](reason); ok || errors.Is(reason, wire.ErrMalformed) {
+		c.complain(c.socket.RemoteAddr(), reason)
+	}
+}
+
+// guard ends the connection when part does. A panic in it spares the program.
+func (c *conn) guard(part func() error) {
+	defer func() {
+		if fault := recover(); fault != nil {
+			c.Logger.Error("a request caused a panic, which is a bug in the broker", "panic", fault, "stack", string(debug.Stack()))
+			c.end(nil)
+		}
+	}()
+	c.end(part())
+}
+
+// converse begins each request as it arrives, so that batches reach the log
 // in order without waiting for each other's replication.
-func (s *Server) serveConn(ctx context.Context, socket net.Conn) {
-	ctx, cancel := context.WithCancel(ctx)
-	context.AfterFunc(ctx, func() { _ = socket.Close() })
-	queue, written := make(chan pending, maxPending), make(chan struct{})
+func (c *conn) converse() (err error) {
+	if c.Visitor, err = c.Door.Admit(c.socket); err != nil {
+		return c.turnAway(err)
+	}
+	c.idle = time.AfterFunc(c.Door.MaxIdle, func() { c.end(nil) })
+	defer c.idle.Stop()
+	if c.Peer {
+		c.idle.Stop()
+	} else {
+		c.account = &account{budget: c.memory, ctx: c.ctx, end: c.end}
+		defer c.account.close()
+	}
+	if err := c.openSession(); err != nil {
+		return err
+	}
+	c.queue, c.reports, c.room = make(chan pending, maxPending), make(chan struct{}, maxPendingReports), hold{account: c.account}
+	written := make(chan struct{})
 	go func() {
 		defer close(written)
-		defer cancel()
-		writeReplies(ctx, socket, queue)
+		c.guard(c.writeReplies)
 	}()
-	if err := s.readRequests(ctx, socket, queue); errors.Is(err, wire.ErrMalformed) {
-		s.Logger.Warn("closed a connection", "from", socket.RemoteAddr(), "error", err)
-	}
-	cancel()
+	c.guard(c.readRequests)
 	<-written
+	return nil
 }
 
-func (s *Server) readRequests(ctx context.Context, socket net.Conn, queue chan<- pending) error {
-	r := bufio.NewReaderSize(socket, 16<<10)
-	var spare []byte
-	for {
-		frame, err := wire.ReadFrame(r, spare, maxProduceRequest)
-		if err != nil {
-			return err
-		}
-		head, req, err := parseRequest(frame)
-		if err != nil {
-			return err
-		}
-		finish := s.begin(caller{ctx, head.clientID, socket.RemoteAddr()}, req)
-		// Other requests may keep pointers into their frame.
-		if spare = nil; req.Key() == kmsg.Produce.Int16() && cap(frame) <= keptBuffer {
-			spare = frame
-		}
-		if finish == nil {
-			continue
-		}
-		select {
-		case queue <- pending{head.correlationID, finish}:
-		case <-ctx.Done():
-			return ctx.Err()
-		}
+// turnAway reads on for a moment, since closing a socket with unread bytes
+// resets it, and the client would miss the TLS alert that says what is wrong.
+func (c *conn) turnAway(reason error) error {
+	if errors.Is(reason, io.EOF) || errors.Is(reason, io.ErrUnexpectedEOF) || c.ctx.Err() != nil {
+		return nil
 	}
+	c.complain(c.socket.RemoteAddr(), reason)
+	_ = c.socket.SetDeadline(time.Now().Add(lingerTime))
+	_, _ = io.CopyN(io.Discard, c.socket, maxStrangerRequest)
+	return nil
 }
 
-func writeReplies(ctx context.Context, socket net.Conn, queue <-chan pending) {
-	var buf []byte
-	for {
-		var next pending
-		select {
-		case next = <-queue:
-		case <-ctx.Done():
-			return
-		}
-		resp := next.reply()
-		if resp == nil || ctx.Err() != nil {
-			return
-		}
-		frame := binary.BigEndian.AppendUint32(append(buf[:0], 0, 0, 0, 0), uint32(next.correlationID))
-		if wire.HasFlexibleHeader(resp) {
-			frame = append(frame, 0)
-		}
-		frame = resp.AppendTo(frame)
-		binary.BigEndian.PutUint32(frame, uint32(len(frame)-4))
-		if _, err := socket.Write(frame); err != nil {
-			return
-		}
-		if cap(frame) <= keptBuffer {
-			buf = frame
-		}
+// active puts off the closing of an idle client.
+func (c *conn) active() {
+	if !c.Peer {
+		c.idle.Reset(c.Door.MaxIdle)
 	}
 }
 

@@ -1,65 +1,37 @@
 package server
 
 import (
+	"sync"
+
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/onceward/onceward/broker/internal/controller"
-	"github.com/onceward/onceward/broker/internal/peer"
+	"github.com/onceward/onceward/broker/internal/shape"
+	"github.com/onceward/onceward/internal/wire"
 )
 
 // maxEntries has room for every partition, each in a topic of its own, twice over.
 const maxEntries = 4 * controller.MaxPartitions
 
-// entries counts the topics, partitions and groups that a request names. Each
-// costs far more to answer than to ask.
-func entries(req kmsg.Request) int {
-	switch req := req.(type) {
-	case *kmsg.ProduceRequest:
-		return count(req.Topics, func(t kmsg.ProduceRequestTopic) int { return len(t.Partitions) })
-	case *kmsg.FetchRequest:
-		return count(req.Topics, func(t kmsg.FetchRequestTopic) int { return len(t.Partitions) })
-	case *peer.Fetch:
-		return entries(req.FetchRequest)
-	case *kmsg.ListOffsetsRequest:
-		return count(req.Topics, func(t kmsg.ListOffsetsRequestTopic) int { return len(t.Partitions) })
-	case *kmsg.OffsetForLeaderEpochRequest:
-		return count(req.Topics, func(t kmsg.OffsetForLeaderEpochRequestTopic) int { return len(t.Partitions) })
-	case *kmsg.OffsetCommitRequest:
-		return count(req.Topics, func(t kmsg.OffsetCommitRequestTopic) int { return len(t.Partitions) })
-	case *kmsg.OffsetFetchRequest:
-		return count(req.Topics, func(t kmsg.OffsetFetchRequestTopic) int { return len(t.Partitions) }) +
-			count(req.Groups, func(g kmsg.OffsetFetchRequestGroup) int {
-				if g.Topics == nil { // which asks for all, and so counts for many
-					return maxEntries / 256
-				}
-				return count(g.Topics, func(t kmsg.OffsetFetchRequestGroupTopic) int { return len(t.Partitions) })
-			})
-	case *kmsg.AddPartitionsToTxnRequest:
-		return count(req.Topics, func(t kmsg.AddPartitionsToTxnRequestTopic) int { return len(t.Partitions) })
-	case *kmsg.TxnOffsetCommitRequest:
-		return count(req.Topics, func(t kmsg.TxnOffsetCommitRequestTopic) int { return len(t.Partitions) })
-	case *kmsg.DeleteRecordsRequest:
-		return count(req.Topics, func(t kmsg.DeleteRecordsRequestTopic) int { return len(t.Partitions) })
-	case *kmsg.DeleteTopicsRequest:
-		return len(req.Topics) + len(req.TopicNames)
-	case *kmsg.CreatePartitionsRequest:
-		return len(req.Topics)
-	case *kmsg.LeaveGroupRequest:
-		return len(req.Members)
-	case *kmsg.MetadataRequest:
-		return len(req.Topics)
-	case *kmsg.CreateTopicsRequest:
-		return len(req.Topics)
-	case *kmsg.FindCoordinatorRequest:
-		return len(req.CoordinatorKeys)
+// shapes has that of each served version, by key. Each is learned at its first use.
+var shapes = func() (all [kmsg.MaxKey + 1][]func() *shape.Shape) {
+	for _, api := range served {
+		for version := int16(len(all[api.key])); version <= api.highest; version++ {
+			all[api.key] = append(all[api.key], sync.OnceValue(func() *shape.Shape { return shape.Of(api.key, version) }))
+		}
 	}
-	return 0
-}
+	return all
+}()
 
-func count[T any](items []T, inner func(T) int) int {
-	n := len(items)
-	for _, item := range items {
-		n += inner(item)
+// entries counts the topics, partitions, groups and other things that a body
+// names, before it is decoded. Each costs far more to hold and answer than to ask.
+func entries(req kmsg.Request, body []byte) (int, error) {
+	key, perNull := req.Key(), 0
+	switch {
+	case key >= wire.FirstPrivateKey: // from a peer
+		return 0, nil
+	case key == kmsg.OffsetFetch.Int16(): // where a null list asks for all of a group's offsets
+		perNull = maxEntries / 256
 	}
-	return n
+	return shapes[key][req.GetVersion()]().Count(body, maxEntries, perNull)
 }

@@ -13,6 +13,8 @@ import (
 const (
 	maxProduceRequest = 100 << 20
 	maxOtherRequest   = 8 << 20
+	// maxStrangerRequest holds during a login and before it.
+	maxStrangerRequest = 16 << 10
 	// fixedHeader is key, version, correlation id and the length of the client id.
 	fixedHeader = 10
 )
@@ -20,6 +22,8 @@ const (
 type header struct {
 	correlationID int32
 	clientID      string
+	// entries counts what the body names.
+	entries int
 }
 
 // parseRequest decodes a frame. Its errors wrap wire.ErrMalformed, since the
@@ -33,7 +37,7 @@ func parseRequest(frame []byte) (head header, req kmsg.Request, err error) {
 	if idLength > len(body) {
 		return head, nil, fmt.Errorf("%w: the client id is cut short", wire.ErrMalformed)
 	}
-	head, body = header{int32(binary.BigEndian.Uint32(frame[4:])), string(body[:idLength])}, body[idLength:]
+	head, body = header{correlationID: int32(binary.BigEndian.Uint32(frame[4:])), clientID: string(body[:idLength])}, body[idLength:]
 
 	req = newRequest(key, version)
 	switch {
@@ -41,18 +45,16 @@ func parseRequest(frame []byte) (head header, req kmsg.Request, err error) {
 		return head, &kmsg.ApiVersionsRequest{Version: version}, nil
 	case req == nil:
 		return head, nil, fmt.Errorf("%w: version %d of request %d (%s) is not served", wire.ErrMalformed, version, key, kmsg.NameForKey(key))
-	case key != kmsg.Produce.Int16() && len(frame) > maxOtherRequest:
-		return head, nil, fmt.Errorf("%w: %s request of %d bytes exceeds the limit of %d", wire.ErrMalformed, kmsg.NameForKey(key), len(frame), maxOtherRequest)
 	case req.IsFlexible():
 		if body, err = wire.SkipTags(body); err != nil {
 			return head, nil, err
 		}
 	}
-	if err := req.ReadFrom(body); err != nil {
-		return head, nil, fmt.Errorf("%w: %s request: %w", wire.ErrMalformed, kmsg.NameForKey(key), err)
+	if head.entries, err = entries(req, body); err == nil {
+		err = req.ReadFrom(body)
 	}
-	if n := entries(req); n > maxEntries {
-		return head, nil, fmt.Errorf("%w: %s request names %d things, and the limit is %d", wire.ErrMalformed, kmsg.NameForKey(key), n, maxEntries)
+	if err != nil {
+		return head, nil, fmt.Errorf("%w: %s request: %w", wire.ErrMalformed, kmsg.NameForKey(key), err)
 	}
 	return head, req, nil
 }
@@ -62,7 +64,7 @@ func newRequest(key, version int16) kmsg.Request {
 	switch {
 	case key == peer.FetchKey && version == peer.FetchVersion:
 		return peer.NewFetch()
-	case key >= peer.RaftKey && key <= peer.MarkKey && key != peer.FetchKey && version == 0:
+	case key >= wire.FirstPrivateKey && key != peer.FetchKey && version == 0:
 		return &peer.Blob{Kind: key}
 	case !serves(key, version):
 		return nil

@@ -6,23 +6,19 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"net"
 	"net/netip"
-	"sync"
 	"time"
 
 	"github.com/segmentio/kafka-go"
 
 	"github.com/onceward/onceward/broker/internal/controller"
+	"github.com/onceward/onceward/broker/internal/gate"
 	"github.com/onceward/onceward/broker/internal/group"
 	"github.com/onceward/onceward/broker/internal/peer"
 	"github.com/onceward/onceward/broker/internal/quorum"
 	"github.com/onceward/onceward/broker/internal/replica"
 	"github.com/onceward/onceward/broker/internal/txn"
-	"github.com/onceward/onceward/internal/retry"
 )
-
-const maxConnections = 4096
 
 // Server serves one listener, with the other parts of its node.
 type Server struct {
@@ -34,9 +30,12 @@ type Server struct {
 	Groups       *group.Coordinator
 	Transactions *txn.Coordinator
 	Peers        *peer.Pool
+	Door         *gate.Door
 	Logger       *slog.Logger
 	// Tap may be nil.
 	Tap Tap
+
+	unwired bool
 }
 
 // Tap lets a test watch and disturb produce requests.
@@ -46,41 +45,6 @@ type Tap interface {
 	// DropAck is asked before each reply that acknowledges a batch. If it
 	// returns true, the connection is closed instead.
 	DropAck() bool
-}
-
-// Serve returns once ctx has ended or the listener is closed, and all connections with it.
-func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
-	var conns sync.WaitGroup
-	defer conns.Wait()
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	defer context.AfterFunc(ctx, func() { _ = listener.Close() })()
-
-	slots := make(chan struct{}, maxConnections)
-	for pause := retry.New(10*time.Millisecond, time.Second); ; {
-		socket, err := listener.Accept()
-		if errors.Is(err, net.ErrClosed) {
-			return err
-		}
-		if err != nil { // such as too many open files, which passes
-			s.Logger.Error("cannot accept a connection", "error", err)
-			if err := pause.Wait(ctx); err != nil {
-				return err
-			}
-			continue
-		}
-		pause.Reset()
-		select {
-		case slots <- struct{}{}:
-			conns.Go(func() {
-				s.serveConn(ctx, socket)
-				<-slots
-			})
-		default:
-			s.Logger.Warn("refused a connection", "limit", maxConnections)
-			_ = socket.Close()
-		}
-	}
 }
 
 // informed reports whether the node's view is fit to pass on to clients.

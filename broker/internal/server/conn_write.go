@@ -1,0 +1,83 @@
+package server
+
+import (
+	"encoding/binary"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/onceward/onceward/internal/wire"
+)
+
+// pending is a request that awaits its answer.
+type pending struct {
+	correlationID int32
+	// reply is nil if no answer is due.
+	reply  reply
+	memory hold
+	// report is set if it has a slot in conn.reports, and bare if its answer has no header.
+	report, bare bool
+}
+
+func (c *conn) enqueue(p pending) error {
+	if p.reply == nil {
+		c.retire(&p)
+		return nil
+	}
+	select {
+	case c.queue <- p:
+		return nil
+	case <-c.ctx.Done():
+		return c.ctx.Err()
+	}
+}
+
+func (c *conn) retire(p *pending) {
+	if p.memory.release(); p.report {
+		<-c.reports
+	}
+}
+
+func (c *conn) writeReplies() error {
+	for {
+		var next pending
+		select {
+		case next = <-c.queue:
+		case <-c.ctx.Done():
+			return nil
+		}
+		resp := next.reply()
+		if resp == nil || c.ctx.Err() != nil {
+			return nil
+		}
+		if err := c.write(&next, resp); err != nil {
+			return err
+		}
+		c.retire(&next)
+		c.active()
+	}
+}
+
+func (c *conn) write(to *pending, resp kmsg.Response) error {
+	buf, _ := c.answers.Get().(*[]byte)
+	if buf == nil {
+		buf = new([]byte)
+	}
+	frame := append((*buf)[:0], 0, 0, 0, 0)
+	if !to.bare {
+		frame = binary.BigEndian.AppendUint32(frame, uint32(to.correlationID))
+	}
+	if wire.HasFlexibleHeader(resp) {
+		frame = append(frame, 0)
+	}
+	frame = resp.AppendTo(frame)
+	binary.BigEndian.PutUint32(frame, uint32(len(frame)-4))
+
+	c.room.set(cap(frame))
+	defer c.room.release()
+	_, err := c.Out.Write(frame)
+	if cap(frame) <= keptBuffer {
+		*buf = frame
+		c.answers.Put(buf)
+	}
+	return err
+}

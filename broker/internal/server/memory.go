@@ -1,0 +1,147 @@
+package server
+
+import (
+	"context"
+	"sync"
+	"time"
+)
+
+const (
+	// allowance is what a connection gets without waiting, so that heartbeats
+	// and small writes pass however full the budget is.
+	allowance = 32 << 10
+	// patience is how long a connection may sit on more while the budget is spent.
+	patience = time.Second
+)
+
+// budget bounds the bytes held for clients. Once it is spent, connections wait
+// for more, and those that give nothing back are closed. A grant may overdraw
+// it, so that no request is too large to be served alone.
+type budget struct {
+	limit int64
+
+	mu      sync.Mutex
+	used    int64
+	debtors map[*account]struct{} // those beyond their allowance
+	freed   chan struct{}         // nil unless someone waits
+}
+
+// account is a connection's share. A peer's is nil, and has no limit.
+type account struct {
+	*budget
+	ctx context.Context
+	end context.CancelCauseFunc
+
+	held int64
+	// since is when it last passed its allowance, or gave something back.
+	since time.Time
+}
+
+// hold is the memory of one request or answer.
+type hold struct {
+	*account
+	size int64
+}
+
+func newBudget(limit int64) *budget {
+	return &budget{limit: limit, debtors: map[*account]struct{}{}}
+}
+
+// reserve waits until the hold may have size bytes, and reports false if the connection ends first.
+func (h *hold) reserve(size int) bool {
+	if h.account == nil {
+		return true
+	}
+	for {
+		h.mu.Lock()
+		more := int64(size) - h.size
+		if more <= 0 || h.held+more <= allowance || h.used-h.size < h.limit {
+			h.change(more)
+			h.mu.Unlock()
+			return true
+		}
+		h.evict()
+		if h.freed == nil {
+			h.freed = make(chan struct{})
+		}
+		freed := h.freed
+		h.mu.Unlock()
+		select {
+		case <-freed:
+		case <-time.After(patience / 4):
+		case <-h.ctx.Done():
+			return false
+		}
+	}
+}
+
+// set accounts for memory that is there already, or is no longer.
+func (h *hold) set(size int) {
+	if h.account == nil || h.size == int64(size) {
+		return
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.change(int64(size) - h.size); h.used-h.size > h.limit {
+		h.evict()
+	}
+}
+
+// release ends the hold, which counts as progress of its connection.
+func (h *hold) release() {
+	if h.account == nil {
+		return
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.change(-h.size); h.held > allowance {
+		h.since = time.Now()
+	}
+}
+
+func (h *hold) change(by int64) {
+	h.size += by
+	h.add(by)
+}
+
+func (a *account) add(bytes int64) {
+	was := a.held > allowance
+	a.held += bytes
+	a.used += bytes
+	switch is := a.held > allowance; {
+	case is && !was:
+		a.debtors[a], a.since = struct{}{}, time.Now()
+	case was && !is:
+		delete(a.debtors, a)
+	}
+	if bytes < 0 && a.freed != nil {
+		close(a.freed)
+		a.freed = nil
+	}
+}
+
+// close gives back all, once nothing uses the account.
+func (a *account) close() {
+	if a != nil {
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		a.add(-a.held)
+	}
+}
+
+// evict closes the connection that has been stuck longest, unless one that was
+// closed has yet to give its memory back.
+func (b *budget) evict() {
+	var worst *account
+	owed := b.used
+	for a := range b.debtors {
+		if a.ctx.Err() != nil {
+			owed -= a.held
+		} else if worst == nil || a.since.Before(worst.since) {
+			worst = a
+		}
+	}
+	if worst != nil && owed >= b.limit && time.Since(worst.since) > patience {
+		worst.end(offencef("it sat on %d bytes while others waited for the node's %d", worst.held, b.limit))
+	}
+}
