@@ -27,6 +27,9 @@ func (p probe) describe(v reflect.Value) field {
 	case t.Kind() == reflect.Slice:
 		alter(v)
 		return field{kind: list, parts: []field{p.describe(v.Index(0))}}
+	case t.Kind() == reflect.Pointer:
+		v.Set(reflect.New(t.Elem()))
+		return field{kind: optional, parts: []field{p.describe(v.Elem())}}
 	case t.Kind() != reflect.Struct:
 		return field{kind: fixed, size: int(t.Size())}
 	}
@@ -34,7 +37,7 @@ func (p probe) describe(v reflect.Value) field {
 	tags := v.FieldByName("UnknownTags")
 	for i := range v.NumField() {
 		part := v.Field(i)
-		if part.Type() == tags.Type() || i == 0 && v.Type() == reflect.TypeOf(p.req).Elem() { // the first is the version
+		if part.Type() == reflect.TypeFor[kmsg.Tags]() || i == 0 && v.Type() == reflect.TypeOf(p.req).Elem() { // the first is the version
 			continue
 		}
 		// What shows only from the record's tags onward is a tagged field.

@@ -19,6 +19,7 @@ const (
 	text
 	blob
 	list
+	optional
 	record
 )
 
@@ -27,7 +28,7 @@ type field struct {
 	kind kind
 	// size is that of a fixed field.
 	size int
-	// parts has a record's fields, or the one element of a list.
+	// parts has a record's fields, or the one element of a list or an optional.
 	parts []field
 }
 
@@ -74,6 +75,10 @@ func (w *walker) walk(f *field) {
 			w.left -= w.perNull
 		}
 		for w.left -= max(0, n); n > 0 && w.ok(); n-- {
+			w.walk(&f.parts[0])
+		}
+	case optional:
+		if present := w.take(1); len(present) == 1 && int8(present[0]) != -1 {
 			w.walk(&f.parts[0])
 		}
 	case record:
