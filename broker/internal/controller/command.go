@@ -8,7 +8,7 @@ import (
 )
 
 // commandVersion covers the encoding of commands and what Apply does with
-// them, since each start replays them all.
+// them, since each start replays those after the snapshot.
 const commandVersion = 1
 
 // Command is one change, with exactly one of its fields set. Any node may
@@ -22,6 +22,7 @@ type Command struct {
 	AddPartitions *AddPartitions `json:",omitempty"`
 	DeleteTopic   *TopicID       `json:",omitempty"`
 	Configure     *Configure     `json:",omitempty"`
+	Elect         *Elect         `json:",omitempty"`
 }
 
 // Entry is a command as Raft's log holds it.
@@ -37,9 +38,12 @@ func (e Entry) Encode() ([]byte, error) {
 	return append([]byte{commandVersion}, body...), err
 }
 
-// Decode reads what Encode wrote, which is never empty.
+// Decode reads what Encode wrote.
 func Decode(data []byte) (Entry, error) {
 	var e Entry
+	if len(data) == 0 {
+		return e, disk.ErrDamaged
+	}
 	if data[0] != commandVersion {
 		return e, fmt.Errorf("controller command of version %d: %w", data[0], disk.ErrNewer)
 	}
@@ -66,6 +70,8 @@ func (m *Image) Apply(index uint64, c Command) error {
 		return m.deleteTopic(*c.DeleteTopic)
 	case c.Configure != nil:
 		return e.configure(c.Configure)
+	case c.Elect != nil:
+		e.electOnRequest(c.Elect)
 	}
 	return nil
 }

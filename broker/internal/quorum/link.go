@@ -4,11 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"sync/atomic"
 	"syscall"
 	"time"
 
 	pb "go.etcd.io/raft/v3/raftpb"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/onceward/onceward/broker/internal/peer"
 	"github.com/onceward/onceward/internal/wire"
@@ -21,6 +22,8 @@ const queueLength = 1024
 // link carries Raft messages to one peer.
 type link struct {
 	outbox chan *pb.Message
+	// broken is set from the end of a connection, or a failure to make one, until there is another.
+	broken atomic.Bool
 
 	// These belong to the Raft loop.
 	silentTicks int
@@ -36,25 +39,31 @@ func enqueue(queue chan<- *pb.Message, m *pb.Message) {
 
 // Receive takes the body of a peer.RaftKey request.
 func (q *Quorum) Receive(body []byte) error {
-	var m pb.Message
-	if err := proto.Unmarshal(body, &m); err != nil {
+	m, err := q.decode(body)
+	if err == nil {
+		err = checkMessage(m)
+	}
+	switch {
+	case err != nil:
 		return err
+	case m.GetTo() != uint64(q.Self) || !slices.Contains(q.store.voters, m.GetFrom()):
+		return fmt.Errorf("node %d got a Raft message from %d to %d: check that every node has the same peers", q.Self, m.GetFrom(), m.GetTo())
+	case m.GetFrom() != uint64(q.Self): // else it is a proposal that has been passed back, and will be repeated
+		enqueue(q.inbox, m)
 	}
-	if m.GetTo() != uint64(q.Self) || q.links[int32(m.GetFrom())] == nil {
-		return fmt.Errorf("node %d got a Raft message from %d to %d", q.Self, m.GetFrom(), m.GetTo())
-	}
-	enqueue(q.inbox, &m)
 	return nil
 }
 
 // keepLink stays connected to a peer even when there is nothing to say, since
 // a refused connection is the quickest sign that it has died.
 func (q *Quorum) keepLink(ctx context.Context, node int32) {
-	outbox := q.links[node].outbox
+	link := q.links[node]
+	outbox := link.outbox
 	for failures := 0; ctx.Err() == nil; {
 		conn, err := q.Dial(ctx, node)
-		if err == nil {
+		if link.broken.Store(err != nil); err == nil {
 			q.feed(ctx, conn, outbox)
+			link.broken.Store(true)
 			conn.Close()
 			failures = 0
 			continue
@@ -80,7 +89,7 @@ func (q *Quorum) feed(ctx context.Context, conn *wire.Conn, outbox <-chan *pb.Me
 	for {
 		select {
 		case m := <-outbox:
-			if body, err := proto.Marshal(m); err == nil {
+			if body, err := q.encode(m); err == nil {
 				conn.Send(&peer.Blob{Kind: peer.RaftKey, Body: body}, time.Now().Add(q.SessionTimeout))
 			}
 		case <-conn.Done():

@@ -17,6 +17,22 @@ func (l *loop) peerRefused(node int32) {
 		l.vacate(node)
 	}
 	l.fenceTheDead()
+	l.publish(l.View().Image)
+}
+
+// outnumbered reports whether the peers that are known to be down leave no majority.
+func (l *loop) outnumbered() bool {
+	return l.lacksMajority(func(k *link) bool { return k.refused && k.broken.Load() })
+}
+
+func (q *Quorum) lacksMajority(without func(*link) bool) bool {
+	left := len(q.Voters)
+	for _, link := range q.links {
+		if without(link) {
+			left--
+		}
+	}
+	return left <= len(q.Voters)/2
 }
 
 // vacate starts an election without the usual wait, when there is known to be

@@ -2,6 +2,7 @@ package quorum
 
 import (
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -10,8 +11,6 @@ import (
 
 	"go.etcd.io/raft/v3"
 	pb "go.etcd.io/raft/v3/raftpb"
-
-	"github.com/onceward/onceward/broker/internal/controller"
 )
 
 var errRewound = errors.New("the controller counts on entries that this node no longer has")
@@ -23,14 +22,18 @@ type loop struct {
 	calls   map[string]*call
 	applied uint64
 
-	stalled         bool
-	leader          uint64
-	lastLeader      uint64
-	ticks           int
-	leaderlessTicks int
+	stalled, retired bool
+	leader           uint64
+	lastLeader       uint64
+	ticks            int
+	leaderlessTicks  int
 	// vacantTerm is a term known to have no leader, plus one.
 	vacantTerm uint64
 	fencing    map[int32]*call
+	// readsAsked is the highest count of reads that a heartbeat of this term has carried.
+	readsAsked, readsTerm uint64
+	// compactAfter is a tick before which the log is left as it is.
+	compactAfter int
 }
 
 func (l *loop) run(ctx context.Context) (err error) {
@@ -40,29 +43,12 @@ func (l *loop) run(ctx context.Context) (err error) {
 			err = fmt.Errorf("raft gave up: %v", cause)
 		}
 	}()
-	l.node, err = raft.NewRawNode(&raft.Config{
-		ID:              uint64(l.Self),
-		ElectionTick:    electionTicks,
-		HeartbeatTick:   1,
-		Storage:         l.store,
-		MaxSizePerMsg:   1 << 20,
-		MaxInflightMsgs: 256,
-		CheckQuorum:     true,
-		PreVote:         true,
-		Logger:          &raft.DefaultLogger{Logger: stdlog.New(io.Discard, "", 0)},
-	})
-	if err != nil {
-		return err
-	}
-	l.leader, l.fencing = raft.None, map[int32]*call{}
-	l.vacate(0)
+	err = l.start()
 	ticker := time.NewTicker(l.tick)
 	defer ticker.Stop()
 	for err == nil {
-		for l.node.HasReady() {
-			if err := l.handleReady(ctx); err != nil {
-				return err
-			}
+		if err := l.flush(ctx); err != nil {
+			return err
 		}
 		select {
 		case <-ctx.Done():
@@ -72,18 +58,62 @@ func (l *loop) run(ctx context.Context) (err error) {
 		case task := <-l.tasks:
 			task(l)
 		case m := <-l.inbox:
-			err = l.step(m)
+			err = l.step(ctx, m)
 			for n := len(l.inbox); n > 0 && err == nil; n-- {
-				err = l.step(<-l.inbox)
+				err = l.step(ctx, <-l.inbox)
 			}
 		}
 	}
 	return err
 }
 
-func (l *loop) step(m *pb.Message) error {
-	if m.GetType() == pb.MsgHeartbeat && m.GetCommit() > l.store.last() {
-		return errRewound
+func (l *loop) start() error {
+	l.leader, l.fencing = raft.None, map[int32]*call{}
+	snapshot, err := l.store.Snapshot()
+	if err == nil {
+		err = l.install(snapshot)
+	}
+	if err != nil {
+		return err
+	}
+	l.node, err = raft.NewRawNode(&raft.Config{
+		ID:              uint64(l.Self),
+		ElectionTick:    electionTicks,
+		HeartbeatTick:   1,
+		Storage:         l.store,
+		Applied:         l.store.base,
+		MaxSizePerMsg:   1 << 20,
+		MaxInflightMsgs: 256,
+		CheckQuorum:     true,
+		PreVote:         true,
+		Logger:          &raft.DefaultLogger{Logger: stdlog.New(io.Discard, "", 0)},
+	})
+	if err == nil {
+		l.vacate(0)
+	}
+	return err
+}
+
+// step takes a message that has passed checkMessage, and checks it against the node's state.
+func (l *loop) step(ctx context.Context, m *pb.Message) error {
+	switch m.GetType() {
+	case pb.MsgHeartbeat:
+		if err := l.flush(ctx); err != nil { // so that the store has the log as Raft does
+			return err
+		}
+		if m.GetCommit() > l.store.last() {
+			return errRewound
+		}
+	case pb.MsgAppResp:
+		if !m.GetReject() && m.GetIndex() > l.store.last() {
+			m.Index = nil // but its term still counts
+		}
+	case pb.MsgHeartbeatResp:
+		if m.GetTerm() != l.readsTerm || readsIn(m) > l.readsAsked {
+			m.Context = nil
+		}
+	case pb.MsgSnap:
+		m.Snapshot.Metadata.ConfState = l.store.confState()
 	}
 	if m.GetType() != pb.MsgPreVote && m.GetType() != pb.MsgVote { // which a node that hears nobody sends too
 		from := l.links[int32(m.GetFrom())]
@@ -93,6 +123,13 @@ func (l *loop) step(m *pb.Message) error {
 	return nil
 }
 
+func readsIn(heartbeat *pb.Message) uint64 {
+	if len(heartbeat.Context) != readCounter {
+		return 0
+	}
+	return binary.LittleEndian.Uint64(heartbeat.Context)
+}
+
 func (l *loop) onTick() {
 	l.node.Tick()
 	l.ticks++
@@ -100,8 +137,12 @@ func (l *loop) onTick() {
 	if l.leader != raft.None {
 		l.leaderlessTicks = 0
 	}
-	for _, link := range l.links {
-		link.silentTicks++
+	for node, link := range l.links {
+		// Followers do not hear each other.
+		heard := l.leader == uint64(l.Self) || l.leader == uint64(node)
+		if link.silentTicks++; heard && link.silentTicks > brokenTicks && link.broken.Load() {
+			l.peerRefused(node)
+		}
 	}
 	for ticket, c := range l.calls {
 		if c.idleTicks++; c.ctx.Err() != nil {
@@ -131,104 +172,4 @@ func (l *loop) send(c *call) {
 	default:
 		_ = l.node.Propose(c.data) // a dropped proposal is sent again
 	}
-}
-
-func (l *loop) handleReady(ctx context.Context) error {
-	ready := l.node.Ready()
-	if ready.MustSync {
-		state := l.node.BasicStatus().HardState
-		if err := l.persist(ctx, state.GetTerm(), state.GetVote(), ready.Entries); err != nil {
-			return err
-		}
-	}
-	for _, m := range ready.Messages {
-		enqueue(l.links[int32(m.GetTo())].outbox, m)
-	}
-	for _, read := range ready.ReadStates {
-		if c := l.calls[string(read.RequestCtx)]; c != nil {
-			c.readIndex = max(read.Index, 1)
-		}
-	}
-	leaderChanged := ready.SoftState != nil && ready.Lead != l.leader
-	if leaderChanged {
-		l.leader = ready.Lead
-	}
-	if err := l.apply(ready.CommittedEntries); err != nil {
-		return err
-	}
-	l.node.Advance(ready)
-	if leaderChanged && l.leader != raft.None {
-		l.welcomeLeader()
-	}
-	return nil
-}
-
-// persist outlasts a disk that is full or failing. The node takes no part
-// meanwhile, and soon sends its clients elsewhere.
-func (l *loop) persist(ctx context.Context, term, vote uint64, entries []*pb.Entry) error {
-	for tries := 0; ; tries++ {
-		err := l.store.save(term, vote, entries)
-		if err == nil {
-			l.stalled = false
-			return nil
-		}
-		if tries == 0 {
-			l.Logger.Error("the node waits for its disk", "error", err)
-		}
-		l.stalled = tries > sessionTicks/2
-		l.publish(l.View().Image)
-		select {
-		case <-time.After(l.tick):
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
-}
-
-// apply publishes the effect of entries, and only then answers the calls that waited for them.
-func (l *loop) apply(entries []*pb.Entry) error {
-	image := l.View().Image
-	results := map[string]error{}
-	for _, e := range entries {
-		if e.GetIndex() <= l.applied {
-			continue
-		}
-		if l.applied = e.GetIndex(); len(e.GetData()) == 0 {
-			continue
-		}
-		entry, err := controller.Decode(e.GetData())
-		if err != nil {
-			return err
-		}
-		if image == l.View().Image {
-			image = image.Clone()
-		}
-		result := image.Apply(l.applied, entry.Command)
-		if _, repeat := results[entry.Ticket]; !repeat && l.calls[entry.Ticket] != nil {
-			results[entry.Ticket] = result
-		}
-	}
-	l.publish(image)
-	for ticket, c := range l.calls {
-		if result, ok := results[ticket]; ok || c.readIndex > 0 && c.readIndex <= l.applied {
-			c.answer <- result
-			delete(l.calls, ticket)
-		}
-	}
-	return nil
-}
-
-func (l *loop) publish(image *controller.Image) {
-	old := l.View()
-	view := View{image, controller.NoLeader, l.leaderlessTicks > sessionTicks/2, old.outdated}
-	if l.leader != raft.None {
-		view.Controller, view.Adrift = int32(l.leader), false
-	}
-	if view.Adrift = view.Adrift || l.stalled; view == *old {
-		return
-	}
-	view.outdated = make(chan struct{})
-	l.OnView(&view)
-	l.view.Store(&view)
-	close(old.outdated)
 }

@@ -3,6 +3,7 @@
 package quorum
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -25,6 +26,8 @@ const (
 	electionTicks = 10
 	// resendTicks is how long a proposal or read may go unanswered.
 	resendTicks = 5
+	// brokenTicks is the silence that is taken for death if the link has broken too.
+	brokenTicks = 5
 )
 
 // Config describes one voter.
@@ -37,6 +40,10 @@ type Config struct {
 	Dial           peer.Dial
 	SessionTimeout time.Duration
 	Logger         *slog.Logger
+	// ClusterID is that of the cluster which the disk belongs to, if known.
+	ClusterID string
+	// SnapshotEntries is how many entries make a snapshot due. The default is 1,024.
+	SnapshotEntries int
 	// OnView is called with each new view, before View returns it.
 	OnView func(*View)
 }
@@ -48,6 +55,8 @@ type View struct {
 	Controller int32
 	// Adrift means that the node has long heard no controller, and so may have been replaced.
 	Adrift bool
+	// Outnumbered means that too many peers are known to be down for anything to be decided.
+	Outnumbered bool
 
 	outdated chan struct{}
 }
@@ -86,11 +95,16 @@ func New(c Config) (*Quorum, error) {
 		}
 	}
 	q.view.Store(&View{Image: controller.NewImage(), Controller: controller.NoLeader, outdated: make(chan struct{})})
-	q.short.Store(c.Short)
 	var err error
-	q.store, err = loadStore(c.Log, voters)
-	return q, err
+	if q.store, err = loadStore(c.Log, voters); err != nil {
+		return nil, err
+	}
+	q.short.Store(c.Short || !q.store.based)
+	return q, nil
 }
+
+// Cluster returns the id of the cluster that the node belongs to, or "" while that is unknown.
+func (q *Quorum) Cluster() string { return cmp.Or(q.View().ClusterID, q.ClusterID) }
 
 // View returns the latest view.
 func (q *Quorum) View() *View { return q.view.Load() }
@@ -112,7 +126,7 @@ func (q *Quorum) Run(ctx context.Context) error {
 		links.Go(func() { q.keepLink(ctx, node) })
 	}
 	l := &loop{Quorum: q, calls: map[string]*call{}}
-	doubtful := q.Short || q.Log.End() == 0 || q.Log.Flaw() == log.Corrupt
+	doubtful := q.short.Load() || q.Log.End() == 0 || q.Log.Flaw() == log.Corrupt
 	for {
 		if doubtful {
 			if err := q.recoverLog(ctx); err != nil {

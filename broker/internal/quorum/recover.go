@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	pb "go.etcd.io/raft/v3/raftpb"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/onceward/onceward/broker/internal/peer"
 	"github.com/onceward/onceward/internal/retry"
@@ -16,19 +16,19 @@ import (
 // ErrLost means that the metadata cannot be recovered from any node.
 var ErrLost = errors.New("no node has an intact copy of the cluster's metadata; nothing was deleted, so restore the whole directory from a backup")
 
-// Export answers peer.RaftLogKey with the node's term and entries. Reject is
-// set if some are known to be missing.
+// Export answers peer.RaftLogKey with the node's term, snapshot and entries.
+// Reject is set if some are known to be missing, and Context is the cluster's id.
 func (q *Quorum) Export() ([]byte, error) {
 	whole, err := q.offer()
 	if err != nil {
 		return nil, err
 	}
-	return proto.Marshal(whole)
+	return q.encode(whole)
 }
 
 func (q *Quorum) offer() (*pb.Message, error) {
 	whole, err := q.store.all()
-	whole.Reject = new(q.short.Load())
+	whole.Reject, whole.Context = new(q.short.Load()), []byte(q.Cluster())
 	return whole, err
 }
 
@@ -41,23 +41,37 @@ func (q *Quorum) recoverLog(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	term, short, intact := best.GetTerm(), best.GetReject(), !best.GetReject() && len(best.GetEntries()) > 0
-	for node := range q.links {
+	offers := []*pb.Message{best}
+	cluster, witness := q.Cluster(), q.Self
+	for _, node := range q.Voters {
+		if node == q.Self {
+			continue
+		}
 		other, err := q.askForLog(ctx, node)
 		if err != nil {
 			return err
 		}
-		term, short = max(term, other.GetTerm()), short || other.GetReject()
-		intact = intact || !other.GetReject() && len(other.GetEntries()) > 0
-		if compareLogs(other, best) > 0 {
-			best = other
+		if id := string(other.Context); cluster == "" {
+			cluster, witness = id, node
+		} else if id != "" && id != cluster {
+			return fmt.Errorf("nodes %d and %d belong to different clusters: check their addresses and directories", witness, node)
+		}
+		offers = append(offers, other)
+	}
+	var term uint64
+	var short, intact bool
+	for _, offer := range offers {
+		term, short = max(term, offer.GetTerm()), short || offer.GetReject()
+		intact = intact || !offer.GetReject() && lastOf(offer).GetIndex() > 0
+		if a, b := lastOf(offer), lastOf(best); cmp.Or(cmp.Compare(a.GetTerm(), b.GetTerm()), cmp.Compare(a.GetIndex(), b.GetIndex())) > 0 {
+			best = offer
 		}
 	}
 	if short && !intact {
 		return ErrLost
 	}
 	if term > 0 {
-		if err := q.store.save(term, uint64(q.Self), best.GetEntries()); err != nil {
+		if err := q.store.save(&pb.Message{Term: &term, Vote: new(uint64(q.Self)), Snapshot: best.Snapshot, Entries: best.Entries}); err != nil {
 			return err
 		}
 	}
@@ -65,14 +79,13 @@ func (q *Quorum) recoverLog(ctx context.Context) error {
 	return nil
 }
 
-func compareLogs(a, b *pb.Message) int {
-	lastTerm := func(entries []*pb.Entry) uint64 {
-		if len(entries) == 0 {
-			return 0
-		}
-		return entries[len(entries)-1].GetTerm()
+// lastOf returns the index and term at which an offer ends.
+func lastOf(offer *pb.Message) *pb.Entry {
+	if n := len(offer.Entries); n > 0 {
+		return offer.Entries[n-1]
 	}
-	return cmp.Or(cmp.Compare(lastTerm(a.GetEntries()), lastTerm(b.GetEntries())), cmp.Compare(len(a.GetEntries()), len(b.GetEntries())))
+	snapshot := offer.Snapshot.GetMetadata()
+	return &pb.Entry{Index: new(snapshot.GetIndex()), Term: new(snapshot.GetTerm())}
 }
 
 func (q *Quorum) askForLog(ctx context.Context, node int32) (*pb.Message, error) {
@@ -80,6 +93,9 @@ func (q *Quorum) askForLog(ctx context.Context, node int32) (*pb.Message, error)
 		whole, err := q.fetchLog(ctx, node)
 		if err == nil {
 			return whole, nil
+		}
+		if errors.Is(err, errOtherSize) {
+			return nil, fmt.Errorf("node %d cannot be a peer: %w", node, err)
 		}
 		if err := pause.Wait(ctx); err != nil {
 			return nil, err
@@ -100,6 +116,16 @@ func (q *Quorum) fetchLog(ctx context.Context, node int32) (*pb.Message, error) 
 	if err != nil {
 		return nil, err
 	}
-	var whole pb.Message
-	return &whole, proto.Unmarshal(resp.(*peer.Blob).Body, &whole)
+	return q.parseOffer(resp.(*peer.Blob).Body)
+}
+
+func (q *Quorum) parseOffer(body []byte) (*pb.Message, error) {
+	whole, err := q.decode(body)
+	if err != nil {
+		return nil, err
+	}
+	if whole.Snapshot == nil {
+		return nil, errMalformed
+	}
+	return whole, checkChange(whole)
 }

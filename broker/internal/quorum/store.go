@@ -1,57 +1,82 @@
 package quorum
 
 import (
-	"errors"
+	"cmp"
 	"fmt"
 	"math"
 	"sync"
-	"time"
 
 	"go.etcd.io/raft/v3"
 	pb "go.etcd.io/raft/v3/raftpb"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/onceward/onceward/broker/internal/log"
-	"github.com/onceward/onceward/internal/record"
 )
 
-// store is Raft's state, on disk and in memory. Each record of its log is a
-// pb.Message used as a container: a term, a vote, and entries that replace all
-// from their first index on. The commit index is learned anew at each start.
+// store is Raft's state, on disk and in memory. Each change in its journal is a
+// pb.Message used as a container: a term, a vote, perhaps a snapshot that
+// replaces all that came before, and entries that replace all from their first
+// index on. Commits beyond the snapshot are learned anew at each start.
 type store struct {
 	*raft.MemoryStorage
-	log    *log.Log
-	voters []uint64
-	end    int64
+	journal journal
+	voters  []uint64
+	// based is set once the state has a beginning, which a trimmed journal can lose.
+	based bool
+	// baseAt is the journal's offset of the latest snapshot that this run has
+	// written, and tail the size of the changes since the latest snapshot.
+	baseAt int64
+	tail   int
 
 	// mu keeps a peer's copy from seeing half a change.
 	mu         sync.Mutex
 	term, vote uint64
+	// base is the index of the snapshot, or 0.
+	base uint64
 }
 
 func loadStore(l *log.Log, voters []uint64) (*store, error) {
-	s := &store{MemoryStorage: raft.NewMemoryStorage(), log: l, voters: voters}
-	var problem error
-	err := l.Walk(0, math.MaxInt64, func(r *record.Record, _ int32) bool {
-		var change pb.Message
-		if problem = proto.Unmarshal(r.Value, &change); problem == nil {
-			problem = s.apply(&change)
-		}
-		return problem == nil
-	})
-	if damage, ok := errors.AsType[*log.DamageError](err); ok {
-		err = l.Condemn(damage.Offset)
-	}
-	if err := errors.Join(err, problem); err != nil {
+	s := &store{MemoryStorage: raft.NewMemoryStorage(), journal: journal{log: l}, voters: voters, based: l.Start() == 0}
+	if err := s.journal.replay(s.replay); err != nil {
 		return nil, fmt.Errorf("read the controller's log: %w", err)
 	}
-	s.end = l.End()
 	return s, nil
 }
 
+func (s *store) replay(data []byte) error {
+	var change pb.Message
+	if err := proto.Unmarshal(data, &change); err != nil {
+		return err
+	}
+	if err := cmp.Or(checkChange(&change), s.checkFit(&change)); err != nil {
+		return err
+	}
+	return s.apply(&change, len(data))
+}
+
+// checkFit returns an error unless a sound change can follow the present state.
+func (s *store) checkFit(change *pb.Message) error {
+	if change.Snapshot != nil {
+		return nil
+	}
+	if change.GetTerm() < s.term {
+		return fmt.Errorf("term %d follows term %d", change.GetTerm(), s.term)
+	}
+	if len(change.Entries) == 0 {
+		return nil
+	}
+	first := change.Entries[0]
+	if before, err := s.Term(first.GetIndex() - 1); err != nil || before > first.GetTerm() {
+		return fmt.Errorf("entry %d of term %d does not continue the entries from %d to %d", first.GetIndex(), first.GetTerm(), s.base+1, s.last())
+	}
+	return nil
+}
+
+func (s *store) confState() *pb.ConfState { return pb.EnsureConfState(&pb.ConfState{Voters: s.voters}) }
+
 // InitialState implements raft.Storage. The voters never change.
 func (s *store) InitialState() (*pb.HardState, *pb.ConfState, error) {
-	return &pb.HardState{Term: new(s.term), Vote: new(s.vote), Commit: new(uint64(0))}, pb.EnsureConfState(&pb.ConfState{Voters: s.voters}), nil
+	return &pb.HardState{Term: new(s.term), Vote: new(s.vote), Commit: new(s.base)}, s.confState(), nil
 }
 
 func (s *store) last() uint64 {
@@ -59,48 +84,85 @@ func (s *store) last() uint64 {
 	return last
 }
 
-func (s *store) apply(change *pb.Message) error {
+func (s *store) apply(change *pb.Message, size int) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if entries := change.GetEntries(); len(entries) > 0 && entries[0].GetIndex() > s.last()+1 {
-		return fmt.Errorf("entry %d does not follow entry %d", entries[0].GetIndex(), s.last())
+	s.term, s.vote, s.tail = change.GetTerm(), change.GetVote(), s.tail+size
+	if snapshot := change.Snapshot; snapshot != nil {
+		s.MemoryStorage, s.based, s.base, s.tail = raft.NewMemoryStorage(), true, snapshot.GetMetadata().GetIndex(), 0
+		if err := s.ApplySnapshot(snapshot); err != nil {
+			return err
+		}
 	}
-	s.term, s.vote = change.GetTerm(), change.GetVote()
-	return s.Append(change.GetEntries())
+	return s.Append(change.Entries)
 }
 
-// save makes a change durable, as a whole or not at all.
-func (s *store) save(term, vote uint64, entries []*pb.Entry) error {
-	change := &pb.Message{Term: &term, Vote: &vote, Entries: entries}
-	value, err := proto.Marshal(change)
+// write makes a change durable, as a whole or not at all, and returns its size.
+func (s *store) write(change *pb.Message) (int, error) {
+	data, err := proto.Marshal(change)
+	if err != nil {
+		return 0, err
+	}
+	if change.Snapshot == nil {
+		return len(data), s.journal.add(data)
+	}
+	at, err := s.journal.restart(data)
+	if err == nil {
+		s.baseAt = at
+	}
+	return len(data), err
+}
+
+// save is write, and then changes the state.
+func (s *store) save(change *pb.Message) error {
+	size, err := s.write(change)
 	if err != nil {
 		return err
 	}
-	var b record.Builder
-	b.Add(&record.Record{Timestamp: time.Now().UnixMilli(), Value: value})
-	batch := b.Finish(record.NoStamp())
-	batch.Place(s.end, 0) // which the log refuses if it has lost an earlier change
-	if err = s.log.Append(batch); err == nil {
-		err = s.log.Sync()
-	}
-	if damage, ok := errors.AsType[*log.DamageError](err); ok {
-		err = errors.Join(err, s.log.Condemn(damage.Offset))
-	}
-	if err != nil {
-		return fmt.Errorf("write the controller's log: %w", err)
-	}
-	s.end++
-	return s.apply(change)
+	return s.apply(change, size)
 }
 
-// all returns the whole state as one change.
-func (s *store) all() (*pb.Message, error) {
+// compact lets data stand for the entries up to index, which have been applied.
+// Those since the snapshot before stay in memory, for followers that are a little behind.
+func (s *store) compact(index uint64, data []byte) error {
+	term, err := s.Term(index)
+	if err != nil {
+		return err
+	}
+	change := &pb.Message{Term: new(s.term), Vote: new(s.vote), Snapshot: &pb.Snapshot{Data: data, Metadata: &pb.SnapshotMetadata{Index: &index, Term: &term}}}
+	if change.Entries, err = s.after(index); err != nil {
+		return err
+	}
+	if _, err := s.write(change); err != nil {
+		return err
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	whole := &pb.Message{Term: new(s.term)}
-	var err error
-	if last := s.last(); last > 0 {
-		whole.Entries, err = s.Entries(1, last+1, math.MaxUint64)
+	_, err = s.CreateSnapshot(index, nil, data)
+	if first, _ := s.FirstIndex(); err == nil && s.base >= first {
+		err = s.Compact(s.base)
+	}
+	s.base, s.tail = index, 0
+	return err
+}
+
+// trim frees the disk of what the latest snapshot stands for.
+func (s *store) trim() error { return s.journal.trim(s.baseAt) }
+
+func (s *store) after(index uint64) ([]*pb.Entry, error) {
+	if last := s.last(); last > index {
+		return s.Entries(index+1, last+1, math.MaxUint64)
+	}
+	return nil, nil
+}
+
+// all returns the whole state, but for the vote, as one change.
+func (s *store) all() (whole *pb.Message, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	whole = &pb.Message{Term: new(s.term)}
+	if whole.Snapshot, err = s.Snapshot(); err == nil {
+		whole.Entries, err = s.after(s.base)
 	}
 	return whole, err
 }
