@@ -31,23 +31,28 @@ const (
 	JavaCooperativeSticky = "org.apache.kafka.clients.consumer.CooperativeStickyAssignor"
 )
 
-func java(t testing.TB, c Cluster, role, topic string, settings []string) *exec.Cmd {
+// Java returns a command that runs a program of one source file with Kafka's jars.
+func Java(t testing.TB, source []byte, args ...string) *exec.Cmd {
 	t.Helper()
 	script, err := service.Script("home", "kafka")
 	must(t, err)
 	script.Stderr = t.Output()
 	jars, err := script.Output()
 	must(t, err)
-	source := filepath.Join(t.TempDir(), "Client.java")
-	must(t, os.WriteFile(source, javaSource, 0o600))
+	file := filepath.Join(t.TempDir(), "Main.java")
+	must(t, os.WriteFile(file, source, 0o600))
 	cmd := exec.Command("java", append([]string{
 		"-Xmx128m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
-		"-cp", filepath.Join(strings.TrimSpace(string(jars)), "*"), source,
-		role, topic, "bootstrap.servers=" + strings.Join(c.Addrs(), ","),
-	}, settings...)...)
+		"-cp", filepath.Join(strings.TrimSpace(string(jars)), "*"), file,
+	}, args...)...)
 	cmd.Stderr = t.Output()
 	service.DieWithParent(cmd)
 	return cmd
+}
+
+func java(t testing.TB, c Cluster, role, topic string, settings []string) *exec.Cmd {
+	t.Helper()
+	return Java(t, javaSource, append([]string{role, topic, "bootstrap.servers=" + strings.Join(c.Addrs(), ",")}, settings...)...)
 }
 
 // JavaProduce sends the keys and values of messages with Apache Kafka's producer,

@@ -1,8 +1,6 @@
-// Package kcat_test runs kcat, and so librdkafka, against the embedded broker.
-package kcat_test
+package clients_test
 
 import (
-	"context"
 	"fmt"
 	"os/exec"
 	"slices"
@@ -11,33 +9,11 @@ import (
 	"time"
 
 	"github.com/segmentio/kafka-go"
+	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/onceward/onceward/broker/brokertest"
 	"github.com/onceward/onceward/consumer"
 	"github.com/onceward/onceward/producer"
 )
-
-type rig struct {
-	*testing.T
-	*brokertest.Cluster
-	ctx context.Context
-}
-
-func newRig(t *testing.T) rig {
-	t.Parallel()
-	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
-	t.Cleanup(cancel)
-	r := rig{t, brokertest.New(t), ctx}
-	r.must(r.CreateTopic(ctx, "orders", 4))
-	return r
-}
-
-func (r rig) must(err error) {
-	r.Helper()
-	if err != nil {
-		r.Fatal(err)
-	}
-}
 
 // kcat returns the lines of output, sorted.
 func (r rig) kcat(input []string, args ...string) []string {
@@ -59,14 +35,7 @@ func (r rig) expectGroupToRead(want []string) {
 	}
 }
 
-func orders(kind string) (lines []string) {
-	for i := range 200 {
-		lines = append(lines, fmt.Sprintf("customer-%d:%s-%d", i%17, kind, i))
-	}
-	return lines
-}
-
-func TestProducesAndConsumesAsAGroup(t *testing.T) {
+func TestKcatProducesAndConsumesAsAGroup(t *testing.T) {
 	r := newRig(t)
 	var sent []string
 	for _, codec := range []string{"none", "gzip", "snappy", "lz4", "zstd"} {
@@ -74,18 +43,18 @@ func TestProducesAndConsumesAsAGroup(t *testing.T) {
 		sent = append(sent, orders(codec)...)
 	}
 	r.expectGroupToRead(sent)
+	r.expectEveryCodec("orders")
 
 	// The next member starts at the committed offsets, under another coordinator.
 	coordinator, err := r.Coordinator(r.ctx, "billing")
 	r.must(err)
 	r.Kill(coordinator)
-	r.must(r.Restart())
-	r.must(r.Settle(r.ctx))
+	r.heal()
 	r.kcat(orders("later"), "-P", "-t", "orders", "-K", ":")
 	r.expectGroupToRead(orders("later"))
 }
 
-func TestIdempotentRetryIsStoredOnce(t *testing.T) {
+func TestKcatIdempotentRetryIsStoredOnce(t *testing.T) {
 	r := newRig(t)
 	r.DropAcks(1)
 	// -E, or kcat ends when it loses its only connection.
@@ -96,7 +65,7 @@ func TestIdempotentRetryIsStoredOnce(t *testing.T) {
 	r.expectGroupToRead(orders("order"))
 }
 
-func TestExchangesIDsWithOurClients(t *testing.T) {
+func TestKcatExchangesIDsWithOurClients(t *testing.T) {
 	r := newRig(t)
 	r.kcat([]string{"from-kcat"}, "-P", "-t", "orders", "-H", "idempotency-key=order-1")
 	c, err := consumer.New(consumer.Config{Brokers: r.Addrs(), GroupID: "ours", Topics: []string{"orders"}})
@@ -116,4 +85,36 @@ func TestExchangesIDsWithOurClients(t *testing.T) {
 	if got := r.kcat(nil, "-C", "-t", "orders", "-e", "-f", `%s:%h\n`); !slices.Equal(got, want) {
 		t.Errorf("kcat read %q", got)
 	}
+}
+
+func TestKcatTransactions(t *testing.T) {
+	r := newRig(t)
+	aborter := r.franz(kgo.TransactionalID("shop"))
+	r.must(aborter.BeginTransaction())
+	r.must(aborter.ProduceSync(r.ctx, &kgo.Record{Topic: "orders", Key: []byte("nobody"), Value: []byte("aborted")}).FirstErr())
+
+	// Taking the id over aborts the open transaction.
+	r.kcat(orders("order"), "-P", "-t", "orders", "-K", ":", "-X", "transactional.id=shop")
+	r.expectGroupToRead(orders("order"))
+	all := r.kcat(nil, "-C", "-t", "orders", "-e", "-X", "isolation.level=read_uncommitted", "-f", `%k:%s\n`)
+	expectSame(t, "uncommitted records", all, append(orders("order"), "nobody:aborted"))
+	for _, record := range r.read("orders", 1) {
+		if !record.Attrs.IsTransactional() {
+			t.Errorf("%s was written outside a transaction", record.Value)
+		}
+	}
+}
+
+func TestKcatFindsRecordsByTime(t *testing.T) {
+	r := newRig(t)
+	first, writer := time.Now().Add(-time.Hour), r.franz(kgo.RecordPartitioner(kgo.ManualPartitioner()))
+	at := func(minute int) time.Time { return first.Add(time.Duration(minute) * time.Minute) }
+	for minute := range 10 {
+		writer.Produce(r.ctx, &kgo.Record{Topic: "orders", Value: fmt.Append(nil, minute), Timestamp: at(minute)}, nil)
+	}
+	r.must(writer.Flush(r.ctx))
+	between := r.kcat(nil, "-C", "-t", "orders", "-p", "0", "-o", fmt.Sprint("s@", at(3).UnixMilli()-1), "-o", fmt.Sprint("e@", at(6).UnixMilli()))
+	expectSame(t, "records between two times", between, []string{"3", "4", "5"})
+	found := r.kcat(nil, "-Q", "-t", fmt.Sprint("orders:0:", at(7).UnixMilli()))
+	expectSame(t, "the answer to a query", found, []string{"orders", "[0]", "offset", "7"})
 }
