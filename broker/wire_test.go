@@ -187,8 +187,8 @@ func TestRequestForTooManyThingsIsRefused(t *testing.T) {
 func TestTopicSettingsAreKeptOrRefused(t *testing.T) {
 	r := newRig(t)
 	for setting, want := range map[string]error{
-		"min.insync.replicas=3": nil, "min.insync.replicas=4": kafka.InvalidConfiguration,
-		"retention.ms=-1": nil, "retention.ms=-2": kafka.InvalidConfiguration, "cleanup.policy=compact": nil, "flush.ms=1": kafka.InvalidConfiguration,
+		"min.insync.replicas=3": nil, "min.insync.replicas=0": kafka.InvalidConfiguration,
+		"retention.ms=-1": nil, "retention.ms=-2": kafka.InvalidConfiguration, "cleanup.policy=compact": nil, "preallocate=true": kafka.InvalidConfiguration,
 	} {
 		name, value, _ := strings.Cut(setting, "=")
 		req := &kmsg.CreateTopicsRequest{Topics: []kmsg.CreateTopicsRequestTopic{{

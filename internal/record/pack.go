@@ -17,18 +17,24 @@ import (
 // compressed. It writes into buf, which may be nil. The copy is yet to be
 // sealed, and may be longer than b.
 func (b Batch) Pack(codec compress.Compression, buf []byte) (Batch, error) {
-	buf, err := appendCompressed(append(buf[:0], b[:HeaderSize]...), codec, b[HeaderSize:])
+	return b.pack(b[HeaderSize:], codec, buf)
+}
+
+func (b Batch) pack(records []byte, codec compress.Compression, buf []byte) (Batch, error) {
+	buf, err := appendCompressed(append(buf[:0], b[:HeaderSize]...), codec, records)
 	if err != nil {
 		return nil, fmt.Errorf("compress a batch: %w", err)
 	}
 	binary.BigEndian.PutUint32(buf[atLength:], uint32(len(buf)-atLeaderEpoch))
-	buf[atAttributes+1] |= byte(codec)
+	buf[atAttributes+1] = b.attributes()&^attrCodec | byte(codec)
 	return buf, nil
 }
 
 // kafka-go's snappy and zstd are streams, which cost more than one call on the whole.
 func appendCompressed(buf []byte, codec compress.Compression, plain []byte) ([]byte, error) {
 	switch codec {
+	case compress.None:
+		return append(buf, plain...), nil
 	case compress.Gzip, compress.Lz4:
 		out := bytes.NewBuffer(buf)
 		w := codec.Codec().NewWriter(out)

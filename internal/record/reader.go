@@ -3,7 +3,6 @@ package record
 import (
 	"encoding/binary"
 	"fmt"
-	"math"
 
 	"github.com/segmentio/kafka-go"
 )
@@ -26,7 +25,7 @@ type Reader struct {
 // Reset starts on b, whose CRC the caller has verified.
 func (r *Reader) Reset(b Batch) {
 	r.batch, r.left = b, b.Count()
-	r.rest, r.err = decompress(b.attributes()&attrCodec, b[HeaderSize:])
+	r.rest, r.err = b.Unpack(MaxDecompressed)
 }
 
 // Err reports why Next stopped, or nil if the batch was read to its end.
@@ -101,30 +100,6 @@ func (r *Reader) headers(c *cursor, keep bool) []kafka.Header {
 		}
 	}
 	return headers
-}
-
-// CheckFresh verifies that b is what a producer may send: whole records that
-// every consumer can read, at consecutive offsets. It corrects the latest
-// timestamp in the header, which some clients leave unset.
-func (b Batch) CheckFresh() error {
-	if int64(b.Count()) != b.Span() {
-		return fmt.Errorf("%w: %d records over %d offsets", ErrCorrupt, b.Count(), b.Span())
-	}
-	var r Reader
-	var rec Record
-	r.Reset(b)
-	latest := int64(math.MinInt64)
-	for want := b.BaseOffset(); r.next(&rec, false); want++ {
-		latest = max(latest, rec.Timestamp)
-		if rec.Offset != want {
-			return fmt.Errorf("%w: record offsets are not consecutive", ErrCorrupt)
-		}
-	}
-	if r.err == nil && latest != b.MaxTimestamp() {
-		binary.BigEndian.PutUint64(b[atMaxTime:], uint64(latest))
-		b.Seal(b.Stamp())
-	}
-	return r.err
 }
 
 // cursor reads varint-framed fields and remembers whether any was out of bounds.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/segmentio/kafka-go"
 
@@ -27,38 +28,81 @@ type CreateTopic struct {
 	Partitions int
 	// Replicas is 3 if 0, or as many as there are nodes.
 	Replicas int
-	Settings Settings
+	// Assignment, unless nil, has the replicas of each of the partitions.
+	Assignment [][]int32 `json:",omitempty"`
+	Settings   Settings
 }
 
-// CheckTopic returns why c would be refused, or how many replicas it would get.
-func (m *Image) CheckTopic(c *CreateTopic) (replicas int, err error) {
-	if err := cluster.CheckTopicName(c.Name); err != nil {
-		return 0, err
+// CheckNewName returns why no topic can be given that name.
+func (m *Image) CheckNewName(name string) error {
+	if err := cluster.CheckTopicName(name); err != nil {
+		return err
 	}
-	replicas = cmp.Or(c.Replicas, min(defaultReplicas, len(m.Brokers)))
-	switch err = m.checkRoom(c.Partitions); {
-	case m.Topics[c.Name] != nil:
-		err = fmt.Errorf("topic %q exists: %w", c.Name, kafka.TopicAlreadyExists)
-	case replicas < 1 || replicas > len(m.Brokers):
-		err = fmt.Errorf("%d replicas were asked for, and the cluster has %d nodes: %w", replicas, len(m.Brokers), kafka.InvalidReplicationFactor)
-	case c.Settings.MinISR < 0 || c.Settings.MinISR > replicas:
-		err = fmt.Errorf("min.insync.replicas is %d, and must be from 1 to the %d replicas: %w", c.Settings.MinISR, replicas, kafka.InvalidConfiguration)
+	if m.Topics[name] != nil {
+		return fmt.Errorf("topic %q exists: %w", name, kafka.TopicAlreadyExists)
 	}
-	return replicas, err
+	plain := strings.ReplaceAll(name, ".", "_")
+	for other := range m.Topics {
+		if len(other) == len(name) && strings.ReplaceAll(other, ".", "_") == plain {
+			return fmt.Errorf("topic %q collides with %q, since Kafka takes '.' and '_' for the same: %w", name, other, kafka.InvalidTopic)
+		}
+	}
+	return nil
 }
+
+// CheckTopic returns why c would be refused, or the topic that it would make, without partitions.
+func (m *Image) CheckTopic(c *CreateTopic) (t *Topic, replicas int, err error) {
+	replicas = cmp.Or(c.Replicas, m.DefaultReplicas())
+	if len(c.Assignment) > 0 {
+		replicas = len(c.Assignment[0])
+	}
+	err = cmp.Or(m.CheckNewName(c.Name), m.checkRoom(c.Partitions), m.checkAssignment(c.Assignment, c.Partitions, replicas))
+	if err == nil && (replicas < 1 || replicas > len(m.Brokers)) {
+		err = fmt.Errorf("%d replicas were asked for, and the cluster has %d nodes: %w", replicas, len(m.Brokers), kafka.InvalidReplicationFactor)
+	}
+	return &Topic{Name: c.Name, ID: c.ID, Settings: c.Settings.settle(c.Name, replicas)}, replicas, err
+}
+
+// DefaultReplicas is how many replicas a topic gets unless it asks for another number.
+func (m *Image) DefaultReplicas() int { return min(defaultReplicas, len(m.Brokers)) }
+
+// DefaultMinISR is the min.insync.replicas of such a topic.
+func (m *Image) DefaultMinISR() int { return min(defaultMinISR, m.DefaultReplicas()) }
 
 func (m *Image) createTopic(c *CreateTopic) error {
-	if m.TopicByID(c.ID) != nil || m.deleted[c.ID] {
+	if m.TopicByID(c.ID) != nil || m.Deleted(c.ID) {
 		return nil
 	}
-	replicas, err := m.CheckTopic(c)
+	t, replicas, err := m.CheckTopic(c)
 	if err != nil {
 		return err
 	}
-	t := &Topic{Name: c.Name, ID: c.ID, Settings: c.Settings}
-	t.MinISR, t.Unclean = cmp.Or(t.MinISR, min(defaultMinISR, replicas)), t.Unclean && !Internal(t.Name)
 	m.names[t.ID] = t.Name
-	m.grow(t, c.Partitions, replicas)
+	m.grow(t, c.Partitions, replicas, c.Assignment)
+	return nil
+}
+
+func (m *Image) checkAssignment(assignment [][]int32, partitions, replicas int) error {
+	if assignment != nil && len(assignment) != partitions {
+		return fmt.Errorf("replicas were given for %d of %d new partitions: %w", len(assignment), partitions, kafka.InvalidReplicaAssignment)
+	}
+	unknown := func(node int32) bool { _, ok := m.Brokers[node]; return !ok }
+	for i, nodes := range assignment {
+		var problem string
+		switch {
+		case len(nodes) != replicas:
+			problem = fmt.Sprintf("are %d, and other partitions have %d", len(nodes), replicas)
+		case slices.ContainsFunc(nodes, unknown):
+			problem = "include a node that the cluster does not have"
+		case len(slices.Compact(slices.Sorted(slices.Values(nodes)))) < len(nodes):
+			problem = "include a node twice"
+		case !slices.ContainsFunc(nodes, m.Live):
+			problem = "include no node that is up"
+		default:
+			continue
+		}
+		return fmt.Errorf("the replicas of new partition %d %s: %w", i, problem, kafka.InvalidReplicaAssignment)
+	}
 	return nil
 }
 
@@ -71,16 +115,19 @@ func (m *Image) checkRoom(more int) error {
 }
 
 // grow adds partitions to t, which no image shares yet, and puts it in m.
-func (m *Image) grow(t *Topic, more, replicas int) {
+func (m *Image) grow(t *Topic, more, replicas int, assignment [][]int32) {
 	nodes := slices.Sorted(maps.Keys(m.Brokers))
 	fenced := func(node int32) bool { return !m.Live(node) }
 	if live := slices.DeleteFunc(slices.Clone(nodes), fenced); len(live) >= replicas {
 		nodes = live
 	}
-	for range more {
+	for i := range more {
 		var p Partition
 		for r := range replicas {
 			p.Replicas = append(p.Replicas, nodes[(m.partitions+r)%len(nodes)])
+		}
+		if assignment != nil {
+			p.Replicas = assignment[i]
 		}
 		p.ISR, p.Leader = p.Replicas, p.Replicas[0]
 		for _, node := range p.Replicas {
@@ -98,6 +145,8 @@ func (m *Image) grow(t *Topic, more, replicas int) {
 type AddPartitions struct {
 	Topic TopicID
 	Total int
+	// Assignment, unless nil, has the replicas of each new partition.
+	Assignment [][]int32 `json:",omitempty"`
 }
 
 // CheckPartitions returns why c would be refused.
@@ -106,7 +155,8 @@ func (m *Image) CheckPartitions(c *AddPartitions) error {
 	if err != nil {
 		return err
 	}
-	return m.checkRoom(c.Total - len(t.Partitions))
+	more := c.Total - len(t.Partitions)
+	return cmp.Or(m.checkRoom(more), m.checkAssignment(c.Assignment, more, len(t.Partitions[0].Replicas)))
 }
 
 func (m *Image) usersTopic(id TopicID) (*Topic, error) {
@@ -126,7 +176,7 @@ func (m *Image) addPartitions(c *AddPartitions) error {
 	}
 	t := *m.TopicByID(c.Topic)
 	t.Partitions = slices.Clone(t.Partitions)
-	m.grow(&t, c.Total-len(t.Partitions), len(t.Partitions[0].Replicas))
+	m.grow(&t, c.Total-len(t.Partitions), len(t.Partitions[0].Replicas), c.Assignment)
 	return nil
 }
 

@@ -17,19 +17,28 @@ const maxKeys = 1 << 19
 // errOvertaken ends a compaction of segments that have been cut or deleted since.
 var errOvertaken = errors.New("the log has changed")
 
-// Compaction says how to compact a log.
-type Compaction struct {
-	// UpTo is an offset below which all is stable and replicated.
-	UpTo int64
+// Policy says when a log is compacted.
+type Policy struct {
 	// Grace is how long tombstones and markers stay after they were first compacted.
 	Grace time.Duration
-	Now   time.Time
+	// DirtyRatio is how much of the full segments must be new.
+	DirtyRatio float64
+	// Records are left alone for MinLag. After MaxLag, unless that is 0, DirtyRatio no longer holds them back.
+	MinLag, MaxLag time.Duration
+}
+
+// Compaction says how to compact a log.
+type Compaction struct {
+	Policy
+	// UpTo is an offset below which all is stable and replicated.
+	UpTo int64
+	Now  time.Time
 	// Writer is the lock that is held while the log is changed.
 	Writer sync.Locker
 }
 
 // Compact drops from the full segments all records but the last of each key,
-// and those of aborted transactions. It does nothing until half of them is new.
+// and those of aborted transactions. It does nothing until the policy says so.
 // Batches without records stand for the offsets that are gone, so the log has
 // no gaps. It takes c.Writer itself, for moments. Only one may run at a time.
 func (l *Log) Compact(ctx context.Context, c Compaction) error {
@@ -81,18 +90,21 @@ func (l *Log) planCompaction(c Compaction) (*compaction, error) {
 	o := l.origin
 	ripened := o.Ripening > o.Ripe && c.Now.Sub(time.UnixMilli(o.RipeningSince)) >= c.Grace
 	pass := &compaction{Compaction: c, log: l, version: l.version, dirty: l.compacted}
-	var clean, dirty int64
+	age := func(millis int64) time.Duration { return c.Now.Sub(time.UnixMilli(millis)) }
+	var total, dirty int64
+	overdue := false
 	for i, s := range l.segments[:max(len(l.segments)-1, 0)] {
-		if end := l.endOf(i); end <= c.UpTo {
-			pass.sources = append(pass.sources, source{s, end})
-			if end <= l.compacted {
-				clean += s.Size
-			} else {
-				dirty += s.Size
-			}
+		end := l.endOf(i)
+		if end > c.UpTo || c.MinLag > 0 && s.MaxTime >= 0 && age(s.MaxTime) < c.MinLag {
+			break
+		}
+		pass.sources = append(pass.sources, source{s, end})
+		if total += s.Size; end > l.compacted {
+			dirty += s.Size
+			overdue = overdue || c.MaxLag > 0 && age(s.FirstTime) > c.MaxLag
 		}
 	}
-	if len(pass.sources) == 0 || !ripened && dirty < clean {
+	if due := ripened || overdue || dirty > 0 && float64(dirty) >= c.DirtyRatio*float64(total); !due || len(pass.sources) == 0 {
 		return nil, nil
 	}
 	if ripened {

@@ -87,7 +87,7 @@ func (k *keyed) compact(t *rapid.T) {
 		return nil
 	})
 	k.now = k.now.Add(time.Minute)
-	err := k.log.Compact(t.Context(), Compaction{UpTo: k.log.Stable(k.log.End()), Grace: time.Minute, Now: k.now, Writer: new(sync.Mutex)})
+	err := k.log.Compact(t.Context(), Compaction{UpTo: k.log.Stable(k.log.End()), Policy: Policy{Grace: time.Minute, DirtyRatio: 0.5}, Now: k.now, Writer: new(sync.Mutex)})
 	if k.disk.Fail(nil); left >= 0 {
 		k.must(err)
 		return
@@ -217,7 +217,7 @@ func TestTombstoneGoesOnlyAfterItsGrace(t *testing.T) {
 		minute  int64
 		records int
 	}{{0, 1}, {59, 1}, {60, 0}} {
-		must(t, l.Compact(t.Context(), Compaction{UpTo: 1, Grace: time.Hour, Now: time.Unix(60*c.minute, 0), Writer: new(sync.Mutex)}))
+		must(t, l.Compact(t.Context(), Compaction{UpTo: 1, Policy: Policy{Grace: time.Hour, DirtyRatio: 0.5}, Now: time.Unix(60*c.minute, 0), Writer: new(sync.Mutex)}))
 		if got, err := l.Read(0, 1, 1); err != nil || record.Batch(got).Count() != c.records {
 			t.Fatalf("after %d minutes: %v, %v", c.minute, got, err)
 		}

@@ -32,7 +32,9 @@ type producer struct {
 	Epoch   int16
 	Batches []written // oldest first
 	// Last is the offset of its latest batch, and Marker that after its latest marker.
-	Last             int64
+	Last int64
+	// Time is that of the latest batch.
+	Time             int64
 	Marker           int64 `json:",omitempty"`
 	CoordinatorEpoch int32 `json:",omitempty"`
 }
@@ -41,6 +43,7 @@ type written struct {
 	Sequence int32 `json:"s"`
 	Offset   int64 `json:"o"`
 	Span     int64 `json:"n"`
+	Time     int64 `json:"t"`
 }
 
 // add returns the transaction that b aborts, if any.
@@ -58,7 +61,7 @@ func (h *history) add(b record.Batch) (aborted *Transaction) {
 		p = &producer{}
 		h.Producers[stamp.ProducerID] = p
 	}
-	if p.Last = b.BaseOffset(); p.Epoch != stamp.Epoch {
+	if p.Last, p.Time = b.BaseOffset(), b.MaxTimestamp(); p.Epoch != stamp.Epoch {
 		p.Epoch, p.Batches = stamp.Epoch, nil
 	}
 	if marker, ok := b.Marker(); ok {
@@ -75,7 +78,7 @@ func (h *history) add(b record.Batch) (aborted *Transaction) {
 		if len(p.Batches) == rememberedBatches {
 			p.Batches = slices.Delete(p.Batches, 0, 1)
 		}
-		p.Batches = append(p.Batches, written{stamp.Sequence, b.BaseOffset(), b.Span()})
+		p.Batches = append(p.Batches, written{stamp.Sequence, b.BaseOffset(), b.Span(), b.MaxTimestamp()})
 	}
 	return nil
 }
@@ -98,6 +101,20 @@ func (h *history) makeRoom() {
 		_, open := h.Open[id]
 		return !open && p.Last < offsets[len(offsets)/4]
 	})
+}
+
+// TimeOf returns the latest timestamp of b as it was first stored.
+func (l *Log) TimeOf(b record.Batch) int64 {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if p := l.history.Producers[b.Stamp().ProducerID]; p != nil {
+		for _, w := range p.Batches {
+			if w.Sequence == b.Stamp().Sequence {
+				return w.Time
+			}
+		}
+	}
+	return b.MaxTimestamp()
 }
 
 // CheckSequence decides on a batch from a producer. For a repeat it returns the

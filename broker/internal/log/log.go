@@ -15,6 +15,7 @@ import (
 	"path"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/onceward/onceward/broker/internal/disk"
 	"github.com/onceward/onceward/internal/record"
@@ -44,6 +45,8 @@ type Log struct {
 	// These belong to whoever changes the log.
 	leftovers []int64 // segments that were deleted or merged, and are still on disk
 	compacted int64
+	// begun is when the last segment got its first batch, if that was in this run.
+	begun time.Time
 
 	syncing  sync.Mutex
 	newNames bool // the directory has changed since it was synced
@@ -125,7 +128,7 @@ func (l *Log) Synced() int64 {
 }
 
 // Append writes whole batches that continue the log's offsets, after cutting
-// off any flaw. If it fails, the log is as before.
+// off any flaw. If it fails, the log has at most some of them, each whole, and not the last.
 func (l *Log) Append(batches []byte) error {
 	// A leader's compaction may have joined offsets that we have to some that we lack.
 	if b, rest, err := record.Split(batches); err == nil && b.Count() == 0 && b.BaseOffset() < l.End() && l.End() < b.EndOffset() {
@@ -134,24 +137,48 @@ func (l *Log) Append(batches []byte) error {
 	if err := l.follows(batches); err != nil {
 		return err
 	}
-	if err := l.makeRoom(l.segmentBytes.Load()); err != nil {
-		return fmt.Errorf("append to %s: %w", l.dir, err)
+	for len(batches) > 0 {
+		n, err := l.fill(batches)
+		if err != nil {
+			return fmt.Errorf("append to %s: %w", l.dir, err)
+		}
+		batches = batches[n:]
+	}
+	return nil
+}
+
+// fill writes the first of the batches, and as many more as fit in its segment.
+func (l *Log) fill(batches []byte) (n int, err error) {
+	limit := l.segmentBytes.Load()
+	n, _ = record.Size(batches) // follows has checked
+	if err := l.makeRoom(limit - int64(n)); err != nil {
+		return 0, err
 	}
 	last := l.segments[len(l.segments)-1]
-	_, err := l.active.WriteAt(batches, last.Size)
+	for n < len(batches) {
+		next, _ := record.Size(batches[n:])
+		if last.Size+int64(n+next) > limit {
+			break
+		}
+		n += next
+	}
+	if len(last.Marks) == 0 {
+		l.begun = time.Now()
+	}
+	_, err = l.active.WriteAt(batches[:n], last.Size)
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if err != nil {
 		l.flaw = Torn
-		return fmt.Errorf("append to %s: %w", l.dir, err)
+		return 0, err
 	}
-	for len(batches) > 0 {
+	for rest := batches[:n]; len(rest) > 0; {
 		var b record.Batch
-		b, batches, _ = record.Split(batches) // follows has checked
+		b, rest, _ = record.Split(rest)
 		l.admit(last, b)
 	}
-	return nil
+	return n, nil
 }
 
 func (l *Log) follows(batches []byte) error {
@@ -180,14 +207,31 @@ func (l *Log) admit(s *segment, b record.Batch) {
 // Roll counts the last segment as full, unless it is empty.
 func (l *Log) Roll() error { return l.makeRoom(0) }
 
-// makeRoom leaves an active segment that has its header and nothing after its last batch.
+// RollIfOlder is Roll if the last segment was begun longer ago than age. For one
+// of an earlier run, it goes by the first record's time.
+func (l *Log) RollIfOlder(age time.Duration, now time.Time) error {
+	n := len(l.segments)
+	if n == 0 || len(l.segments[n-1].Marks) == 0 || l.Flaw() != None {
+		return nil
+	}
+	if l.begun.IsZero() {
+		l.begun = time.UnixMilli(min(max(l.segments[n-1].FirstTime, 0), now.UnixMilli()))
+	}
+	if now.Sub(l.begun) <= age {
+		return nil
+	}
+	return l.Roll()
+}
+
+// makeRoom leaves an active segment that has its header and nothing after its
+// last batch, and is empty or at most full bytes long.
 func (l *Log) makeRoom(full int64) error {
 	if flaw := l.Flaw(); flaw != None {
 		if err := l.cut(flaw != Torn); err != nil {
 			return err
 		}
 	}
-	if n := len(l.segments); n == 0 || len(l.segments[n-1].Marks) > 0 && l.segments[n-1].Size >= full {
+	if n := len(l.segments); n == 0 || len(l.segments[n-1].Marks) > 0 && l.segments[n-1].Size > full {
 		if err := l.roll(); err != nil {
 			return err
 		}

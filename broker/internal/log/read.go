@@ -77,7 +77,7 @@ func (l *Log) read(from, upTo int64, maxBytes int) ([]byte, error) {
 func (l *Log) readSpan(file disk.File, epochs Epochs, at mark, end, from, upTo int64, maxBytes int) ([]byte, error) {
 	want := max(maxBytes, record.HeaderSize)
 	if at.Offset < from {
-		want += markSpacing
+		want += MarkSpacing
 	}
 	for {
 		buf := make([]byte, min(int64(want), end-at.Position))

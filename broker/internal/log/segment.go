@@ -17,10 +17,10 @@ const (
 	segmentSuffix = ".log"
 	summarySuffix = ".sum"
 
-	// The newest denseMarks batches each have a mark, so that a reader at the
-	// tail reads nothing in vain. Older marks are markSpacing bytes apart.
-	denseMarks  = 256
-	markSpacing = 32 << 10
+	// The newest denseMarks batches each have a mark, so that a reader at the tail reads nothing in vain.
+	denseMarks = 256
+	// MarkSpacing is how many bytes lie between the older entries of a segment's index.
+	MarkSpacing = 32 << 10
 )
 
 var (
@@ -32,7 +32,9 @@ type segment struct {
 	Base    int64
 	Size    int64 // up to the end of the last good batch; 0 without a header
 	MaxTime int64
-	Marks   []mark
+	// FirstTime is that of the first batch that has one, or negative.
+	FirstTime int64
+	Marks     []mark
 	// Aborted lists the transactions whose abort marker it holds.
 	Aborted []Transaction `json:",omitempty"`
 
@@ -48,7 +50,9 @@ type mark struct {
 	TimeBefore int64 `json:"t"` // the latest timestamp in the segment before it
 }
 
-func newSegment(base int64) *segment { return &segment{Base: base, MaxTime: math.MinInt64} }
+func newSegment(base int64) *segment {
+	return &segment{Base: base, MaxTime: math.MinInt64, FirstTime: record.NoTimestamp}
+}
 
 func (s *segment) add(b record.Batch, aborts *Transaction) {
 	if aborts != nil {
@@ -56,6 +60,9 @@ func (s *segment) add(b record.Batch, aborts *Transaction) {
 	}
 	s.Marks = append(s.Marks, mark{b.BaseOffset(), s.Size, s.MaxTime})
 	s.Size += int64(len(b))
+	if s.FirstTime < 0 {
+		s.FirstTime = b.MaxTimestamp()
+	}
 	s.MaxTime = max(s.MaxTime, b.MaxTimestamp())
 	if len(s.Marks)-s.thinned >= 2*denseMarks {
 		s.thin(len(s.Marks) - denseMarks)
@@ -66,7 +73,7 @@ func (s *segment) add(b record.Batch, aborts *Transaction) {
 func (s *segment) thin(n int) {
 	kept := s.Marks[:s.thinned]
 	for _, m := range s.Marks[s.thinned:n] {
-		if len(kept) == 0 || m.Position-kept[len(kept)-1].Position >= markSpacing {
+		if len(kept) == 0 || m.Position-kept[len(kept)-1].Position >= MarkSpacing {
 			kept = append(kept, m)
 		}
 	}

@@ -16,6 +16,8 @@ type Receipt struct {
 	Duplicate bool
 	// Start is the log's.
 	Start int64
+	// AppendTime is the time that the broker gave the records, or -1.
+	AppendTime int64
 
 	end  int64
 	done chan struct{} // nil if there is nothing to wait for
@@ -83,12 +85,14 @@ func (p *Partition) append(b record.Batch, t Terms) (*Receipt, error) {
 		p.advance()
 	}
 	r := p.receipt(offset, offset+b.Span(), t.All)
-	r.Duplicate = duplicate
+	if r.Duplicate = duplicate; b.HasAppendTime() {
+		r.AppendTime = p.log.TimeOf(b)
+	}
 	return r, nil
 }
 
 func (p *Partition) receipt(offset, end int64, all bool) *Receipt {
-	r := &Receipt{Offset: offset, Start: p.log.Start(), end: end}
+	r := &Receipt{Offset: offset, Start: p.log.Start(), AppendTime: record.NoTimestamp, end: end}
 	if all && end > p.hw {
 		r.done = make(chan struct{})
 		p.receipts = append(p.receipts, r)

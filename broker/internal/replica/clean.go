@@ -51,6 +51,11 @@ func (p *Partition) clean(ctx context.Context, now time.Time) {
 	p.mu.Lock()
 	topic, stable := p.topic, p.log.Stable(p.hw)
 	idle := topic == nil || p.failure.active
+	if !idle {
+		if err := p.log.RollIfOlder(topic.SegmentAge(), now); err != nil {
+			_ = p.storageError(err)
+		}
+	}
 	if !idle && p.isr != nil {
 		before, maxBytes := topic.Retention(now)
 		if before >= 0 || maxBytes >= 0 {
@@ -61,7 +66,7 @@ func (p *Partition) clean(ctx context.Context, now time.Time) {
 	if idle || !topic.Compact {
 		return
 	}
-	if err := p.log.Compact(ctx, log.Compaction{UpTo: stable, Grace: topic.Grace(), Now: now, Writer: &p.mu}); err != nil && ctx.Err() == nil {
+	if err := p.log.Compact(ctx, log.Compaction{UpTo: stable, Policy: topic.Compaction(), Now: now, Writer: &p.mu}); err != nil && ctx.Err() == nil {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		_ = p.storageError(err)
@@ -86,7 +91,7 @@ func (p *Partition) DeleteRecords(ctx context.Context, offset int64) (start int6
 	defer p.Forget(w)
 	for leaderEpoch := int32(AnyEpoch); ; {
 		p.mu.Lock()
-		if offset == latestOffset {
+		if offset == LatestOffset {
 			offset = p.hw
 		}
 		start, err = p.deleteAsLeader(leaderEpoch, offset)
@@ -108,7 +113,7 @@ func (p *Partition) deleteAsLeader(leaderEpoch int32, offset int64) (start int64
 	switch {
 	case p.checkLeader(leaderEpoch) != nil:
 		return -1, kafka.NotLeaderForPartition
-	case p.topic.CompactOnly:
+	case p.topic.NoDelete:
 		return -1, kafka.PolicyViolation
 	case offset < 0 || offset > p.hw:
 		return -1, kafka.OffsetOutOfRange

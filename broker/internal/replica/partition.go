@@ -1,9 +1,9 @@
 package replica
 
 import (
-	"cmp"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/segmentio/kafka-go"
@@ -28,6 +28,8 @@ type Partition struct {
 	id  controller.PartitionID
 	dir string
 	log *log.Log
+	// flush means that the topic wants syncs even under NoSync.
+	flush atomic.Bool
 
 	mu sync.Mutex
 	// topic is nil until the node has registered, and once the topic is deleted.
@@ -57,11 +59,13 @@ func (p *Partition) apply(topic *controller.Topic) {
 		p.isr, p.endings, p.copying = nil, nil, log.Purge{}
 		p.interrupt()
 	}
-	if size := topic.SegmentBytes; size != nil {
-		if controller.Internal(topic.Name) {
-			size = new(min(*size, cmp.Or(p.set.SegmentBytes, *size)))
-		}
-		p.log.SetSegmentBytes(*size)
+	size := p.set.SegmentBytes
+	if own := topic.SegmentBytes; own != nil && (size == 0 || *own < size || !controller.Internal(topic.Name)) {
+		size = *own
+	}
+	p.log.SetSegmentBytes(size)
+	if flush := topic.Flush(); p.flush.Swap(flush) != flush {
+		p.set.syncSoon(p)
 	}
 	p.topic, p.state = topic, state
 	p.takeRole()
@@ -87,6 +91,7 @@ func (p *Partition) takeRole() {
 		p.isr = newISR(p.set.Self, p.topic.MinISR, p.state, p.log.End(), time.Now())
 		p.set.syncSoon(p)
 	}
+	p.isr.minISR = p.topic.MinISR
 	p.isr.onState(p.state)
 	if p.isr.tooSmall() {
 		p.failReceipts(kafka.NotEnoughReplicasAfterAppend)
@@ -117,9 +122,11 @@ func (p *Partition) checkLeader(epoch int32) error {
 	return nil
 }
 
+func (p *Partition) noSync() bool { return p.set.NoSync && !p.flush.Load() }
+
 // held is how much of the log counts as being on this node.
 func (p *Partition) held() int64 {
-	if p.set.NoSync {
+	if p.noSync() {
 		return p.log.End()
 	}
 	return p.log.Synced()

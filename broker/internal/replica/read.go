@@ -158,9 +158,11 @@ func (p *Partition) EndOf(leaderEpoch, epoch int32) (EpochEnd, error) {
 
 // The timestamps by which ListOffsets asks for something other than a time.
 const (
-	latestOffset    = -1
-	earliestOffset  = -2
-	latestTimestamp = -3
+	LatestOffset    = -1
+	EarliestOffset  = -2
+	LatestTimestamp = -3
+	EarliestLocal   = -4
+	LatestTiered    = -5
 )
 
 // Locate answers ListOffsets.
@@ -179,14 +181,15 @@ func (p *Partition) Locate(leaderEpoch int32, timestamp int64, committed bool) (
 		hw = stable
 	}
 	switch timestamp {
-	case earliestOffset:
+	case EarliestOffset, EarliestLocal:
 		found.Offset = p.log.Start()
 		found.Epoch = p.log.EpochAt(found.Offset)
-	case latestOffset:
+	case LatestOffset:
 		if settled {
 			found.Offset, found.Epoch = hw, epoch
 		}
-	case latestTimestamp:
+	case LatestTiered: // there is no other tier
+	case LatestTimestamp:
 		found, err = p.log.FirstAt(p.log.MaxTime(), hw)
 	default:
 		found, err = p.log.FirstAt(timestamp, hw)

@@ -16,6 +16,7 @@ import (
 
 	"github.com/onceward/onceward/broker/internal/controller"
 	"github.com/onceward/onceward/broker/internal/disk"
+	"github.com/onceward/onceward/broker/internal/intake"
 	"github.com/onceward/onceward/broker/internal/log"
 	"github.com/onceward/onceward/broker/internal/peer"
 )
@@ -39,6 +40,9 @@ type Config struct {
 // Set is all the replicas on one node.
 type Set struct {
 	Config
+	// Gate is for all who unpack producers' batches on this node.
+	Gate *intake.Gate
+
 	opened   time.Time
 	fetchers map[int32]*fetcher
 	hasNews  chan struct{}
@@ -58,6 +62,7 @@ type Set struct {
 func Open(c Config, floors map[string]int64) (*Set, error) {
 	s := &Set{
 		Config:     c,
+		Gate:       intake.NewGate(),
 		opened:     time.Now(),
 		fetchers:   map[int32]*fetcher{},
 		hasNews:    make(chan struct{}, 1),

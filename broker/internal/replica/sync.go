@@ -13,7 +13,7 @@ const concurrentSyncs = 32
 
 // syncSoon has p synced in the next round, along with all else written by then.
 func (s *Set) syncSoon(p *Partition) {
-	if s.NoSync {
+	if p.noSync() {
 		return
 	}
 	s.dirtyMu.Lock()

@@ -14,7 +14,7 @@ import (
 // defaultAdminTimeout serves clients that state none.
 const defaultAdminTimeout = 10 * time.Second
 
-// admin serves a request that changes topics, from a view as recent as the request.
+// admin serves a request that describes or changes topics, from a view as recent as the request.
 func (s *Server) admin(from caller, timeoutMillis int32, serve func(find *lookup) kmsg.Response) reply {
 	return func() kmsg.Response {
 		timeout := millis(timeoutMillis)
@@ -32,13 +32,13 @@ func (s *Server) admin(from caller, timeoutMillis int32, serve func(find *lookup
 	}
 }
 
-var errPlacement = fmt.Errorf("the broker places replicas itself; give a number of partitions: %w", kafka.InvalidReplicaAssignment)
-
 func (s *Server) createPartitions(from caller, req *kmsg.CreatePartitionsRequest) reply {
 	return s.admin(from, req.TimeoutMillis, func(find *lookup) kmsg.Response {
 		resp := req.ResponseKind().(*kmsg.CreatePartitionsResponse)
-		for _, want := range req.Topics {
-			err := find.addPartitions(want, req.ValidateOnly)
+		for want, err := range once(req.Topics, func(t kmsg.CreatePartitionsRequestTopic) string { return t.Topic }) {
+			if err == nil {
+				err = find.addPartitions(want, req.ValidateOnly)
+			}
 			resp.Topics = append(resp.Topics, kmsg.CreatePartitionsResponseTopic{Topic: want.Topic, ErrorCode: code(err), ErrorMessage: message(err)})
 		}
 		return resp
@@ -50,10 +50,13 @@ func (l *lookup) addPartitions(want kmsg.CreatePartitionsRequestTopic, validateO
 	if err != nil {
 		return err
 	}
-	if len(want.Assignment) > 0 {
-		return errPlacement
-	}
 	c := &controller.AddPartitions{Topic: t.ID, Total: int(want.Count)}
+	if want.Assignment != nil {
+		c.Assignment = make([][]int32, len(want.Assignment))
+	}
+	for i, p := range want.Assignment {
+		c.Assignment[i] = p.Replicas
+	}
 	if err := l.view.CheckPartitions(c); err != nil || validateOnly {
 		return err
 	}
@@ -66,8 +69,14 @@ func (s *Server) deleteTopics(from caller, req *kmsg.DeleteTopicsRequest) reply 
 	}
 	return s.admin(from, req.TimeoutMillis, func(find *lookup) kmsg.Response {
 		resp := req.ResponseKind().(*kmsg.DeleteTopicsResponse)
-		for _, want := range req.Topics {
-			t, err := find.topic(text(want.Topic), want.TopicID)
+		for want, err := range once(req.Topics, func(t kmsg.DeleteTopicsRequestTopic) string { return string(t.TopicID[:]) + text(t.Topic) }) {
+			var t *controller.Topic
+			if err == nil && (want.Topic == nil) == (want.TopicID == byName) {
+				err = fmt.Errorf("give a topic's name or its id, and not both: %w", kafka.InvalidRequest)
+			}
+			if err == nil {
+				t, err = find.topic(text(want.Topic), want.TopicID)
+			}
 			if err == nil {
 				want.Topic, want.TopicID = &t.Name, t.ID
 				err = s.Quorum.Propose(find.ctx, controller.Command{DeleteTopic: &t.ID})

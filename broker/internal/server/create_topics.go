@@ -9,12 +9,20 @@ import (
 	"github.com/onceward/onceward/broker/internal/controller"
 )
 
+const (
+	// unset leaves the number of partitions or replicas to the broker.
+	unset             = -1
+	defaultPartitions = 1
+)
+
 func (s *Server) createTopics(from caller, req *kmsg.CreateTopicsRequest) reply {
 	return s.admin(from, req.TimeoutMillis, func(find *lookup) kmsg.Response {
 		resp := req.ResponseKind().(*kmsg.CreateTopicsResponse)
-		for _, want := range req.Topics {
+		for want, err := range once(req.Topics, func(t kmsg.CreateTopicsRequestTopic) string { return t.Topic }) {
 			answer := kmsg.NewCreateTopicsResponseTopic()
-			err := find.createTopic(want, req.ValidateOnly, &answer)
+			if err == nil {
+				err = find.createTopic(want, req.ValidateOnly, &answer)
+			}
 			answer.Topic, answer.ErrorCode, answer.ErrorMessage = want.Topic, code(err), message(err)
 			resp.Topics = append(resp.Topics, answer)
 		}
@@ -23,44 +31,63 @@ func (s *Server) createTopics(from caller, req *kmsg.CreateTopicsRequest) reply 
 }
 
 func (l *lookup) createTopic(want kmsg.CreateTopicsRequestTopic, validateOnly bool, answer *kmsg.CreateTopicsResponseTopic) error {
+	view := l.Quorum.View()
+	if err := view.CheckNewName(want.Topic); err != nil {
+		return err
+	}
 	c, err := topicCommand(want)
 	if err != nil {
 		return err
 	}
-	replicas, err := l.Quorum.View().CheckTopic(c)
+	t, replicas, err := view.CheckTopic(c)
 	if err == nil && !validateOnly {
 		err = l.Quorum.Propose(l.ctx, controller.Command{CreateTopic: c})
 	}
-	if err == nil {
-		answer.TopicID, answer.NumPartitions, answer.ReplicationFactor = c.ID, int32(c.Partitions), int16(replicas)
+	if err != nil {
+		return err
 	}
-	return err
+	answer.TopicID, answer.NumPartitions, answer.ReplicationFactor = c.ID, int32(c.Partitions), int16(replicas)
+	for _, config := range l.topicConfigs(t) {
+		answer.Configs = append(answer.Configs, kmsg.CreateTopicsResponseTopicConfig{Name: config.Name, Value: config.Value, Source: int8(config.Source)})
+	}
+	return nil
 }
 
-func topicCommand(want kmsg.CreateTopicsRequestTopic) (*controller.CreateTopic, error) {
-	const unset = -1
-	c := &controller.CreateTopic{Name: want.Topic, ID: controller.NewTopicID(), Partitions: 1}
-	if want.NumPartitions != unset {
-		c.Partitions = int(want.NumPartitions)
-	}
-	if want.ReplicationFactor != unset {
-		c.Replicas = int(want.ReplicationFactor)
-	}
-	switch {
-	case controller.Internal(want.Topic):
-		return nil, fmt.Errorf("%s belongs to the broker: %w", want.Topic, kafka.InvalidTopic)
-	case len(want.ReplicaAssignment) > 0:
-		return nil, errPlacement
-	case want.ReplicationFactor == 0:
-		return nil, kafka.InvalidReplicationFactor
-	}
+func topicCommand(want kmsg.CreateTopicsRequestTopic) (c *controller.CreateTopic, err error) {
+	c = &controller.CreateTopic{Name: want.Topic, ID: controller.NewTopicID(), Partitions: defaultPartitions}
+	given := map[string]string{}
 	for _, setting := range want.Configs {
 		if setting.Value == nil {
-			continue
+			return nil, fmt.Errorf("%.100q has no value: %w", setting.Name, kafka.InvalidConfiguration)
 		}
-		if err := c.Settings.Set(setting.Name, *setting.Value); err != nil {
-			return nil, err
-		}
+		given[setting.Name] = *setting.Value
+	}
+	if c.Settings, err = controller.NewSettings(given); err != nil {
+		return nil, err
+	}
+	if len(want.ReplicaAssignment) > 0 {
+		return c, assign(c, want)
+	}
+	if want.ReplicationFactor == 0 || want.ReplicationFactor < unset {
+		return nil, fmt.Errorf("%d replicas were asked for: %w", want.ReplicationFactor, kafka.InvalidReplicationFactor)
+	}
+	if c.Replicas = max(0, int(want.ReplicationFactor)); want.NumPartitions != unset {
+		c.Partitions = int(want.NumPartitions)
 	}
 	return c, nil
+}
+
+func assign(c *controller.CreateTopic, want kmsg.CreateTopicsRequestTopic) error {
+	if want.NumPartitions != unset || want.ReplicationFactor != unset {
+		return fmt.Errorf("with an assignment, the numbers of partitions and replicas must be -1: %w", kafka.InvalidRequest)
+	}
+	c.Partitions = len(want.ReplicaAssignment)
+	c.Assignment = make([][]int32, c.Partitions)
+	for _, p := range want.ReplicaAssignment {
+		if p.Partition < 0 || int(p.Partition) >= c.Partitions {
+			return fmt.Errorf("the partitions must be numbered 0 to %d, and one is %d: %w", c.Partitions-1, p.Partition, kafka.InvalidReplicaAssignment)
+		}
+		c.Assignment[p.Partition] = p.Replicas // a number that is given twice leaves another without replicas
+	}
+	return nil
 }

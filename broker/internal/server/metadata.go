@@ -1,6 +1,8 @@
 package server
 
 import (
+	"context"
+	"errors"
 	"maps"
 	"slices"
 
@@ -11,7 +13,14 @@ import (
 	"github.com/onceward/onceward/internal/cluster"
 )
 
-// metadata never creates a topic, so that a misspelt name is an error.
+const (
+	// firstWithChoice is the version from which a client says whether it wants
+	// missing topics created. Older ones always do.
+	firstWithChoice = 4
+	// maxAutoCreated is for one request. Further topics are left to its repeat.
+	maxAutoCreated = 64
+)
+
 func (s *Server) metadata(from caller, req *kmsg.MetadataRequest) reply {
 	return func() kmsg.Response {
 		resp, find := req.ResponseKind().(*kmsg.MetadataResponse), s.lookup(from)
@@ -24,7 +33,7 @@ func (s *Server) metadata(from caller, req *kmsg.MetadataRequest) reply {
 				resp.Topics = append(resp.Topics, describeTopic(find.view.Image, t))
 			}
 		}
-		resp.Topics = append(resp.Topics, find.describe(req.Topics)...)
+		resp.Topics = append(resp.Topics, find.describe(req.Topics, req.AllowAutoTopicCreation || req.Version < firstWithChoice)...)
 
 		resp.ClusterID, resp.ControllerID = &find.view.ClusterID, s.Self // any node takes what is meant for the controller
 		if find.view.Live(find.view.Controller) {
@@ -39,17 +48,41 @@ func (s *Server) metadata(from caller, req *kmsg.MetadataRequest) reply {
 	}
 }
 
-func (l *lookup) describe(topics []kmsg.MetadataRequestTopic) (answers []kmsg.MetadataResponseTopic) {
-	seen := map[controller.TopicID]bool{}
-	for _, want := range topics {
-		name := text(want.Topic)
+// namedTopic is topic, but tells a name that no topic can have from one that none has.
+func (l *lookup) namedTopic(name string) (*controller.Topic, error) {
+	if err := cluster.CheckTopicName(name); err != nil {
+		return nil, err
+	}
+	return l.topic(name, byName)
+}
+
+func (l *lookup) autoCreate(name string, created int) (*controller.Topic, error) {
+	c := &controller.CreateTopic{Name: name, ID: controller.NewTopicID(), Partitions: defaultPartitions}
+	if _, _, err := l.view.CheckTopic(c); err != nil {
+		return nil, err
+	}
+	if created < maxAutoCreated {
+		ctx, cancel := context.WithTimeout(l.ctx, l.Quorum.SessionTimeout)
+		defer cancel()
+		_ = l.Quorum.Propose(ctx, controller.Command{CreateTopic: c}) // another client may have been first; the view tells
+		l.view, l.sure = l.Quorum.View(), ctx.Err() == nil
+	}
+	if t := l.view.Topics[name]; t != nil {
+		return t, nil
+	}
+	return nil, kafka.LeaderNotAvailable
+}
+
+func (l *lookup) describe(topics []kmsg.MetadataRequestTopic, create bool) (answers []kmsg.MetadataResponseTopic) {
+	seen, created := map[controller.TopicID]bool{}, 0
+	for want := range once(topics, func(t kmsg.MetadataRequestTopic) string { return string(t.TopicID[:]) + text(t.Topic) }) {
 		var t *controller.Topic
 		var err error
-		if want.TopicID == byName {
-			err = cluster.CheckTopicName(name)
-		}
-		if err == nil {
-			t, err = l.topic(name, want.TopicID)
+		if want.TopicID != byName {
+			t, err = l.topic("", want.TopicID)
+		} else if t, err = l.namedTopic(text(want.Topic)); create && errors.Is(err, kafka.UnknownTopicOrPartition) {
+			t, err = l.autoCreate(text(want.Topic), created)
+			created++
 		}
 		if err != nil {
 			answer := kmsg.NewMetadataResponseTopic()
@@ -62,13 +95,17 @@ func (l *lookup) describe(topics []kmsg.MetadataRequestTopic) (answers []kmsg.Me
 	return answers
 }
 
+func offline(image *controller.Image, p controller.Partition) []int32 {
+	return slices.DeleteFunc(slices.Clone(p.Replicas), image.Live)
+}
+
 func describeTopic(image *controller.Image, t *controller.Topic) kmsg.MetadataResponseTopic {
 	answer := kmsg.NewMetadataResponseTopic()
 	answer.Topic, answer.TopicID, answer.IsInternal = &t.Name, t.ID, controller.Internal(t.Name)
 	for i, p := range t.Partitions {
 		part := kmsg.MetadataResponseTopicPartition{
 			Partition: int32(i), Leader: p.Leader, LeaderEpoch: p.LeaderEpoch, Replicas: p.Replicas, ISR: p.ISR,
-			OfflineReplicas: slices.DeleteFunc(slices.Clone(p.Replicas), image.Live),
+			OfflineReplicas: offline(image, p),
 		}
 		if p.Leader == controller.NoLeader {
 			part.ErrorCode = code(kafka.LeaderNotAvailable)

@@ -2,7 +2,6 @@ package server
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -10,7 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/onceward/onceward/broker/internal/controller"
-	"github.com/onceward/onceward/broker/internal/log"
+	"github.com/onceward/onceward/broker/internal/intake"
 	"github.com/onceward/onceward/broker/internal/replica"
 	"github.com/onceward/onceward/broker/internal/txn"
 	"github.com/onceward/onceward/internal/record"
@@ -31,6 +30,7 @@ func (s *Server) produce(from caller, req *kmsg.ProduceRequest) reply {
 	resp := req.ResponseKind().(*kmsg.ProduceResponse)
 	resp.Topics = make([]kmsg.ProduceResponseTopic, len(req.Topics))
 	find := s.lookup(from)
+	checker := intake.Request{Gate: s.Replicas.Gate, Version: req.Version}
 	var waiting []appended
 	refused := false
 	for i, topic := range req.Topics {
@@ -39,7 +39,7 @@ func (s *Server) produce(from caller, req *kmsg.ProduceRequest) reply {
 		for j, part := range topic.Partitions {
 			results[j].Default()
 			results[j].Partition = part.Partition
-			if receipt, err := find.append(req, topic.Topic, part); err != nil {
+			if receipt, err := find.append(req, &checker, topic.Topic, part); err != nil {
 				refused = true
 				failProduce(&results[j], err)
 			} else {
@@ -70,6 +70,7 @@ func awaitReceipts(ctx context.Context, deadline time.Time, waiting []appended) 
 			failProduce(w.result, err)
 		} else {
 			w.result.BaseOffset, w.result.LogStartOffset, acknowledged = w.receipt.Offset, w.receipt.Start, true
+			w.result.LogAppendTime = w.receipt.AppendTime
 		}
 	}
 	return acknowledged
@@ -79,7 +80,7 @@ func failProduce(result *kmsg.ProduceResponseTopicPartition, err error) {
 	result.BaseOffset, result.ErrorCode, result.ErrorMessage = -1, code(err), message(err)
 }
 
-func (l *lookup) append(req *kmsg.ProduceRequest, topic string, part kmsg.ProduceRequestTopicPartition) (*replica.Receipt, error) {
+func (l *lookup) append(req *kmsg.ProduceRequest, checker *intake.Request, topic string, part kmsg.ProduceRequestTopicPartition) (*replica.Receipt, error) {
 	switch {
 	case req.Version < 3:
 		return nil, kafka.UnsupportedVersion
@@ -92,13 +93,11 @@ func (l *lookup) append(req *kmsg.ProduceRequest, topic string, part kmsg.Produc
 	if err != nil {
 		return nil, err
 	}
-	batch, err := checkBatch(part.Records)
-	if err == nil && l.view.Topics[topic].Compact {
-		err = checkKeys(batch)
-	}
+	t := l.view.Topics[topic]
+	batch, err := checker.Take(part.Records, &t.Settings, time.Now())
 	terms := replica.Terms{LeaderEpoch: replica.AnyEpoch, All: req.Acks == acksAll}
 	if err == nil && batch.Transactional() {
-		terms, err = l.enrollBatch(req, p, controller.PartitionID{Topic: l.view.Topics[topic].ID, Index: part.Partition}, batch.Stamp())
+		terms, err = l.enrollBatch(req, p, controller.PartitionID{Topic: t.ID, Index: part.Partition}, batch.Stamp())
 	}
 	if err != nil {
 		return nil, err
@@ -120,47 +119,4 @@ func (l *lookup) enrollBatch(req *kmsg.ProduceRequest, p *replica.Partition, id 
 		ID: text(req.TransactionID), Producer: txn.Producer{ID: stamp.ProducerID, Epoch: stamp.Epoch},
 		Partitions: []controller.PartitionID{id}, Mode: writeMode(req.Version, implicitProduce),
 	}, kafka.NotEnoughReplicas)
-}
-
-func checkKeys(b record.Batch) error {
-	var reader record.Reader
-	var r record.Record
-	for reader.Reset(b); reader.Next(&r); {
-		if r.Key == nil {
-			return fmt.Errorf("a compacted topic takes no record without a key: %w", kafka.InvalidRecord)
-		}
-	}
-	return nil
-}
-
-// checkBatch lets through only what every consumer can read.
-func checkBatch(records []byte) (record.Batch, error) {
-	if len(records) > log.MaxBatch {
-		return nil, fmt.Errorf("batch of %d bytes exceeds the limit of %d: %w", len(records), log.MaxBatch, kafka.MessageSizeTooLarge)
-	}
-	b, rest, err := record.Split(records)
-	if err == nil {
-		err = b.Verify()
-	}
-	switch {
-	case errors.Is(err, record.ErrOldFormat):
-	case err != nil:
-		return nil, fmt.Errorf("%w: %w", err, kafka.InvalidMessage)
-	case len(rest) > 0:
-		err = errors.New("a request may hold only one batch for a partition")
-	case b.Control():
-		err = errors.New("only the broker writes control records")
-	case b.Transactional() && b.Stamp().ProducerID < 0:
-		err = errors.New("a transactional batch needs a producer id")
-	case b.Stamp().ProducerID >= 0 && (b.Stamp().Sequence < 0 || b.Stamp().Epoch < 0):
-		err = errors.New("a batch with a producer id needs an epoch and a sequence")
-	default:
-		err = b.CheckFresh()
-	}
-	if errors.Is(err, record.ErrTooLarge) {
-		return nil, fmt.Errorf("%w: %w", err, kafka.MessageSizeTooLarge)
-	} else if err != nil {
-		return nil, fmt.Errorf("%w: %w", err, kafka.InvalidRecord)
-	}
-	return b, nil
 }
