@@ -36,9 +36,9 @@ type Change struct {
 
 // CheckSettings returns why c would be refused, or the settings that it would leave.
 func (m *Image) CheckSettings(c *Configure) (Settings, error) {
-	t, err := m.usersTopic(c.Topic)
-	if err != nil {
-		return Settings{}, err
+	t := m.TopicByID(c.Topic)
+	if t == nil {
+		return Settings{}, kafka.UnknownTopicOrPartition
 	}
 	if len(c.Changes) > maxChanges {
 		return Settings{}, fmt.Errorf("%d changes exceed the limit of %d: %w", len(c.Changes), maxChanges, kafka.InvalidConfiguration)
@@ -52,8 +52,22 @@ func (m *Image) CheckSettings(c *Configure) (Settings, error) {
 			return Settings{}, err
 		}
 	}
+	if !Internal(t.Name) {
+		return NewSettings(given)
+	}
+	for name, value := range InternalSettings().Given {
+		given[name] = cmp.Or(given[name], value)
+	}
+	for _, name := range sortedKeys(given) {
+		if !slices.Contains(tunable, name) && (name != "cleanup.policy" || given[name] != "compact") {
+			return Settings{}, fmt.Errorf("of %s, only %s can be changed: %w", t.Name, strings.Join(tunable, ", "), kafka.InvalidConfiguration)
+		}
+	}
 	return NewSettings(given)
 }
+
+// tunable lists the settings by which an internal topic cannot be made to lose data.
+var tunable = []string{SegmentBytesSetting, "segment.ms", "delete.retention.ms", "min.cleanable.dirty.ratio", "max.compaction.lag.ms"}
 
 func (c Change) apply(given map[string]string) error {
 	if max(len(c.Name), len(c.Value)) > maxSettingBytes {

@@ -58,9 +58,9 @@ type Settings struct {
 	FlushMillis           *int64             `json:",omitempty"`
 }
 
-// InternalSettings keeps the segments small, since a new coordinator reads the last one in full.
+// InternalSettings keeps the segments small and the markers few, since a new coordinator reads them all.
 func InternalSettings() Settings {
-	s, _ := NewSettings(map[string]string{"cleanup.policy": "compact", "segment.bytes": "4194304"}) // which are valid
+	s, _ := NewSettings(map[string]string{"cleanup.policy": "compact", SegmentBytesSetting: "4194304", "delete.retention.ms": "10000"}) // which are valid
 	return s
 }
 

@@ -189,8 +189,6 @@ func (m *Image) deleteTopic(id TopicID) error {
 	delete(m.Topics, t.Name)
 	delete(m.names, id)
 	m.partitions -= len(t.Partitions)
-	deleted := map[TopicID]bool{id: true}
-	maps.Copy(deleted, m.deleted)
-	m.deleted = deleted
+	m.bury(id)
 	return nil
 }

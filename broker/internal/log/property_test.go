@@ -21,6 +21,8 @@ type model struct {
 	batches []record.Batch
 	epoch   int32
 	synced  int64
+	// lostPower means that the unsynced tail may have a hole, which passes for damage.
+	lostPower bool
 }
 
 func (m *model) reopen(t *rapid.T) {
@@ -29,7 +31,7 @@ func (m *model) reopen(t *rapid.T) {
 	if m.log, err = Open(m.disk.Mount(), "log", 600); err != nil {
 		t.Fatal(err)
 	}
-	if m.log.End() < m.synced || m.log.Flaw() == Corrupt {
+	if m.log.End() < m.synced || m.log.Flaw() == Corrupt && !m.lostPower {
 		t.Fatalf("the log ends at %d with flaw %d, and was synced to %d", m.log.End(), m.log.Flaw(), m.synced)
 	}
 	m.synced = m.log.End()
@@ -78,6 +80,7 @@ func (m *model) Truncate(t *rapid.T) {
 func (m *model) Kill(t *rapid.T) { m.reopen(t) }
 
 func (m *model) LosePower(t *rapid.T) {
+	m.lostPower = true
 	if err := m.disk.LosePower(); err != nil {
 		t.Fatal(err)
 	}

@@ -65,6 +65,9 @@ func (p *Partition) Append(b record.Batch, t Terms) (*Receipt, error) {
 }
 
 func (p *Partition) append(b record.Batch, t Terms) (*Receipt, error) {
+	if p.yielding > 0 {
+		return nil, kafka.NotLeaderForPartition
+	}
 	if t.All && p.isr.tooSmall() {
 		return nil, kafka.NotEnoughReplicas
 	}

@@ -84,8 +84,12 @@ func (f *fetcher) pull(ctx context.Context, partitions []followed) {
 				unsynced = append(unsynced, p.Partition)
 			}
 		}
+		if len(unsynced) > 0 {
+			f.set.brake(ctx, Syncing)
+		}
 		syncAll(unsynced)
 
+		f.set.brake(ctx, Fetching)
 		req, asked := f.request(partitions, round)
 		req.MaxWaitMillis = int32(poll.Milliseconds())
 		resp, err := conn.Send(req, time.Now().Add(poll+f.set.LagTime)).Result()

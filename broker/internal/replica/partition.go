@@ -41,6 +41,8 @@ type Partition struct {
 	lastComplaint time.Time
 	hw            int64
 	floor         int64
+	// yielding counts those who want no more appends, as the lead is about to pass on.
+	yielding int
 
 	// copying is the purge under which, in this leader epoch, the follower began its log anew.
 	copying log.Purge

@@ -35,7 +35,7 @@ func (l *lookup) createTopic(want kmsg.CreateTopicsRequestTopic, validateOnly bo
 	if err := view.CheckNewName(want.Topic); err != nil {
 		return err
 	}
-	c, err := topicCommand(want)
+	c, err := topicCommand(want, view.NewTopicID())
 	if err != nil {
 		return err
 	}
@@ -53,8 +53,8 @@ func (l *lookup) createTopic(want kmsg.CreateTopicsRequestTopic, validateOnly bo
 	return nil
 }
 
-func topicCommand(want kmsg.CreateTopicsRequestTopic) (c *controller.CreateTopic, err error) {
-	c = &controller.CreateTopic{Name: want.Topic, ID: controller.NewTopicID(), Partitions: defaultPartitions}
+func topicCommand(want kmsg.CreateTopicsRequestTopic, id controller.TopicID) (c *controller.CreateTopic, err error) {
+	c = &controller.CreateTopic{Name: want.Topic, ID: id, Partitions: defaultPartitions}
 	given := map[string]string{}
 	for _, setting := range want.Configs {
 		if setting.Value == nil {

@@ -13,13 +13,14 @@ import (
 )
 
 const (
-	maxFetchBytes = 50 << 20
-	readCommitted = 1
+	maxFetchBytes     = 50 << 20
+	readCommitted     = 1
+	firstWithSessions = 7
 )
 
 // fetch keeps no sessions (KIP-227), which it tells clients by a session id of 0.
 func (s *Server) fetch(from caller, req *kmsg.FetchRequest) reply {
-	if req.SessionID != 0 {
+	if req.Version >= firstWithSessions && req.SessionEpoch != 0 && req.SessionEpoch != -1 { // the two that ask for a full fetch
 		resp := req.ResponseKind().(*kmsg.FetchResponse)
 		resp.ErrorCode = code(kafka.FetchSessionIDNotFound)
 		return ready(resp)
@@ -50,6 +51,9 @@ func (s *Server) poll(from caller, req *kmsg.FetchRequest, follower *controller.
 	defer timer.Stop()
 
 	for size, limit := 0, min(int(req.MaxBytes), maxFetchBytes); ; {
+		if !from.room.reserve(limit) {
+			return resp
+		}
 		find, urgent := s.lookup(from), false
 		find.sure = follower != nil
 		for i := range wants {
@@ -59,6 +63,7 @@ func (s *Server) poll(from caller, req *kmsg.FetchRequest, follower *controller.
 			w.result.ErrorCode = code(err)
 			urgent = urgent || full || w.result.DivergingEpoch.EndOffset >= 0 || err != nil && (follower == nil || errors.Is(err, kafka.OffsetOutOfRange))
 		}
+		from.room.set(size)
 		if urgent || size >= int(req.MinBytes) {
 			return resp
 		}

@@ -39,9 +39,9 @@ func (s *Server) metadata(from caller, req *kmsg.MetadataRequest) reply {
 		if find.view.Live(find.view.Controller) {
 			resp.ControllerID = find.view.Controller
 		}
-		for _, node := range slices.Sorted(maps.Keys(s.Addrs)) {
-			if addr := s.Addrs[node]; find.view.Live(node) || node == s.Self {
-				resp.Brokers = append(resp.Brokers, kmsg.MetadataResponseBroker{NodeID: node, Host: addr.Addr().String(), Port: int32(addr.Port())})
+		for _, node := range slices.Sorted(maps.Keys(find.view.Brokers)) {
+			if b := find.view.Brokers[node]; find.view.Live(node) || node == s.Self {
+				resp.Brokers = append(resp.Brokers, kmsg.MetadataResponseBroker{NodeID: node, Host: b.Host, Port: b.Port})
 			}
 		}
 		return resp
@@ -57,7 +57,7 @@ func (l *lookup) namedTopic(name string) (*controller.Topic, error) {
 }
 
 func (l *lookup) autoCreate(name string, created int) (*controller.Topic, error) {
-	c := &controller.CreateTopic{Name: name, ID: controller.NewTopicID(), Partitions: defaultPartitions}
+	c := &controller.CreateTopic{Name: name, ID: l.view.NewTopicID(), Partitions: defaultPartitions}
 	if _, _, err := l.view.CheckTopic(c); err != nil {
 		return nil, err
 	}
