@@ -115,7 +115,7 @@ func TestRetentionDropsOldSegments(t *testing.T) {
 	for setting, want := range map[string]int64{"retention.ms=60000": 10, "retention.bytes=1000": 4} {
 		t.Run(setting, func(t *testing.T) {
 			r := newRig(t)
-			r.recreate(setting, "segment.bytes=1024")
+			r.recreate(setting, "segment.bytes=1092")
 			r.fill(10) // with times in 1970
 			r.until(func() bool { return r.earliest() == want })
 			var b record.Builder

@@ -151,7 +151,7 @@ func (l *Log) Append(batches []byte) error {
 func (l *Log) fill(batches []byte) (n int, err error) {
 	limit := l.segmentBytes.Load()
 	n, _ = record.Size(batches) // follows has checked
-	if err := l.makeRoom(limit - int64(n)); err != nil {
+	if err := l.makeRoom(limit - 1); err != nil {
 		return 0, err
 	}
 	last := l.segments[len(l.segments)-1]

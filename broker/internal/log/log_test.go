@@ -37,7 +37,7 @@ func add(t *testing.T, l *Log, epoch int32, b record.Batch) {
 
 func open(t *testing.T, dir string) *Log {
 	t.Helper()
-	l, err := Open(disk.Dir(dir), "log", 1100)
+	l, err := Open(disk.Dir(dir), "log", 1092)
 	must(t, err)
 	t.Cleanup(func() { _ = l.Close() })
 	return l
