@@ -3,6 +3,7 @@ package wire
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -18,6 +19,8 @@ const (
 	maxResponse = 256 << 20
 	// keptBuffer is the largest write buffer that a connection holds on to.
 	keptBuffer = 4 << 20
+	// firstRequest is the id of the one that follows ApiVersions.
+	firstRequest = 2
 	// DefaultTimeout bounds a Request whose context has no deadline.
 	DefaultTimeout = 30 * time.Second
 )
@@ -35,10 +38,13 @@ type Conn struct {
 	format   *kmsg.RequestFormatter
 	versions map[int16]kmsg.ApiVersionsResponseApiKey
 	stopped  chan struct{}
+	// explain, if set, may know why the broker hung up on the first request.
+	explain func(context.Context) error
 
 	writing sync.Mutex
 	buf     []byte
 	lastID  int32
+	login   login
 
 	mu       sync.Mutex
 	inFlight []*Call
@@ -82,12 +88,21 @@ func newConn(addr string, socket net.Conn, clientID string) *Conn {
 }
 
 // Send sets req's version and writes it; req's memory is free again when Send
-// returns. If no answer has come by deadline, the connection ends.
+// returns. If no answer has come by deadline, the connection ends. When a SASL
+// login is about to expire, Send first waits for earlier answers and renews it.
 func (c *Conn) Send(req kmsg.Request, deadline time.Time) *Call {
-	call := &Call{deadline: deadline, done: make(chan struct{})}
 	c.writing.Lock()
 	defer c.writing.Unlock()
+	if !c.login.renewAt.IsZero() {
+		if err := c.stayLoggedIn(deadline); err != nil {
+			c.fail(err)
+		}
+	}
+	return c.send(req, deadline)
+}
 
+func (c *Conn) send(req kmsg.Request, deadline time.Time) *Call {
+	call := &Call{deadline: deadline, done: make(chan struct{})}
 	err := c.chooseVersion(req)
 	if err == nil {
 		c.lastID++
@@ -121,7 +136,11 @@ func (c *Conn) Request(ctx context.Context, req kmsg.Request) (kmsg.Response, er
 		deadline = time.Now().Add(DefaultTimeout)
 	}
 	defer context.AfterFunc(ctx, func() { c.fail(errors.New("a request was abandoned")) })()
-	resp, err := c.Send(req, deadline).Result()
+	call := c.Send(req, deadline)
+	resp, err := call.Result()
+	if call.id == firstRequest && c.explain != nil && req.Key() < FirstPrivateKey && hungUp(err) {
+		err = cmp.Or(c.explain(ctx), err)
+	}
 	if err != nil && ok && !time.Now().Before(deadline) {
 		<-ctx.Done() // the socket's timer can fire a moment before the context's
 	}
@@ -192,6 +211,11 @@ func (c *Conn) read() {
 }
 
 func (c *Conn) readAnswer(r *bufio.Reader) error {
+	if start, err := r.Peek(2); err != nil {
+		return err
+	} else if string(start) == tlsAlert {
+		return fmt.Errorf("%w: %w", ErrMalformed, errOnlyBrokerTLS)
+	}
 	frame, err := ReadFrame(r, nil, maxResponse)
 	if err != nil {
 		return err

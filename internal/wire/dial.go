@@ -35,10 +35,14 @@ func Dial(ctx context.Context, d *kafka.Dialer, addr string) (*Conn, error) {
 	}
 	c := newConn(addr, socket, cmp.Or(d.ClientID, "onceward"))
 	err = c.learnVersions(ctx)
-	if err == nil && d.SASLMechanism != nil {
-		if err = c.authenticate(sasl.WithMetadata(ctx, &sasl.Metadata{Host: host, Port: port}), d.SASLMechanism); err != nil {
-			err = fmt.Errorf("authenticate to %s with %s: %w", addr, d.SASLMechanism.Name(), err)
+	if d.SASLMechanism == nil {
+		c.explain = func(ctx context.Context) error { return askForLogin(ctx, d, addr) }
+	} else if err == nil {
+		first := login{mechanism: d.SASLMechanism, broker: &sasl.Metadata{Host: host, Port: port}}
+		if err = first.run(ctx, c); err != nil {
+			err = fmt.Errorf("connect to %s: %w", addr, err)
 		}
+		c.login = first
 	}
 	if err != nil {
 		c.Close()
@@ -88,29 +92,23 @@ func openSocket(ctx context.Context, d *kafka.Dialer, host string, port int) (ne
 	secure := tls.Client(socket, config)
 	if err := secure.HandshakeContext(ctx); err != nil {
 		_ = socket.Close()
-		return nil, err
+		return nil, handshakeError(err)
 	}
 	return secure, nil
 }
 
-func (c *Conn) authenticate(ctx context.Context, mechanism sasl.Mechanism) error {
-	offer, err := (&kmsg.SASLHandshakeRequest{Mechanism: mechanism.Name()}).RequestWith(ctx, c)
+// askForLogin tells why a broker hung up on a client that has no SASL mechanism.
+// It returns nil unless the broker demands one.
+func askForLogin(ctx context.Context, d *kafka.Dialer, addr string) error {
+	c, err := Dial(ctx, d, addr)
 	if err != nil {
-		return err
+		return nil
 	}
-	if err := Error(offer.ErrorCode); err != nil {
-		return fmt.Errorf("the broker offers %q: %w", offer.SupportedMechanisms, err)
+	defer c.Close()
+	c.explain = nil
+	offer, err := new(kmsg.SASLHandshakeRequest).RequestWith(ctx, c)
+	if err != nil || offer.ErrorCode != int16(kafka.UnsupportedSASLMechanism) {
+		return nil
 	}
-	exchange, reply, err := mechanism.Start(ctx)
-	for done := false; err == nil && !done; {
-		var step *kmsg.SASLAuthenticateResponse
-		if step, err = (&kmsg.SASLAuthenticateRequest{SASLAuthBytes: reply}).RequestWith(ctx, c); err != nil {
-			return err
-		}
-		if err := Refusal(step.ErrorCode, step.ErrorMessage); err != nil {
-			return err
-		}
-		done, reply, err = exchange.Next(ctx, step.SASLAuthBytes)
-	}
-	return err
+	return fmt.Errorf("%s demands a login: set Dialer.SASLMechanism to one of %.32q: %w", addr, offer.SupportedMechanisms, kafka.SASLAuthenticationFailed)
 }

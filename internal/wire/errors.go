@@ -1,9 +1,10 @@
 package wire
 
 import (
-	"crypto/tls"
 	"errors"
 	"fmt"
+	"io"
+	"syscall"
 
 	"github.com/segmentio/kafka-go"
 )
@@ -25,13 +26,14 @@ func Refusal(code int16, message *string) error {
 }
 
 // Retriable reports whether the same request may work later or elsewhere. A
-// network failure may; a refusal by the broker, or a certificate that we
-// reject, may not.
+// network failure may; a refusal by the broker, or a failure to agree on
+// TLS and certificates, may not.
 func Retriable(err error) bool {
 	if code, ok := errors.AsType[kafka.Error](err); ok {
 		return code.Temporary() || code == kafka.BrokerNotAvailable || code == kafka.ReplicaNotAvailable ||
 			code == kafka.ConcurrentTransactions
 	}
-	_, badCertificate := errors.AsType[*tls.CertificateVerificationError](err)
-	return !badCertificate
+	return !tlsRefusal(err)
 }
+
+func hungUp(err error) bool { return errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) }

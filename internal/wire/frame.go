@@ -24,7 +24,7 @@ func ReadFrame(r io.Reader, buf []byte, limit int) ([]byte, error) {
 	}
 	stated := int64(binary.BigEndian.Uint32(prefix[:]))
 	if stated > int64(limit) {
-		return nil, fmt.Errorf("%w: %d bytes exceed the limit of %d (does only one side use TLS?)", ErrMalformed, stated, limit)
+		return nil, fmt.Errorf("%w: %d bytes exceed the limit of %d", ErrMalformed, stated, limit)
 	}
 	buf = buf[:0]
 	for size := int(stated); len(buf) < size; {

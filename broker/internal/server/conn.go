@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"runtime/debug"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -59,6 +60,9 @@ type conn struct {
 	// These belong to the lobby.
 	place  *list.Element
 	seated bool
+
+	// begun and retired count requests.
+	begun, retired atomic.Int64
 
 	account *account
 	idle    *time.Timer

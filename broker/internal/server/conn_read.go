@@ -64,6 +64,7 @@ func (r *frameReader) next() error {
 	}
 	if r.active(); r.session.bare {
 		memory.release()
+		r.begun.Add(1)
 		return r.bareToken(frame)
 	}
 	head, req, err := parseRequest(frame)
@@ -82,6 +83,7 @@ func (r *frameReader) next() error {
 	if !next.memory.reserve(len(frame) + kept) {
 		return r.ctx.Err()
 	}
+	r.begun.Add(1)
 	if next.reply, err = r.dispatch(caller{r.ctx, head.clientID, r.socket.RemoteAddr(), &r.room}, req); err != nil {
 		return err
 	}

@@ -32,6 +32,7 @@ func (c *conn) enqueue(p pending) error {
 }
 
 func (c *conn) retire(p *pending) {
+	c.retired.Add(1)
 	if p.memory.release(); p.report {
 		<-c.reports
 	}

@@ -27,6 +27,7 @@ type lobby struct {
 	frames, answers sync.Pool
 
 	mu        sync.Mutex
+	conns     map[*conn]struct{}
 	strangers list.List // of *conn, the oldest first
 	clients   int
 
@@ -46,7 +47,8 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 		g, _ := gate.New(gate.Config{}, gate.Placement{})
 		s.Door, s.unwired = g.Door(s.Self, nil), true
 	}
-	l := &lobby{Server: s, memory: newBudget(s.Door.MaxRequestMemory)}
+	l := &lobby{Server: s, memory: newBudget(s.Door.MaxRequestMemory), conns: map[*conn]struct{}{}}
+	s.serving.Store(l)
 	for pause := retry.New(10*time.Millisecond, time.Second); ; {
 		socket, err := listener.Accept()
 		if errors.Is(err, net.ErrClosed) {
@@ -73,7 +75,7 @@ func (l *lobby) enter(ctx context.Context, socket net.Conn) *conn {
 	if l.strangers.Len() == maxStrangers {
 		l.strangers.Remove(l.strangers.Front()).(*conn).end(offencef("it is the oldest of %d connections that have not logged in", maxStrangers))
 	}
-	c.place = l.strangers.PushBack(c)
+	c.place, l.conns[c] = l.strangers.PushBack(c), struct{}{}
 	return c
 }
 
@@ -96,6 +98,7 @@ func (l *lobby) seat(c *conn) error {
 func (l *lobby) leave(c *conn) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	delete(l.conns, c)
 	if l.strangers.Remove(c.place); c.seated {
 		l.clients--
 	}

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"log/slog"
 	"net/netip"
+	"sync/atomic"
 	"time"
 
 	"github.com/segmentio/kafka-go"
@@ -36,6 +37,7 @@ type Server struct {
 	Tap Tap
 
 	unwired bool
+	serving atomic.Pointer[lobby]
 }
 
 // Tap lets a test watch and disturb produce requests.

@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/segmentio/kafka-go"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/onceward/onceward/internal/wire"
@@ -135,7 +136,9 @@ func (s *Server) serve(ctx context.Context, conn net.Conn) {
 
 func (s *Server) answer(ctx context.Context, conn net.Conn, c call) (ok bool) {
 	var resp kmsg.Response
-	switch {
+	switch handshake, isHandshake := c.req.(*kmsg.SASLHandshakeRequest); {
+	case isHandshake && handshake.Mechanism == "": // a client that was hung up on asks whether it must log in
+		resp = &kmsg.SASLHandshakeResponse{ErrorCode: int16(kafka.IllegalSASLState)}
 	case c.req.Key() != kmsg.ApiVersions.Int16():
 		if resp = s.script.Answer(ctx, c.req); resp == nil {
 			return false

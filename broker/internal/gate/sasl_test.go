@@ -1,0 +1,91 @@
+package gate
+
+import (
+	"errors"
+	"strings"
+	"testing"
+)
+
+func newGate(tb testing.TB, c Config) *Gate {
+	tb.Helper()
+	g, err := New(c, Placement{})
+	must(tb, err)
+	return g
+}
+
+func TestPlain(t *testing.T) {
+	g := newGate(t, Config{Users: map[string]string{"ann": "sesame", "bob": "barley"}})
+	for message, want := range map[string]string{
+		"\x00ann\x00sesame": "ann", "ann\x00ann\x00sesame": "ann",
+		"bob\x00ann\x00sesame": "", "\x00ann\x00barley": "", "\x00ann\x00sesame\x00": "", "\x00ann\x00": "",
+		"\x00eve\x00sesame": "", "\x00\x00": "", "ann\x00sesame": "", "": "",
+	} {
+		if _, user, err := g.Login(plain)([]byte(message)); user != want || errors.Is(err, ErrCredentials) != (want == "") {
+			t.Errorf("%q: got %q, %v", message, user, err)
+		}
+	}
+}
+
+// tryScram returns the server's salt and iterations too.
+func tryScram(t *testing.T, g *Gate, mechanism, name, password, as string) (user, factors string, err error) {
+	t.Helper()
+	client, err := scramHash(mechanism).NewClientUnprepped(name, password, as)
+	must(t, err)
+	talk, exchange := client.NewConversation(), g.Login(mechanism)
+	for answer := []byte(nil); ; {
+		message, err := talk.Step(string(answer))
+		if must(t, err); talk.Done() {
+			return user, factors, nil
+		}
+		if answer, user, err = exchange([]byte(message)); err != nil {
+			return "", factors, err
+		}
+		if factors == "" {
+			_, factors, _ = strings.Cut(string(answer), ",")
+		}
+	}
+}
+
+func TestScramTellsNothingOfWhoExists(t *testing.T) {
+	const odd = "a=b,ü"
+	g := newGate(t, Config{Users: map[string]string{odd: "sesame"}})
+	for _, mechanism := range []string{scram256, scram512} {
+		user, known, err := tryScram(t, g, mechanism, odd, "sesame", "")
+		if user != odd || err != nil {
+			t.Fatalf("%s: got %q, %v", mechanism, user, err)
+		}
+		_, _, wrong := tryScram(t, g, mechanism, odd, "barley", "")
+		_, _, posing := tryScram(t, g, mechanism, odd, "sesame", "bob")
+		_, eve, unknown := tryScram(t, g, mechanism, "eve", "sesame", "")
+		_, eveAgain, _ := tryScram(t, g, mechanism, "eve", "barley", "")
+		_, joe, _ := tryScram(t, g, mechanism, "joe", "sesame", "")
+		for _, err := range []error{wrong, posing, unknown} {
+			if err == nil || err.Error() != ErrCredentials.Error() {
+				t.Errorf("%s: a refusal says %v", mechanism, err)
+			}
+		}
+		if len(eve) != len(known) || eve != eveAgain || eve == joe {
+			t.Errorf("%s: a user gets %s, but others %s, %s and %s", mechanism, known, eve, eveAgain, joe)
+		}
+	}
+}
+
+func FuzzLogin(f *testing.F) {
+	g := newGate(f, Config{Users: map[string]string{"ann": "9Jq3 no fuzzer finds this 7xVb"}})
+	f.Add([]byte("n,,n=ann,r=abc"), []byte("c=biws,r=abc,p=AAAA"))
+	f.Add([]byte("p=tls-unique,a=ann,n=a=2Cb,r=,x=y"), []byte("c=,r=,p="))
+	f.Add([]byte("ann\x00ann\x00guess"), []byte{})
+	f.Fuzz(func(t *testing.T, first, second []byte) {
+		for _, mechanism := range g.Mechanisms {
+			exchange := g.Login(mechanism)
+			answer, user, err := exchange(first)
+			if err == nil && user == "" {
+				nonce, _, _ := strings.Cut(string(answer), ",") // or it would never get as far as the proof
+				_, user, err = exchange([]byte(strings.Replace(string(second), "r=abc", nonce, 1)))
+			}
+			if user != "" || !errors.Is(err, ErrCredentials) {
+				t.Fatalf("%s: got %q, %v", mechanism, user, err)
+			}
+		}
+	})
+}
