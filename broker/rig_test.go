@@ -38,13 +38,22 @@ type rig struct {
 	dir string
 }
 
-func newRig(t *testing.T, adjust ...func(*broker.Config)) *rig {
+func newRig(t *testing.T, adjust ...func(*broker.Config)) *rig { return newRigWith(t, -1, adjust...) }
+
+// newRigWith chooses how many replicas the topic has, where -1 is the default.
+func newRigWith(t *testing.T, replicas int16, adjust ...func(*broker.Config)) *rig {
 	t.Parallel()
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	t.Cleanup(cancel)
 	r := &rig{T: t, ctx: ctx}
 	r.Cluster = brokertest.New(t, append(adjust, func(c *broker.Config) { r.dir = c.Dir })...)
-	r.must(r.CreateTopic(ctx, topic, 1))
+	if replicas < 0 {
+		r.must(r.CreateTopic(ctx, topic, 1))
+	} else {
+		req := &kmsg.CreateTopicsRequest{Topics: []kmsg.CreateTopicsRequestTopic{{Topic: topic, NumPartitions: 1, ReplicationFactor: replicas}}}
+		r.must(wire.Error(ask[*kmsg.CreateTopicsResponse](r, 1, req).Topics[0].ErrorCode))
+		r.until(func() bool { _, err := r.Leader(ctx, topic, 0); return err == nil })
+	}
 	r.settle()
 	return r
 }
