@@ -58,7 +58,8 @@ func newRigWith(t *testing.T, replicas int16, adjust ...func(*broker.Config)) *r
 	return r
 }
 
-func smallSegments(c *broker.Config) { c.SegmentBytes = 1 << 10 }
+// smallSegments holds four of fill's batches exactly.
+func smallSegments(c *broker.Config) { c.SegmentBytes = 1092 }
 
 // patientNodes keeps a silent node in its place for as long as the test runs.
 func patientNodes(c *broker.Config) { c.SessionTimeout, c.ReplicaLagTime = 2*patience, 2*patience }
