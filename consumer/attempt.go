@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/onceward/onceward/internal/handling"
 )
 
 // idleDelay keeps a handler that reaches no message at all from spinning.
@@ -34,14 +36,14 @@ func (o *outcome) succeeded(i int) bool { return o.fatal == nil && o.result(i) =
 func (s *shift) attempt(ctx context.Context, run []*Message) (out outcome) {
 	if t := run[0].trouble; t != nil && t.park != nil {
 		out.parked, out.parkedAs = t.park, parkedNote
-		out.err = guard(func() error { return s.handler.Park(ctx, run[0], t.park) })
+		out.err = handling.Guard(func() error { return s.handler.Park(ctx, run[0], t.park) })
 		if letters := s.consumer.deadLetters; letters != nil && errors.Is(out.err, ErrCannotPark) && IsPermanent(t.park) {
 			out.parkedAs, out.err = deadNote, letters.send(ctx, run[0], t.park)
 		} else if s.consumer.transactional {
 			out.parkedAs = deadNote
 		}
 	} else {
-		out.err = guard(func() error {
+		out.err = handling.Guard(func() error {
 			out.results = s.handler.Handle(ctx, slices.Clone(run))
 			return nil
 		})

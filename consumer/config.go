@@ -112,9 +112,6 @@ const (
 
 func (c Config) withDefaults() Config {
 	c.Topics = slices.Compact(slices.Sorted(slices.Values(c.Topics)))
-	if c.MessageID == nil {
-		c.MessageID = idFromHeader
-	}
 	c.Workers = cmp.Or(c.Workers, 64)
 	c.ParkAfter = cmp.Or(c.ParkAfter, time.Minute)
 	c.MaxProcessingTime = cmp.Or(c.MaxProcessingTime, 5*time.Minute)

@@ -3,7 +3,6 @@ package consumer
 import (
 	"errors"
 	"fmt"
-	"runtime/debug"
 )
 
 var (
@@ -26,14 +25,4 @@ var (
 // blame names m in err.
 func blame(m *Message, err error) error {
 	return fmt.Errorf("topic %q partition %d offset %d: %w", m.Topic, m.Partition, m.Offset, err)
-}
-
-// guard calls the user's code, and turns its panic into an error.
-func guard(f func() error) (err error) {
-	defer func() {
-		if r := recover(); r != nil {
-			err = fmt.Errorf("panic: %v\n%s", r, debug.Stack())
-		}
-	}()
-	return f()
 }

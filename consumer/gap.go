@@ -9,6 +9,7 @@ import (
 
 	"github.com/onceward/onceward/consumer/internal/fetch"
 	"github.com/onceward/onceward/consumer/internal/group"
+	"github.com/onceward/onceward/internal/handling"
 )
 
 // The causes of a GapError.
@@ -64,7 +65,7 @@ func gapError(p group.Partition, gap *fetch.GapError) *GapError {
 func (f *feeder) cross(ctx context.Context, gap *fetch.GapError) error {
 	c, skip := f.consumer, false
 	if c.config.SkipGap != nil {
-		if err := guard(func() error { skip = c.config.SkipGap(gapError(f.partition, gap)); return nil }); err != nil {
+		if err := handling.Guard(func() error { skip = c.config.SkipGap(gapError(f.partition, gap)); return nil }); err != nil {
 			return fmt.Errorf("Config.SkipGap: %w", err)
 		}
 	}

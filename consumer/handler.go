@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"time"
+
+	"github.com/onceward/onceward/internal/handling"
 )
 
 // Handler is what Run feeds. Most programs use HandlerFunc or a store's
@@ -77,27 +79,16 @@ func (HandlerFunc) Park(context.Context, *Message, error) error { return ErrCann
 // Maintain has nothing to do.
 func (HandlerFunc) Maintain(context.Context, []string) error { return nil }
 
-type permanentError struct{ error }
-
-func (e permanentError) Unwrap() error { return e.error }
-
 // Permanent marks err as one that no retry can cure. Permanent(nil) is nil.
 func Permanent(err error) error {
 	if err == nil {
 		return nil
 	}
-	return permanentError{err}
+	return handling.PermanentError{Err: err}
 }
 
 // IsPermanent reports whether err wraps a result of Permanent.
-func IsPermanent(err error) bool { return errors.As(err, new(permanentError)) }
-
-type retryAfterError struct {
-	error
-	delay time.Duration
-}
-
-func (e retryAfterError) Unwrap() error { return e.error }
+func IsPermanent(err error) bool { return errors.As(err, new(handling.PermanentError)) }
 
 // RetryAfter asks for the message again after delay, without counting an
 // attempt. A delay of 0 means the usual back-off. err may be nil.
@@ -105,11 +96,11 @@ func RetryAfter(delay time.Duration, err error) error {
 	if err == nil {
 		err = errors.New("the handler asked for a retry")
 	}
-	return retryAfterError{err, delay}
+	return handling.RetryAfterError{Err: err, Delay: delay}
 }
 
 // RetryDelay returns the delay given to RetryAfter, and whether err wraps such a result.
 func RetryDelay(err error) (delay time.Duration, ok bool) {
-	e, ok := errors.AsType[retryAfterError](err)
-	return e.delay, ok
+	e, ok := errors.AsType[handling.RetryAfterError](err)
+	return e.Delay, ok
 }

@@ -3,14 +3,7 @@ package consumer
 import (
 	"errors"
 	"fmt"
-
-	"github.com/onceward/onceward/internal/header"
 )
-
-func idFromHeader(m *Message) (string, error) {
-	id, _ := header.Last(m.Headers, header.ID)
-	return string(id), nil
-}
 
 // ByPosition is a Config.MessageID that names a message by its place in the log,
 // for topics whose senders give no ids. It stops redeliveries only: a message

@@ -8,6 +8,7 @@ import (
 
 	"github.com/onceward/onceward/consumer/internal/group"
 	"github.com/onceward/onceward/consumer/internal/progress"
+	"github.com/onceward/onceward/internal/handling"
 	"github.com/onceward/onceward/internal/header"
 	"github.com/onceward/onceward/internal/record"
 )
@@ -46,17 +47,7 @@ func (m *Message) fill(from *source, batch record.Batch, rec *record.Record, hig
 		m.Time = time.UnixMilli(rec.Timestamp)
 	}
 	m.source, m.epoch, m.attempt = from, batch.LeaderEpoch(), 1
-	if _, id, _ := header.First(&m.Message); len(id) > 0 {
-		m.id = string(id)
-		return
-	}
-	m.idErr = guard(func() error {
-		id, err := findID(m)
-		if err == nil {
-			m.id = id
-		}
-		return err
-	})
+	m.id, m.idErr = handling.ID(&m.Message, m, findID)
 }
 
 // NewMessage makes a Message that comes from no consumer, for a store that

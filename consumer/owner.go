@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/consumer/internal/group"
+	"github.com/onceward/onceward/internal/handling"
 )
 
 // owner is a Consumer as a group.Owner, whose methods would be exported otherwise.
@@ -125,7 +126,7 @@ func (o owner) announce(name string, callback func([]Partition), claims []*claim
 	}
 	o.mu.Unlock()
 	defer o.mu.Lock()
-	if err := guard(func() error { callback(partitions); return nil }); err != nil {
+	if err := handling.Guard(func() error { callback(partitions); return nil }); err != nil {
 		o.halt(fmt.Errorf("the callback %s: %w", name, err))
 	}
 }

@@ -2,9 +2,9 @@ package consumer
 
 import (
 	"errors"
-	"fmt"
 	"time"
 
+	"github.com/onceward/onceward/internal/handling"
 	"github.com/onceward/onceward/internal/retry"
 )
 
@@ -44,18 +44,10 @@ func (p policy) handleFailed(m *Message, err error, now time.Duration) time.Dura
 		t.failing, t.since = true, now
 	}
 	delay, uncounted := RetryDelay(err)
-	switch {
-	case IsPermanent(err):
-		t.park = err
-	case !uncounted && p.maxAttempts > 0 && m.attempt >= p.maxAttempts:
-		t.park = Permanent(fmt.Errorf("given up at attempt %d: %w", m.attempt, err))
-	case now-t.since >= p.parkAfter:
+	if m.attempt, t.park = handling.Judge(err, m.attempt, p.maxAttempts); t.park == nil && now-t.since >= p.parkAfter {
 		t.park = err
 	}
 	t.alone = t.alone || !uncounted || t.park != nil
-	if !uncounted && !IsPermanent(t.park) {
-		m.attempt++
-	}
 	switch {
 	case t.park != nil:
 		return 0

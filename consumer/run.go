@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+
+	"github.com/onceward/onceward/internal/handling"
 )
 
 // Run feeds h until ctx ends, and commits each message once h has succeeded with
@@ -73,7 +75,7 @@ func (c *Consumer) startShift(ctx context.Context, h Handler, transactional bool
 }
 
 func (s *shift) maintain(ctx context.Context) {
-	err := guard(func() error { return s.handler.Maintain(ctx, slices.Clone(s.consumer.config.Topics)) })
+	err := handling.Guard(func() error { return s.handler.Maintain(ctx, slices.Clone(s.consumer.config.Topics)) })
 	if err != nil && ctx.Err() == nil {
 		s.consumer.mu.Lock()
 		defer s.consumer.mu.Unlock()

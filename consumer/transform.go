@@ -9,6 +9,7 @@ import (
 	"github.com/segmentio/kafka-go"
 
 	"github.com/onceward/onceward/consumer/internal/progress"
+	"github.com/onceward/onceward/internal/handling"
 	"github.com/onceward/onceward/producer"
 )
 
@@ -55,7 +56,7 @@ func (t *transformer) Handle(ctx context.Context, run []*Message) []error {
 	var culprit *Message
 	err := t.transact(ctx, func(tx *producer.Tx) ([]*Message, error) {
 		for begun := time.Now(); done < len(run) && (done == 0 || time.Since(begun) < transactionTime); done++ {
-			if err := guard(func() error { return t.f(ctx, tx, run[done]) }); err != nil {
+			if err := handling.Guard(func() error { return t.f(ctx, tx, run[done]) }); err != nil {
 				culprit = run[done]
 				return nil, err
 			}
