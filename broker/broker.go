@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/broker/internal/embedded"
+	"github.com/onceward/onceward/broker/internal/gate"
 	"github.com/onceward/onceward/broker/internal/node"
 )
 
@@ -47,6 +48,12 @@ type Config struct {
 	// ReplicaLagTime is how long a follower may stay behind before writes stop
 	// waiting for it. The default is 10 seconds.
 	ReplicaLagTime time.Duration
+	// PreferredLeaderDelay is how long the replica that is meant to lead a partition
+	// must be back in sync before it leads again. The default is 5 seconds, and a
+	// negative one means never. For a node that keeps failing it doubles, up to 5 minutes.
+	PreferredLeaderDelay time.Duration
+	// Security says who may connect. By default anyone may, on loopback only.
+	Security Security
 	// Logger gets warnings and errors. The default is slog.Default().
 	Logger *slog.Logger
 }
@@ -60,7 +67,7 @@ type Cluster struct{ nodes *embedded.Cluster }
 // With NodeID it returns once that node is in sync. That takes a majority of the
 // nodes, and at a cluster's first start all of them; they may start in any order.
 func Start(ctx context.Context, config Config) (*Cluster, error) {
-	nodes, err := embedded.Open(embedded.Config(config))
+	nodes, err := embedded.Open(embedded.ConfigOf(embedded.Settings[Security](config), gate.Config(config.Security)))
 	if err != nil {
 		return nil, fmt.Errorf("start the broker: %w", err)
 	}
@@ -72,11 +79,12 @@ func Start(ctx context.Context, config Config) (*Cluster, error) {
 	if err == nil {
 		err = nodes.AwaitService(ctx)
 	}
+	c := &Cluster{nodes}
 	if err != nil {
-		_ = nodes.Close() // which would only repeat err
+		_ = c.Close() // which would only repeat err
 		return nil, fmt.Errorf("start the broker: %w", err)
 	}
-	return &Cluster{nodes}, nil
+	return c, nil
 }
 
 // Addrs returns the addresses of the nodes in this process, for a client's list of brokers.
@@ -93,5 +101,10 @@ func (c *Cluster) CreateTopic(ctx context.Context, name string, partitions int) 
 // stopped. Close then returns the cause.
 func (c *Cluster) Failed() <-chan struct{} { return c.nodes.Failed() }
 
-// Close syncs all logs, stops the nodes and releases Dir. It may be repeated.
-func (c *Cluster) Close() error { return c.nodes.Close() }
+// Close answers the requests in flight, syncs all logs, stops the nodes and
+// releases Dir. With NodeID it first hands the node's work to its peers, for up to
+// twice SessionTimeout, so that clients go on without a pause. It may be repeated.
+func (c *Cluster) Close() error {
+	c.nodes.HandOver(c.nodes.IDs()...)
+	return c.nodes.Close()
+}

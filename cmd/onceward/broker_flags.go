@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -26,6 +27,7 @@ type brokerFlags struct {
 	config                   broker.Config
 	peers, listen, advertise string
 	lagMillis                int32
+	security                 *securityFlags
 }
 
 func (f *brokerFlags) define(cmd *cobra.Command) {
@@ -42,6 +44,8 @@ func (f *brokerFlags) define(cmd *cobra.Command) {
 	set.DurationVar(&f.config.SessionTimeout, "session-timeout", 3*time.Second, "silence after which a node's partitions get other leaders")
 	set.DurationVar(&f.config.ReplicaLagTime, "replica-lag-time", 10*time.Second, "how long writes wait for a follower that is behind")
 	set.Int32Var(&f.lagMillis, "replica.lag.time.max.ms", 0, "--replica-lag-time in `milliseconds`, under Kafka's name")
+	set.DurationVar(&f.config.PreferredLeaderDelay, "preferred-leader-delay", 5*time.Second, "how long a node must be back in sync before it leads its partitions again; negative for never")
+	f.security = addSecurityFlags(set)
 	cmd.MarkFlagsRequiredTogether("node-id", "peers")
 	cmd.MarkFlagsMutuallyExclusive("replica-lag-time", "replica.lag.time.max.ms")
 }
@@ -52,8 +56,8 @@ func (f *brokerFlags) resolve(given func(flag string) bool) (config broker.Confi
 	if given("replica.lag.time.max.ms") {
 		config.ReplicaLagTime = time.Duration(f.lagMillis) * time.Millisecond
 	}
-	if config.SegmentBytes == 0 || config.SessionTimeout == 0 || config.ReplicaLagTime == 0 { // which Config takes for its default
-		return config, errors.New("--segment-bytes, --session-timeout and --replica-lag-time must be above 0")
+	if config.SegmentBytes == 0 || config.SessionTimeout == 0 || config.ReplicaLagTime == 0 || config.PreferredLeaderDelay == 0 { // which Config takes for its default
+		return config, errors.New("--segment-bytes, --session-timeout, --replica-lag-time and --preferred-leader-delay cannot be 0")
 	}
 	local, listen := config.Nodes, f.listen
 	switch {
@@ -75,6 +79,9 @@ func (f *brokerFlags) resolve(given func(flag string) bool) (config broker.Confi
 	}
 	if config.Listen, err = consecutive("--listen", listen, local); err == nil {
 		config.Advertise, err = consecutive("--advertise", f.advertise, local)
+	}
+	if err == nil {
+		config.Security, err = f.security.security(len(config.Peers) > 1)
 	}
 	return config, err
 }
@@ -121,8 +128,12 @@ func consecutive(flag, first string, n int) (addrs []string, err error) {
 // inTermsOfFlags words an error about broker.Config for someone who gave flags.
 func inTermsOfFlags(err error) error {
 	words := regexp.MustCompile(`ID|[A-Z][a-z]+`)
-	field := regexp.MustCompile(`broker\.Config\.\w+(\[\d+\])?`)
-	return errors.New(field.ReplaceAllStringFunc(err.Error(), func(name string) string {
-		return "--" + strings.ToLower(strings.Join(words.FindAllString(strings.TrimPrefix(name, "broker.Config."), -1), "-"))
+	field := regexp.MustCompile(`broker\.Config\.(Security\.)?(\w+)(\[\d+\])?`)
+	otherwise := map[string]string{
+		"Security": "the broker", "TLS": "--tls-cert", "Users": "--users-file", "Mechanisms": "--sasl-mechanisms", "ClusterSecret": "the cluster secret",
+	}
+	return errors.New(field.ReplaceAllStringFunc(err.Error(), func(match string) string {
+		name := field.FindStringSubmatch(match)[2]
+		return cmp.Or(otherwise[name], "--"+strings.ToLower(strings.Join(words.FindAllString(name, -1), "-")))
 	}))
 }

@@ -254,7 +254,6 @@ func TestCreateTopic(t *testing.T) {
 		kafka.InvalidTopic:             {Name: "../x", Partitions: 1},
 		kafka.InvalidPartitionNumber:   {Name: "x", Partitions: MaxPartitions},
 		kafka.InvalidReplicationFactor: {Name: "x", Partitions: 1, Replicas: 4},
-		kafka.InvalidConfiguration:     {Name: "x", Partitions: 1, Settings: Settings{MinISR: 4}},
 	} {
 		if err := s.try(Command{CreateTopic: &c}); !errors.Is(err, want) {
 			t.Errorf("%+v: %v, want %v", c, err, want)

@@ -5,21 +5,22 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"log/slog"
 	"maps"
 	"net"
 	"slices"
 	"sync"
-	"sync/atomic"
 
 	"github.com/gofrs/flock"
 	"github.com/segmentio/kafka-go"
 
 	"github.com/onceward/onceward/broker/internal/disk"
+	"github.com/onceward/onceward/broker/internal/gate"
 	"github.com/onceward/onceward/broker/internal/node"
 	"github.com/onceward/onceward/internal/cluster"
 )
+
+// host is the node id under which the program that runs the nodes reaches them.
+const host = 0
 
 // ErrClosed is returned by a cluster after Close.
 var ErrClosed = errors.New("the broker is closed")
@@ -38,6 +39,10 @@ type Site struct {
 type Cluster struct {
 	Config Config
 	Sites  []Site
+	// SnapshotEntries, if set before a node starts, makes it take snapshots that often.
+	SnapshotEntries int
+
+	gate *gate.Gate
 	// routes has the address at which this process reaches each node, its own or not.
 	routes map[int32]string
 	dial   node.Dial
@@ -51,27 +56,8 @@ type Cluster struct {
 	close  func() error
 }
 
-// run is a node that was started and not stopped, though it may have failed.
-type run struct {
-	*node.Node
-	muted *atomic.Bool
-	stop  context.CancelFunc
-	done  chan struct{}
-	err   error
-}
-
-// mutable silences a node that is being stopped.
-type mutable struct {
-	slog.Handler
-	muted *atomic.Bool
-}
-
-func (m mutable) Enabled(ctx context.Context, level slog.Level) bool {
-	return !m.muted.Load() && m.Handler.Enabled(ctx, level)
-}
-
-func newCluster(config Config) *Cluster {
-	c := &Cluster{Config: config, routes: map[int32]string{}, runs: map[int32]*run{}, failed: make(chan struct{})}
+func newCluster(config Config, g *gate.Gate) *Cluster {
+	c := &Cluster{Config: config, gate: g, routes: map[int32]string{}, runs: map[int32]*run{}, failed: make(chan struct{})}
 	c.fail, c.close = sync.OnceFunc(func() { close(c.failed) }), sync.OnceValue(c.shutDown)
 	for i, addr := range config.Peers {
 		c.routes[int32(i+1)] = addr
@@ -87,6 +73,7 @@ func Open(config Config) (*Cluster, error) {
 	found := config.fill()
 	found.check(config.Dir != "", "Dir is empty: name the folder for the broker's data")
 	binds := config.resolveListen(&found)
+	g := config.openGate(&found, binds)
 	if err := found.err(); err != nil {
 		return nil, err
 	}
@@ -94,7 +81,7 @@ func Open(config Config) (*Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := newCluster(config)
+	c := newCluster(config, g)
 	err = c.checkFolders(root)
 	for i := 0; err == nil && i < len(c.Sites); i++ {
 		err = c.claim(root, &c.Sites[i])
@@ -113,11 +100,12 @@ func Open(config Config) (*Cluster, error) {
 func Simulate(config Config, dial node.Dial) (*Cluster, error) {
 	found := config.fill()
 	found.checkReachable("Listen", config.Listen)
+	g := config.openGate(&found, nil)
 	if err := found.err(); err != nil {
 		return nil, err
 	}
 	config.Dir = cmp.Or(config.Dir, "the simulation")
-	c := newCluster(config)
+	c := newCluster(config, g)
 	c.dial = dial
 	for i, addr := range config.Listen {
 		c.place(i, addr, addr)
@@ -137,69 +125,6 @@ func (c *Cluster) Addrs() []string {
 // Failed is closed once a node has stopped by itself, for good.
 func (c *Cluster) Failed() <-chan struct{} { return c.failed }
 
-// Start starts a node that is not running, and does not wait for it to register.
-func (c *Cluster) Start(id int32, machine node.Machine) error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.closed {
-		return ErrClosed
-	}
-	muted := new(atomic.Bool)
-	logger := slog.New(mutable{c.Config.Logger.With("node", id).Handler(), muted})
-	n, err := node.Open(node.Config{
-		Machine: machine, ID: id, Routes: c.routes, Addr: c.Sites[slices.Index(c.IDs(), id)].addr, Logger: logger,
-		NoSync: c.Config.NoSync, SegmentBytes: c.Config.SegmentBytes, SessionTimeout: c.Config.SessionTimeout, ReplicaLagTime: c.Config.ReplicaLagTime,
-	})
-	if err != nil {
-		return fmt.Errorf("node %d in %s: %w", id, c.Config.Dir, err)
-	}
-	ctx, stop := context.WithCancel(context.Background())
-	r := &run{Node: n, muted: muted, stop: stop, done: make(chan struct{})}
-	c.runs[id] = r
-	go func() {
-		defer close(r.done)
-		if err := n.Run(ctx); err != nil {
-			r.err = fmt.Errorf("node %d in %s: %w", id, c.Config.Dir, err)
-			logger.Error("node has stopped", "error", err)
-			c.fail()
-		}
-	}()
-	return nil
-}
-
-// Running reports whether a node was started and not stopped.
-func (c *Cluster) Running(id int32) bool { return c.run(id) != nil }
-
-func (c *Cluster) run(id int32) *run {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.runs[id]
-}
-
-// Stop ends the given nodes together, and waits for them. If cut is not nil, it
-// is called first for each, to take its machine away.
-func (c *Cluster) Stop(ids []int32, cut func(id int32)) error {
-	var stopping []*run
-	c.mu.Lock()
-	for _, id := range ids {
-		if r := c.runs[id]; r != nil {
-			delete(c.runs, id)
-			if r.muted.Store(true); cut != nil {
-				cut(id)
-			}
-			r.stop()
-			stopping = append(stopping, r)
-		}
-	}
-	c.mu.Unlock()
-	var failures []error
-	for _, r := range stopping {
-		<-r.done
-		failures = append(failures, r.err)
-	}
-	return errors.Join(failures...)
-}
-
 // IDs lists the nodes of this process.
 func (c *Cluster) IDs() []int32 {
 	ids := make([]int32, len(c.Sites))
@@ -217,7 +142,7 @@ func (c *Cluster) CreateTopic(ctx context.Context, name string, partitions int) 
 	if closed {
 		return ErrClosed
 	}
-	client, err := cluster.New(slices.Collect(maps.Values(c.routes)), &kafka.Dialer{DialFunc: c.dial})
+	client, err := cluster.New(slices.Collect(maps.Values(c.routes)), &kafka.Dialer{DialFunc: c.gate.Door(host, nil).ToPeer(host, c.dial)})
 	if err != nil {
 		return err
 	}

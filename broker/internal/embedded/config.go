@@ -5,10 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/netip"
 	"slices"
 	"time"
 
 	"github.com/onceward/onceward/broker/internal/controller"
+	"github.com/onceward/onceward/broker/internal/gate"
 	"github.com/onceward/onceward/internal/wire"
 )
 
@@ -19,19 +21,32 @@ const (
 	maxHost = 253
 )
 
-// Config has the fields of broker.Config, which documents them.
-type Config struct {
-	Dir            string
-	Nodes          int
-	NodeID         int
-	Peers          []string
-	Listen         []string
-	Advertise      []string
-	NoSync         bool
-	SegmentBytes   int64
-	SessionTimeout time.Duration
-	ReplicaLagTime time.Duration
-	Logger         *slog.Logger
+// Settings has the fields of broker.Config, which documents them.
+type Settings[Security any] struct {
+	Dir                  string
+	Nodes                int
+	NodeID               int
+	Peers                []string
+	Listen               []string
+	Advertise            []string
+	NoSync               bool
+	SegmentBytes         int64
+	SessionTimeout       time.Duration
+	ReplicaLagTime       time.Duration
+	PreferredLeaderDelay time.Duration
+	Security             Security
+	Logger               *slog.Logger
+}
+
+// Config describes the nodes of one process.
+type Config Settings[gate.Config]
+
+// ConfigOf is for a broker.Config, whose Security has a type of its own and so must be converted apart.
+func ConfigOf[Security any](s Settings[Security], security gate.Config) Config {
+	return Config{
+		s.Dir, s.Nodes, s.NodeID, s.Peers, s.Listen, s.Advertise, s.NoSync, s.SegmentBytes,
+		s.SessionTimeout, s.ReplicaLagTime, s.PreferredLeaderDelay, security, s.Logger,
+	}
 }
 
 // problems gathers what is wrong with a Config.
@@ -63,6 +78,7 @@ func (c *Config) fill() (p problems) {
 	}
 	c.SessionTimeout = cmp.Or(c.SessionTimeout, 3*time.Second)
 	c.ReplicaLagTime = cmp.Or(c.ReplicaLagTime, 10*time.Second)
+	c.PreferredLeaderDelay = cmp.Or(c.PreferredLeaderDelay, 5*time.Second)
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 
 	local := c.Nodes
@@ -75,6 +91,8 @@ func (c *Config) fill() (p problems) {
 	p.check(c.SegmentBytes == 0 || c.SegmentBytes >= controller.MinSegmentBytes, fmt.Sprintf("SegmentBytes is %d, and must be at least %d", c.SegmentBytes, controller.MinSegmentBytes))
 	p.check(c.SessionTimeout >= minTimeout, fmt.Sprintf("SessionTimeout is %v, and must be at least %v", c.SessionTimeout, minTimeout))
 	p.check(c.ReplicaLagTime >= minTimeout, fmt.Sprintf("ReplicaLagTime is %v, and must be at least %v", c.ReplicaLagTime, minTimeout))
+	p.check(c.PreferredLeaderDelay < 0 || c.PreferredLeaderDelay >= minTimeout,
+		fmt.Sprintf("PreferredLeaderDelay is %v, and must be at least %v, or negative for never", c.PreferredLeaderDelay, minTimeout))
 	p.checkReachable("Peers", c.Peers)
 	p.checkReachable("Advertise", c.Advertise)
 	if len(p) == 0 && len(c.Listen) == 0 {
@@ -90,6 +108,15 @@ func (p *problems) checkReachable(field string, addrs []string) {
 			fmt.Sprintf("%s[%d] is %q, and must be a host and port that others can connect to, such as 127.0.0.1:9092 or [::1]:9092", field, i, addr))
 		p.check(!slices.Contains(addrs[:i], addr), fmt.Sprintf("%s has %q twice, and each node needs an address of its own", field, addr))
 	}
+}
+
+// openGate checks Security for nodes that bind the given addresses.
+func (c *Config) openGate(p *problems, binds []netip.AddrPort) *gate.Gate {
+	g, err := gate.New(c.Security, gate.Placement{Listen: binds, Apart: c.NodeID != 0 && c.Nodes > 1})
+	if err != nil {
+		*p = append(*p, err)
+	}
+	return g
 }
 
 // ids lists the nodes that run in this process.

@@ -17,7 +17,7 @@ func wildcard(host string) bool {
 }
 
 // resolveListen finds what each address of Listen binds. One without a host is on loopback.
-func (c *Config) resolveListen(p *problems) (binds []*net.TCPAddr) {
+func (c *Config) resolveListen(p *problems) (binds []netip.AddrPort) {
 	for i, text := range c.Listen {
 		host, port, err := wire.SplitAddr(text)
 		if host == "" || host == "localhost" {
@@ -28,23 +28,22 @@ func (c *Config) resolveListen(p *problems) (binds []*net.TCPAddr) {
 			addr, err = net.ResolveTCPAddr("tcp", net.JoinHostPort(host, strconv.Itoa(port)))
 		}
 		p.check(err == nil, fmt.Sprintf("Listen[%d] is %q, and must be a host of this machine and a port, such as 127.0.0.1:9092: %v", i, text, err))
-		p.check(err != nil || addr.IP.IsLoopback(), fmt.Sprintf("Listen[%d] is %q, and must be a loopback address, as the broker has no authentication", i, text))
-		binds = append(binds, addr)
+		binds = append(binds, netip.AddrPortFrom(addr.AddrPort().Addr().Unmap(), uint16(port)))
 	}
 	return binds
 }
 
 // bind opens the port of the i'th node in this process.
-func (c *Cluster) bind(i int, addr *net.TCPAddr) error {
+func (c *Cluster) bind(i int, addr netip.AddrPort) error {
 	site := &c.Sites[i]
-	listener, err := net.ListenTCP("tcp", addr)
+	listener, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(addr))
 	if err != nil {
 		return fmt.Errorf("node %d needs another address to listen on, or this one set free: %w", site.ID, err)
 	}
 	site.Listener = listener
 	port := strconv.Itoa(listener.Addr().(*net.TCPAddr).Port)
-	local, known := addr.AddrPort().Addr().Unmap().String(), ""
-	if addr.IP.IsUnspecified() {
+	local, known := addr.Addr().String(), ""
+	if addr.Addr().IsUnspecified() {
 		if local = "127.0.0.1"; len(c.Config.Advertise) == 0 {
 			if known, err = os.Hostname(); err != nil {
 				return fmt.Errorf("set broker.Config.Advertise, as this machine has no name to give to clients: %w", err)

@@ -11,6 +11,7 @@ import (
 	"net"
 	"net/netip"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/segmentio/kafka-go"
@@ -18,6 +19,7 @@ import (
 
 	"github.com/onceward/onceward/broker/internal/controller"
 	"github.com/onceward/onceward/broker/internal/disk"
+	"github.com/onceward/onceward/broker/internal/gate"
 	"github.com/onceward/onceward/broker/internal/group"
 	"github.com/onceward/onceward/broker/internal/log"
 	"github.com/onceward/onceward/broker/internal/peer"
@@ -55,7 +57,12 @@ type Config struct {
 	SegmentBytes   int64
 	SessionTimeout time.Duration
 	ReplicaLagTime time.Duration
-	Logger         *slog.Logger
+	// PreferredLeaderDelay is negative to leave leaders where they are.
+	PreferredLeaderDelay time.Duration
+	// SnapshotEntries may be 0.
+	SnapshotEntries int
+	Gate            *gate.Gate
+	Logger          *slog.Logger
 }
 
 // Node is one run of a broker node.
@@ -72,9 +79,11 @@ type Node struct {
 	quorum   *quorum.Quorum
 	replicas *replica.Set
 	peers    *peer.Pool
+	server   *server.Server
+	leaving  atomic.Bool
 }
 
-// Open reads the node's disk. Run or Discard must follow.
+// Open reads the node's disk. Run must follow.
 func Open(c Config) (_ *Node, err error) {
 	n := &Node{Config: c, incarnation: rand.Text()}
 	if n.saved, err = readCheckpoint(&n.Config); err != nil {
@@ -97,19 +106,27 @@ func Open(c Config) (_ *Node, err error) {
 	end := n.raftLog.End()
 	n.quorum, err = quorum.New(quorum.Config{
 		Self: c.ID, Voters: nodes, Log: n.raftLog, Dial: n.dial, SessionTimeout: c.SessionTimeout, Logger: c.Logger, OnView: n.onView,
+		ClusterID: n.clusterID, SnapshotEntries: c.SnapshotEntries,
 		Short: end < n.saved.Floors[controllerDir] || end == 0 && len(n.replicas.Floors()) > 0,
 	})
 	if err != nil {
-		return nil, errors.Join(err, n.Discard())
+		return nil, errors.Join(err, n.replicas.Close(), n.raftLog.Close())
 	}
+	s := &server.Server{
+		Self: n.ID, Incarnation: n.incarnation, Logger: n.Logger, Tap: n.Tap, Door: c.Gate.Door(c.ID, n.quorum.Cluster),
+		Quorum: n.quorum, Replicas: n.replicas, Peers: n.peers, Groups: group.New(n.replicasOf(controller.OffsetsTopic), n.Logger),
+	}
+	s.Addrs = map[int32]netip.AddrPort{}
+	for id, addr := range n.Routes {
+		s.Addrs[id], _ = netip.ParseAddrPort(addr)
+	}
+	s.Transactions = txn.New(n.replicasOf(controller.TransactionsTopic), s.Mark, n.Logger)
+	n.server = s
 	return n, nil
 }
 
-// Discard releases a node that is not to run.
-func (n *Node) Discard() error { return errors.Join(n.replicas.Close(), n.raftLog.Close()) }
-
 func (n *Node) dial(ctx context.Context, node int32) (*wire.Conn, error) {
-	dialer := &kafka.Dialer{ClientID: fmt.Sprint("node-", n.ID), Timeout: n.SessionTimeout, DialFunc: n.Dial}
+	dialer := &kafka.Dialer{ClientID: fmt.Sprint("node-", n.ID), Timeout: n.SessionTimeout, DialFunc: n.server.Door.ToPeer(node, n.Dial)}
 	return wire.Dial(ctx, dialer, n.Routes[node])
 }
 
@@ -141,15 +158,7 @@ func (n *Node) onView(v *quorum.View) {
 // Run serves until ctx ends, and then syncs and closes everything. It returns
 // early only if the node cannot go on.
 func (n *Node) Run(ctx context.Context) error {
-	s := &server.Server{
-		Self: n.ID, Incarnation: n.incarnation, Logger: n.Logger, Tap: n.Tap,
-		Quorum: n.quorum, Replicas: n.replicas, Peers: n.peers, Groups: group.New(n.replicasOf(controller.OffsetsTopic), n.Logger),
-	}
-	s.Addrs = map[int32]netip.AddrPort{}
-	for id, addr := range n.Routes {
-		s.Addrs[id], _ = netip.ParseAddrPort(addr)
-	}
-	s.Transactions = txn.New(n.replicasOf(controller.TransactionsTopic), s.Mark, n.Logger)
+	s := n.server
 	tick := quorum.Tick(n.SessionTimeout)
 	parts, running := errgroup.WithContext(ctx)
 	parts.Go(func() error { return n.quorum.Run(running) })
@@ -167,6 +176,10 @@ func (n *Node) Run(ctx context.Context) error {
 	})
 	parts.Go(func() error {
 		s.Transactions.Run(running, tick)
+		return nil
+	})
+	parts.Go(func() error {
+		n.restoreLeaders(running)
 		return nil
 	})
 	err := parts.Wait()

@@ -79,6 +79,8 @@ func (n *Node) mend(ctx context.Context, image *controller.Image) error {
 	switch self := image.Brokers[n.ID]; {
 	case !n.In(image):
 		return errors.New("another process has registered under this node's id")
+	case n.leaving.Load():
+		return nil
 	case self.Fenced:
 		c.Unfence = &controller.Registration{Node: n.ID, Epoch: self.Epoch}
 	case image.MissingInternalTopic() != "" && len(image.Brokers) == len(n.Routes):

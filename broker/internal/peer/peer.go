@@ -27,6 +27,8 @@ const (
 	EnrollKey
 	// MarkKey is a Call from that coordinator, to write markers.
 	MarkKey
+	// QuorumKey is a Call to the controller, for the state of the quorum.
+	QuorumKey
 )
 
 // FetchVersion is the first that has both topic ids and the broker epoch.

@@ -11,6 +11,7 @@ import (
 
 	pb "go.etcd.io/raft/v3/raftpb"
 
+	"github.com/onceward/onceward/broker/internal/gate"
 	"github.com/onceward/onceward/broker/internal/peer"
 	"github.com/onceward/onceward/internal/wire"
 )
@@ -24,6 +25,8 @@ type link struct {
 	outbox chan *pb.Message
 	// broken is set from the end of a connection, or a failure to make one, until there is another.
 	broken atomic.Bool
+	// foreign is set while the peer is found to be of another cluster.
+	foreign atomic.Bool
 
 	// These belong to the Raft loop.
 	silentTicks int
@@ -55,12 +58,20 @@ func (q *Quorum) Receive(body []byte) error {
 }
 
 // keepLink stays connected to a peer even when there is nothing to say, since
-// a refused connection is the quickest sign that it has died.
-func (q *Quorum) keepLink(ctx context.Context, node int32) {
+// a refused connection is the quickest sign that it has died. It returns an error
+// if the node has yet to meet its cluster, and too many peers are of another.
+func (q *Quorum) keepLink(ctx context.Context, node int32) error {
 	link := q.links[node]
 	outbox := link.outbox
 	for failures := 0; ctx.Err() == nil; {
 		conn, err := q.Dial(ctx, node)
+		foreign := errors.Is(err, gate.ErrOtherCluster) || errors.Is(err, gate.ErrWrongSecret)
+		if !link.foreign.Swap(foreign) && foreign {
+			q.Logger.Error("a peer's address leads to a node that is not of this cluster", "peer", node, "error", err)
+		}
+		if foreign && !q.met.Load() && q.lacksMajority(isForeign) {
+			return fmt.Errorf("it is not of the same cluster as its peers, so check its directory, their addresses and the secret: %w", err)
+		}
 		if link.broken.Store(err != nil); err == nil {
 			q.feed(ctx, conn, outbox)
 			link.broken.Store(true)
@@ -82,7 +93,10 @@ func (q *Quorum) keepLink(ctx context.Context, node int32) {
 		case <-ctx.Done():
 		}
 	}
+	return nil
 }
+
+func isForeign(k *link) bool { return k.foreign.Load() }
 
 func (q *Quorum) feed(ctx context.Context, conn *wire.Conn, outbox <-chan *pb.Message) {
 	defer context.AfterFunc(ctx, conn.Close)()

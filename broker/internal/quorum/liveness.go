@@ -51,6 +51,7 @@ func (l *loop) fillVacancy() {
 }
 
 func (l *loop) welcomeLeader() {
+	l.met.Store(true)
 	// Followers do not hear each other, so only the silence of the last leader means anything.
 	for node, link := range l.links {
 		if uint64(node) != l.lastLeader {

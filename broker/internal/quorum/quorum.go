@@ -8,11 +8,11 @@ import (
 	"crypto/rand"
 	"errors"
 	"log/slog"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	pb "go.etcd.io/raft/v3/raftpb"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/onceward/onceward/broker/internal/controller"
 	"github.com/onceward/onceward/broker/internal/log"
@@ -76,6 +76,8 @@ type Quorum struct {
 	view   atomic.Pointer[View]
 	short  atomic.Bool
 	rewind atomic.Bool
+	// met is set once the node has known a controller.
+	met atomic.Bool
 }
 
 // New reads the node's Raft log.
@@ -116,15 +118,17 @@ func Tick(sessionTimeout time.Duration) time.Duration { return sessionTimeout / 
 // that its other logs may be too.
 func (q *Quorum) Rewound() bool { return q.rewind.Load() }
 
-// Run takes part until ctx ends or the metadata cannot be recovered.
+// Run takes part until ctx ends, the metadata cannot be recovered, or the peers turn out to be strangers.
 func (q *Quorum) Run(ctx context.Context) error {
-	var links sync.WaitGroup
-	defer links.Wait()
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
+	parts, ctx := errgroup.WithContext(ctx)
 	for node := range q.links {
-		links.Go(func() { q.keepLink(ctx, node) })
+		parts.Go(func() error { return q.keepLink(ctx, node) })
 	}
+	parts.Go(func() error { return q.takePart(ctx) })
+	return parts.Wait()
+}
+
+func (q *Quorum) takePart(ctx context.Context) error {
 	l := &loop{Quorum: q, calls: map[string]*call{}}
 	doubtful := q.short.Load() || q.Log.End() == 0 || q.Log.Flaw() == log.Corrupt
 	for {

@@ -15,6 +15,8 @@ import (
 
 // fromPeer serves the requests that are not Kafka's.
 func (s *Server) fromPeer(from caller, req *peer.Blob) reply {
+	resp := &peer.Blob{Kind: req.Kind}
+	var err error
 	switch req.Kind {
 	case peer.OriginKey:
 		return answer(req, s.origin)
@@ -22,13 +24,14 @@ func (s *Server) fromPeer(from caller, req *peer.Blob) reply {
 		return answer(req, func(e txn.Enrolment) ([]byte, error) { return nil, s.Transactions.Enroll(from, e) })
 	case peer.MarkKey:
 		return answer(req, func(m marking) ([]byte, error) { return nil, s.markHere(from, m) })
-	}
-	resp := &peer.Blob{Kind: req.Kind}
-	var err error
-	if req.Kind == peer.RaftKey {
+	case peer.QuorumKey:
+		return answer(req, func(struct{}) ([]byte, error) { return s.ownQuorumStatus(from) })
+	case peer.RaftKey:
 		err = s.Quorum.Receive(req.Body)
-	} else {
+	case peer.RaftLogKey:
 		resp.Body, err = s.Quorum.Export()
+	default:
+		return hangUp
 	}
 	if err != nil {
 		s.Logger.Warn("refused a peer's request", "error", err)
