@@ -83,7 +83,7 @@ func TestDataOutlivesClose(t *testing.T) {
 
 func TestEveryProblemOfAConfigIsNamed(t *testing.T) {
 	expectRefusal(t, broker.Config{Nodes: 10, Listen: []string{"0.0.0.0:0"}, SessionTimeout: time.Millisecond, SegmentBytes: -1},
-		"Dir is empty", "Nodes is 10", "1 addresses for 10", `"0.0.0.0:0"`, "SessionTimeout is 1ms", "SegmentBytes is -1")
+		"Dir is empty", "Nodes is 10", "1 addresses for 10", "0.0.0.0:0 is not a loopback", "SessionTimeout is 1ms", "SegmentBytes is -1")
 }
 
 func TestDirectoryServesOneClusterOfOneSize(t *testing.T) {

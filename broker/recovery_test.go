@@ -52,13 +52,14 @@ func TestPowerCutLosesNothingByDefault(t *testing.T) {
 	r.expectReplicas(values...)
 }
 
-func TestPowerCutUnderNoSyncLosesTheTailAndRecovers(t *testing.T) {
+func TestPowerCutUnderNoSyncLosesAtMostTheTail(t *testing.T) {
 	r := newRig(t)
-	r.fill(5)
+	values := r.fill(5)
 	r.PowerLoss()
 	r.restart()
-	r.store(0, 0, "after") // the log is empty again, so this is no duplicate
-	r.expectReplicas("after")
+	kept, err := r.produce(r.leader(), produceRequest(-1, patience, batchOf(2, 0, "after")))
+	r.must(err)
+	r.expectReplicas(append(values[:kept], "after")...) // a disk may keep any part of what was not synced
 }
 
 func TestTwoNodesRecoverWithoutTheThird(t *testing.T) {

@@ -39,7 +39,7 @@ func (m *Image) Deleted(id TopicID) bool {
 		return false
 	}
 	old := uint64(binary.BigEndian.Uint32(id[12:]))+keptGraves < uint64(m.graves.Deletions)
-	return old && binary.BigEndian.Uint32(id[8:]) == m.clusterMark() || slices.Contains(m.graves.Recent, id) || m.deleted[id]
+	return old && binary.BigEndian.Uint32(id[8:]) == m.clusterMark() || slices.Contains(m.graves.Recent, id)
 }
 
 // bury notes that a topic has been deleted.

@@ -26,7 +26,6 @@ type Image struct {
 	Topics    map[string]*Topic
 
 	names      map[TopicID]string
-	deleted    map[TopicID]bool // replaced rather than changed
 	graves     graveyard
 	partitions int
 }

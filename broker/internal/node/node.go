@@ -9,7 +9,6 @@ import (
 	"log/slog"
 	"maps"
 	"net"
-	"net/netip"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -115,10 +114,6 @@ func Open(c Config) (_ *Node, err error) {
 	s := &server.Server{
 		Self: n.ID, Incarnation: n.incarnation, Logger: n.Logger, Tap: n.Tap, Door: c.Gate.Door(c.ID, n.quorum.Cluster),
 		Quorum: n.quorum, Replicas: n.replicas, Peers: n.peers, Groups: group.New(n.replicasOf(controller.OffsetsTopic), n.Logger),
-	}
-	s.Addrs = map[int32]netip.AddrPort{}
-	for id, addr := range n.Routes {
-		s.Addrs[id], _ = netip.ParseAddrPort(addr)
 	}
 	s.Transactions = txn.New(n.replicasOf(controller.TransactionsTopic), s.Mark, n.Logger)
 	n.server = s

@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"net/netip"
 	"sync/atomic"
 	"time"
 
@@ -25,7 +24,6 @@ import (
 type Server struct {
 	Self         int32
 	Incarnation  string
-	Addrs        map[int32]netip.AddrPort
 	Quorum       *quorum.Quorum
 	Replicas     *replica.Set
 	Groups       *group.Coordinator
