@@ -3,16 +3,21 @@ package brokerproc
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"os/exec"
 	"strings"
+	"sync"
 	"syscall"
 
 	"github.com/onceward/onceward/integration/internal/service"
 )
+
+// secret is shared by the nodes that this process starts, unless its environment has one.
+var secret = sync.OnceValue(rand.Text)
 
 // Process is "onceward broker" with given flags, which may run many times. It
 // dies with its parent. Call its methods from one goroutine at a time.
@@ -50,6 +55,7 @@ func (p *Process) Start() error {
 	}
 	cmd, stdout := exec.Command(program, append([]string{"broker"}, p.Flags...)...), &firstLine{done: make(chan struct{})}
 	cmd.Stdout, cmd.Stderr = stdout, p.Log
+	cmd.Env = append([]string{"ONCEWARD_CLUSTER_SECRET=" + secret()}, os.Environ()...)
 	service.DieWithParent(cmd)
 	if err := cmd.Start(); err != nil {
 		return err
