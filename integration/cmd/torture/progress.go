@@ -1,0 +1,169 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/onceward/onceward/internal/history"
+)
+
+const surveyInterval = 300 * time.Millisecond
+
+func (r *rig) groups() []role {
+	var groups []role
+	for _, p := range r.clients() {
+		if group := p.spec.Role; group.topics() != nil && !slices.Contains(groups, group) {
+			groups = append(groups, group)
+		}
+	}
+	return groups
+}
+
+// surveyor records the groups' committed offsets whenever they change.
+type surveyor struct {
+	*rig
+	groups []role
+	newest int // the latest era seen
+	last   map[role]offsets
+}
+
+func (r *rig) survey(ctx context.Context, groups []role) {
+	s := surveyor{rig: r, groups: groups, last: map[role]offsets{}}
+	for turn := 0; pause(ctx, surveyInterval); turn++ {
+		brief, cancel := context.WithTimeout(ctx, surveyInterval)
+		s.ask(brief, r.observer.SeedBrokers()[turn%nodes])
+		cancel()
+	}
+}
+
+// ask takes no notice of errors: nodes are down, and each group has one coordinator.
+func (s *surveyor) ask(ctx context.Context, node *kgo.Broker) {
+	before, err := era(ctx, node)
+	if err != nil || before < s.newest {
+		return
+	}
+	answers := map[role]offsets{}
+	for _, group := range s.groups {
+		if found, err := committed(ctx, node, group); err == nil {
+			answers[group] = found
+		}
+	}
+	if after, err := era(ctx, node); err != nil || after != before {
+		return
+	}
+	s.newest = before
+	for group, found := range answers {
+		for p, offset := range found {
+			if last, ok := s.last[group][p]; !ok || offset != last {
+				s.record(history.Event{Kind: history.Position, Client: "observer", Group: string(group), Topic: p.topic, Partition: int(p.number), Offset: offset})
+			}
+		}
+		s.last[group] = found
+	}
+}
+
+// demandProgress waits until the replicas are in sync, each producer has had a
+// success, and relays and groups have dealt with all that came before the call.
+func (r *rig) demandProgress(ctx context.Context) error {
+	healed := time.Now()
+	if err := await(ctx, r.observer.inSync); err != nil {
+		return err
+	}
+	if err := each(r.where(role.produces), func(p *process) error { return awaitWork(ctx, p, p.work.Load()) }); err != nil {
+		return err
+	}
+	if err := r.awaitRelays(ctx, healed); err != nil {
+		return err
+	}
+	_, err := r.awaitGroups(ctx)
+	return err
+}
+
+// awaitWork waits for p to have had more successes than before.
+func awaitWork(ctx context.Context, p *process, before int64) error {
+	return await(ctx, func(context.Context) error {
+		if p.work.Load() == before {
+			return fmt.Errorf("%s has had no success", p.spec.Name)
+		}
+		return nil
+	})
+}
+
+func (r *rig) awaitRelays(ctx context.Context, upTo time.Time) error {
+	return await(ctx, func(ctx context.Context) error {
+		backlog, err := r.ledgers.box.Backlog(ctx)
+		if err == nil && backlog.Count > 0 && backlog.Oldest.Before(upTo) {
+			err = fmt.Errorf("the outbox holds %d rows, one since %s", backlog.Count, backlog.Oldest.Format(time.TimeOnly))
+		}
+		return err
+	})
+}
+
+func (r *rig) ends(ctx context.Context, topics ...string) (ends offsets, err error) {
+	err = await(ctx, func(ctx context.Context) (err error) {
+		ends, err = r.observer.list(ctx, latest, readUncommitted, topics...)
+		return err
+	})
+	return ends, err
+}
+
+// awaitGroups waits for every group to reach the present ends, which it returns.
+func (r *rig) awaitGroups(ctx context.Context) (offsets, error) {
+	ends, err := r.ends(ctx, ordersTopic, eventsTopic)
+	for _, group := range r.groups() {
+		if err == nil {
+			err = await(ctx, func(ctx context.Context) error { return r.reached(ctx, group, ends) })
+		}
+	}
+	return ends, err
+}
+
+func (r *rig) reached(ctx context.Context, group role, ends offsets) error {
+	found, err := committed(ctx, r.observer, group)
+	for p, offset := range found {
+		if max(offset, 0) < ends[p] {
+			return fmt.Errorf("group %s is at offset %d of %v, short of %d", group, offset, p, ends[p])
+		}
+	}
+	return err
+}
+
+// drain ends the clients, each once nothing is left for it to do.
+func (r *rig) drain(ctx context.Context) error {
+	if err := each(r.where(role.produces), terminate); err != nil {
+		return err
+	}
+	if err := r.awaitRelays(ctx, time.Now().Add(patience)); err != nil {
+		return err
+	}
+	if err := each(r.where(func(r role) bool { return r == relay }), terminate); err != nil {
+		return err
+	}
+	for settled := false; !settled; { // a transaction that was left open ends with a marker
+		reached, err := r.awaitGroups(ctx)
+		if err != nil {
+			return err
+		}
+		ends, err := r.ends(ctx, ordersTopic, eventsTopic)
+		if err != nil {
+			return err
+		}
+		settled = maps.Equal(reached, ends)
+	}
+	err := await(ctx, func(ctx context.Context) error {
+		waiting, err := r.ledgers.store.Waiting(ctx)
+		if err == nil && waiting.Messages > 0 {
+			err = fmt.Errorf("%d messages are parked, %d of them for good", waiting.Messages, waiting.Permanent)
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return each(r.clients(), terminate)
+}
