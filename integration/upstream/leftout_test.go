@@ -1,0 +1,30 @@
+package upstream
+
+var kgoLeftOut = []omission{
+	{reason: "The broker has no KIP-848 groups.", skipsItself: true, tests: []string{
+		"Test848RegexBrokerResolves", "TestGroupSimple/848",
+		"TestGroupETL/range/848", "TestGroupETL/sticky/848", "TestGroupETL/sticky/848/static",
+		"TestTxnEtl/range/848", "TestTxnEtl/sticky/848", "TestTxnEtl/sticky/848/static",
+	}},
+	{reason: "The broker has no share groups.", skipsItself: true, tests: []string{
+		"TestConsumeRegexShareSkipsInternal", "TestShareGroup", "TestShareGroupAckOnClose", "TestShareGroupETL", "TestShareGroupOffsetsAdmin",
+	}},
+	{reason: "It logs in with OAUTHBEARER and an unsigned token. The broker has PLAIN and SCRAM.", skipsItself: true, tests: []string{
+		"TestOAuthAuth",
+	}},
+	{reason: "It needs a broker that does not advertise Produce 2. Kafka 4.1.1 advertises and refuses it, as the broker does.", skipsItself: true, tests: []string{
+		"TestIssueProduceBrokerTooOldFailsRecords",
+	}},
+}
+
+var kafkaGoLeftOut = []omission{
+	{reason: "The broker has no ACLs.", tests: []string{"TestClientCreateACLs", "TestClientDeleteACLs", "TestClientDescribeACLs"}},
+	{reason: "The broker has no quotas.", tests: []string{"TestClientAlterClientQuotas"}},
+	{reason: "They skip themselves on every broker.", skipsItself: true, tests: []string{"TestConsumerGroupWithMissingTopic", "TestReadTruncatedMessages"}},
+	{reason: "They panic on Kafka 4.1.1 too: their helper getOffsets calls a nil function.", tests: []string{
+		"TestReaderConsumerGroup/consumer_group_commits_on_close",
+		"TestReaderConsumerGroup/verify_offset_committed",
+		"TestReaderConsumerGroup/verify_offset_committed_when_using_interval_committer",
+	}},
+	{reason: "It asks for segments of 200 bytes, which Kafka 4.1.1 refuses too.", tests: []string{"TestReaderReadCompactedMessage"}},
+}
