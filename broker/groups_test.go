@@ -30,11 +30,15 @@ func (r *rig) whenLoaded(request func() error) error {
 	}
 }
 
+func subscription() []byte {
+	return (&kmsg.ConsumerMemberMetadata{Topics: []string{topic}}).AppendTo(nil)
+}
+
 func (r *rig) joinAlone() (member string, generation int32) {
 	r.Helper()
 	join := &kmsg.JoinGroupRequest{
 		Group: groupID, SessionTimeoutMillis: int32(patience.Milliseconds()), ProtocolType: "consumer",
-		Protocols: []kmsg.JoinGroupRequestProtocol{{Name: "range"}},
+		Protocols: []kmsg.JoinGroupRequestProtocol{{Name: "range", Metadata: subscription()}},
 	}
 	invited := ask[*kmsg.JoinGroupResponse](r, r.coordinator(), join)
 	r.expect(wire.Error(invited.ErrorCode), kafka.MemberIDRequired)

@@ -247,3 +247,17 @@ func TestLateStaticMemberKeepsItsShare(t *testing.T) {
 		t.Errorf("%+v among %d members", got, len(s.members))
 	}
 }
+
+func TestGroupHoldsABoundedNumberOfBytes(t *testing.T) {
+	s := pair(t)
+	big := func(id string) Join {
+		j := s.request(id)
+		j.Protocols[0].Metadata = make([]byte, maxGroupBytes/2)
+		return j
+	}
+	s.send("a", big("a"))
+	s.expect(answered(s, s.send("c", big("c"))).Err, kafka.GroupMaxSizeReached)
+	if waiting := s.send("a", big("a")); len(waiting) > 0 {
+		t.Fatalf("a member was counted twice: %+v", <-waiting)
+	}
+}

@@ -78,6 +78,9 @@ func (l *ledger) applyOffset(b record.Batch, r *record.Record) error {
 		}
 		return nil
 	}
+	if err := checkVersion(r.Value, offsetValueVersion); err != nil {
+		return err
+	}
 	var value kmsg.OffsetCommitValue
 	if err := value.ReadFrom(r.Value); err != nil {
 		return err

@@ -2,6 +2,7 @@ package group
 
 import (
 	"cmp"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"time"
@@ -19,6 +20,13 @@ const (
 	groupKeyVersion    = 2
 	groupValueVersion  = 3
 )
+
+func checkVersion(value []byte, want uint16) error {
+	if len(value) < 2 || binary.BigEndian.Uint16(value) != want {
+		return fmt.Errorf("a value is not of version %d, and may be from a newer Onceward", want)
+	}
+	return nil
+}
 
 // TopicPartition names a partition as clients do.
 type TopicPartition struct {
@@ -90,6 +98,9 @@ func groupRecord(id string, g *group, now time.Time) *record.Record {
 
 // restoreGroup gives each member a whole session to find the new coordinator.
 func restoreGroup(stored []byte, now time.Time) (*group, error) {
+	if err := checkVersion(stored, groupValueVersion); err != nil {
+		return nil, err
+	}
 	var value kmsg.GroupMetadataValue
 	if err := value.ReadFrom(stored); err != nil {
 		return nil, fmt.Errorf("malformed group record: %w", err)

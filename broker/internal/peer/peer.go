@@ -29,6 +29,8 @@ const (
 	MarkKey
 	// QuorumKey is a Call to the controller, for the state of the quorum.
 	QuorumKey
+	// AbortKey is a Call with a producer id, whose open transaction an operator wants aborted.
+	AbortKey
 )
 
 // FetchVersion is the first that has both topic ids and the broker epoch.

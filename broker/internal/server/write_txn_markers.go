@@ -10,7 +10,6 @@ import (
 
 	"github.com/onceward/onceward/broker/internal/controller"
 	"github.com/onceward/onceward/broker/internal/peer"
-	"github.com/onceward/onceward/broker/internal/txn"
 	"github.com/onceward/onceward/internal/record"
 )
 
@@ -77,7 +76,7 @@ func (l *lookup) fenceEverywhere(ctx context.Context, producerID int64) error {
 	for _, shard := range l.view.Topics[controller.TransactionsTopic].Partitions {
 		if !asked[shard.Leader] {
 			asked[shard.Leader] = true
-			if err := l.fenceAt(ctx, shard.Leader, producerID); errors.Is(err, kafka.ConcurrentTransactions) {
+			if err := l.fenceAt(ctx, shard.Leader, producerID); errors.Is(err, kafka.ConcurrentTransactions) || errors.Is(err, kafka.GroupLoadInProgress) {
 				return err
 			} else if err != nil {
 				return kafka.GroupCoordinatorNotAvailable
@@ -91,6 +90,6 @@ func (s *Server) fenceAt(ctx context.Context, node int32, producerID int64) erro
 	if node == s.Self {
 		return s.Transactions.Abort(ctx, producerID)
 	}
-	_, err := peer.Call(ctx, s.Peers, node, peer.EnrollKey, txn.Enrolment{Producer: txn.Producer{ID: producerID}, Mode: txn.Abort})
+	_, err := peer.Call(ctx, s.Peers, node, peer.AbortKey, producerID)
 	return err
 }

@@ -166,15 +166,10 @@ const (
 	Verify
 	// Implicit is a write under KIP-890.
 	Implicit
-	// Abort enrols nothing, and stands for a call of Coordinator.Abort.
-	Abort
 )
 
 // Enroll returns nil if the partitions will get the transaction's marker.
 func (c *Coordinator) Enroll(ctx context.Context, e Enrolment) error {
-	if e.Mode == Abort {
-		return c.Abort(ctx, e.Producer.ID)
-	}
 	_, err := c.change(ctx, e.ID, false, func(s *state, now time.Time) (state, error) {
 		return s.enroll(e, now)
 	})

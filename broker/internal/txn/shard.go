@@ -2,7 +2,6 @@ package txn
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"log/slog"
 	"sync"
@@ -16,8 +15,6 @@ import (
 )
 
 const (
-	// valueVersion is the first byte of a record's value. The rest is a state, as JSON.
-	valueVersion = 1
 	// maxIDs is the most transactional ids in one shard.
 	maxIDs = 1 << 16
 	// idleLife is how long an unused id is remembered, as in Kafka.
@@ -76,18 +73,11 @@ func (s *shard) ready() (t *term, more bool, err error) {
 
 func (t *term) apply(_ record.Batch, r *record.Record) error {
 	id := string(r.Key)
-	if r.Value == nil {
-		t.set(id, t.entry(id), nil, r.Offset)
-		return nil
+	next, err := decode(r.Value)
+	if err != nil {
+		return fmt.Errorf("the state of transactional id %.100q: %w", id, err)
 	}
-	if len(r.Value) == 0 || r.Value[0] != valueVersion {
-		return fmt.Errorf("the state of transactional id %.100q is from a newer Onceward", id)
-	}
-	var next state
-	if err := json.Unmarshal(r.Value[1:], &next); err != nil {
-		return err
-	}
-	t.set(id, t.entry(id), &next, r.Offset)
+	t.set(id, t.entry(id), next, r.Offset)
 	return nil
 }
 
@@ -160,11 +150,8 @@ func (h held) release() { <-h.turn }
 // that has committed, the shard starts again from its log.
 func (h held) save(ctx context.Context, next *state, wait bool) (err error) {
 	r := &record.Record{Timestamp: time.Now().UnixMilli(), Key: []byte(h.id)}
-	if next != nil {
-		if r.Value, err = json.Marshal(next); err != nil {
-			return err
-		}
-		r.Value = append([]byte{valueVersion}, r.Value...)
+	if r.Value, err = encode(next); err != nil {
+		return err
 	}
 	var receipt *replica.Receipt
 	h.shard.mu.Lock()
