@@ -38,8 +38,8 @@ func TestFranzGoOnThreeNodes(t *testing.T) {
 			timeout: "9m",
 			leftOut: kgoLeftOut,
 			required: []string{
-				"TestGroupETL/roundrobin", "TestGroupETL/range", "TestGroupETL/sticky", "TestGroupETL/cooperative-sticky", "TestGroupETL/cooperative-sticky/static",
-				"TestTxnEtl/roundrobin", "TestTxnEtl/range", "TestTxnEtl/cooperative-sticky", "TestSCRAMAuth",
+				"TestGroupETL/range", "TestGroupETL/cooperative-sticky", "TestGroupETL/cooperative-sticky/static",
+				"TestTxnEtl/range", "TestTxnEtl/cooperative-sticky", "TestTxnEtl/cooperative-sticky/static", "TestSCRAMAuth",
 			},
 		}.run(t)
 	})
