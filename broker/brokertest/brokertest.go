@@ -59,12 +59,14 @@ func Durable(c *broker.Config) { c.NoSync = false }
 
 // Start is broker.Start with faults, for use outside a test. Its syncs reach the
 // real disk. SessionTimeout defaults to 900 ms, and ReplicaLagTime to 2 s.
+// Unless PreferredLeaderDelay is set, leaders stay where a fault has put them.
 func Start(ctx context.Context, config broker.Config) (*Cluster, error) {
 	return start(ctx, config, true)
 }
 
 func start(ctx context.Context, config broker.Config, realSync bool) (*Cluster, error) {
 	config.SessionTimeout = cmp.Or(config.SessionTimeout, 900*time.Millisecond)
+	config.PreferredLeaderDelay = cmp.Or(config.PreferredLeaderDelay, -1)
 	config.ReplicaLagTime = cmp.Or(config.ReplicaLagTime, 2*time.Second)
 	if config.NodeID != 0 {
 		return nil, errors.New("start the broker: brokertest runs all nodes itself, so broker.Config.NodeID must be 0")

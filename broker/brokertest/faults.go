@@ -53,11 +53,14 @@ func (c *Cluster) kill(ids []int32) {
 	})
 }
 
-// Stop ends a node cleanly, with its logs synced. It is down until Restart.
+// Stop ends a node as SIGTERM would: it hands over what it leads, and syncs its
+// logs. It is down until Restart.
 func (c *Cluster) Stop(node int) error {
 	c.faults.Lock()
 	defer c.faults.Unlock()
-	return c.nodes.Stop(c.ids([]int{node}), nil)
+	ids := c.ids([]int{node})
+	c.nodes.HandOver(ids...)
+	return c.nodes.Stop(ids, nil)
 }
 
 // PowerLoss kills the given nodes, or all if none is given, and tears what they

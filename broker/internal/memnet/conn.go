@@ -10,10 +10,14 @@ import (
 )
 
 // link is a connection. Network.mu guards it and its ends.
-type link struct{ dialler, accepter *conn }
+type link struct {
+	dialler, accepter *conn
+	number            int
+}
 
 func newLink(from, to *Host) *link {
-	l := &link{}
+	from.network.made++
+	l := &link{number: from.network.made}
 	l.dialler = &conn{host: from, link: l, wake: make(chan struct{}, 1)}
 	l.accepter = &conn{host: to, link: l, wake: make(chan struct{}, 1), peer: l.dialler}
 	l.dialler.peer = l.accepter
@@ -179,5 +183,13 @@ func (c *conn) SetReadDeadline(at time.Time) error {
 
 func (c *conn) SetDeadline(at time.Time) error { return c.SetReadDeadline(at) }
 func (*conn) SetWriteDeadline(time.Time) error { return nil }
-func (c *conn) LocalAddr() net.Addr            { return c.host.Addr() }
-func (c *conn) RemoteAddr() net.Addr           { return c.peer.host.Addr() }
+func (c *conn) RemoteAddr() net.Addr           { return c.peer.LocalAddr() }
+
+// LocalAddr is unique, and on loopback so that the two ends need no TLS.
+func (c *conn) LocalAddr() net.Addr {
+	n, port := c.link.number, 1
+	if c == c.link.accepter {
+		port = 2
+	}
+	return &net.TCPAddr{IP: net.IPv4(127, byte(n>>16), byte(n>>8), byte(n)), Port: port}
+}

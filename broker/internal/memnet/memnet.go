@@ -25,6 +25,7 @@ type Network struct {
 	random *rand.Rand
 	hosts  map[string]*Host
 	links  []*link // oldest first
+	made   int
 	faults []*Fault
 	// changed is closed when a dial that waits might now get an answer.
 	changed chan struct{}

@@ -4,16 +4,19 @@ import "context"
 
 // Extent is how far a replica's log reaches, and how much of it the replica knows to be committed.
 type Extent struct {
-	Start, HighWatermark, End int64
-	// Dir holds the log, within the node's folder.
-	Dir string
+	Start, Stable, HighWatermark, End int64
 }
 
 // Extent answers in any role.
 func (p *Partition) Extent() Extent {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return Extent{p.log.Start(), p.hw, p.log.End(), p.dir}
+	return Extent{p.log.Start(), p.log.Stable(p.hw), p.hw, p.log.End()}
+}
+
+// Peek is log.Read in any role. Damage that it meets does not fail the replica.
+func (p *Partition) Peek(from, upTo int64, maxBytes int) ([]byte, error) {
+	return p.log.Read(from, upTo, maxBytes)
 }
 
 // Step is a point at which a simulated machine can hold a node up.
