@@ -1,18 +1,18 @@
-// Package deduptest tests your own handler without a broker. It delivers one
-// message at a time, as consumer.Run would, and tells what became of it and
-// which events it enqueued. It serves any store, and links none.
+// Package deduptest tests your own handler without a broker. It serves any store,
+// and links none.
+//
+// A Tester delivers one message at a time, as consumer.Run would, and tells what
+// became of it and which events it enqueued. Crash replays messages with
+// duplicates, crashes and rebalances, and tells whether each had its effect once.
 package deduptest
 
 import (
-	"errors"
-	"fmt"
 	"testing"
 
 	"github.com/segmentio/kafka-go"
 
 	"github.com/onceward/onceward/consumer"
 	"github.com/onceward/onceward/dedup"
-	"github.com/onceward/onceward/internal/header"
 	"github.com/onceward/onceward/producer/outbox"
 )
 
@@ -65,11 +65,8 @@ type Tester struct {
 	t      testing.TB
 	config Config
 	offset int64
-	// failures counts the attempts so far at each message that is to come again.
-	failures map[identity]int
+	feeder *feeder
 }
-
-type identity struct{ topic, id string }
 
 // New returns a Tester. If config is incomplete, it ends the test.
 func New(t testing.TB, config Config) *Tester {
@@ -77,7 +74,7 @@ func New(t testing.TB, config Config) *Tester {
 	if config.Store == nil || config.Handler == nil || config.MaxAttempts < 0 {
 		t.Fatal("deduptest: Config needs a Store, a Handler, and a MaxAttempts of 0 or more")
 	}
-	return &Tester{t: t, config: config, failures: map[identity]int{}}
+	return &Tester{t: t, config: config, feeder: newFeeder(config.Handler, config.MessageID, config.MaxAttempts)}
 }
 
 // Deliver gives m to the handler once, and parks it if the consumer would give it
@@ -95,73 +92,16 @@ func (d *Tester) Deliver(m kafka.Message) Result {
 	_, lastSeq := d.eventsAfter(0)
 	before := d.config.Store.Stats()
 
-	taken, err := d.attempt(m)
-	result := Result{Outcome: Failed, Err: err}
-	if taken {
+	if _, err := idOf(m, d.config.MessageID); err != nil {
+		d.t.Logf("deduptest: Config.MessageID: %v", err)
+	}
+	got := d.feeder.feed(d.t.Context(), []kafka.Message{m})
+	result := Result{Outcome: Failed, Err: got.failure}
+	if got.taken == 1 {
 		result.Outcome = d.outcomeSince(before)
 	}
 	result.Events, _ = d.eventsAfter(lastSeq)
 	return result
-}
-
-// attempt reports whether the consumer would commit m.
-func (d *Tester) attempt(raw kafka.Message) (taken bool, err error) {
-	d.t.Helper()
-	ctx, who := d.t.Context(), identity{raw.Topic, d.idOf(raw)}
-	m := consumer.NewMessage(raw, who.id, d.failures[who]+1)
-	err = recovering(func() error {
-		if results := d.config.Handler.Handle(ctx, []*consumer.Message{m}); len(results) > 0 {
-			return results[0]
-		}
-		return nil
-	})
-	_, uncounted := consumer.RetryDelay(err)
-	switch {
-	case err == nil:
-		delete(d.failures, who)
-		return true, nil
-	case consumer.IsPermanent(err):
-	case uncounted, errors.Is(err, consumer.ErrNotReached):
-		return false, err
-	case d.config.MaxAttempts > 0 && m.Attempt() >= d.config.MaxAttempts:
-		err = consumer.Permanent(fmt.Errorf("given up at attempt %d: %w", m.Attempt(), err))
-	default:
-		d.failures[who]++
-		return false, err
-	}
-	delete(d.failures, who)
-	if refusal := recovering(func() error { return d.config.Handler.Park(ctx, m, err) }); refusal != nil {
-		return false, errors.Join(err, refusal)
-	}
-	return true, err
-}
-
-func (d *Tester) idOf(m kafka.Message) (id string) {
-	if _, first, _ := header.First(&m); len(first) > 0 {
-		return string(first)
-	}
-	if d.config.MessageID == nil {
-		value, _ := header.Last(m.Headers, header.ID)
-		return string(value)
-	}
-	err := recovering(func() (err error) {
-		id, err = d.config.MessageID(consumer.NewMessage(m, "", 1))
-		return err
-	})
-	if err != nil {
-		d.t.Logf("deduptest: Config.MessageID: %v", err)
-		return ""
-	}
-	return id
-}
-
-func recovering(f func() error) (err error) {
-	defer func() {
-		if value := recover(); value != nil {
-			err = fmt.Errorf("panic: %v", value)
-		}
-	}()
-	return f()
 }
 
 // outcomeSince goes by the store's counts, as a handler tells a consumer only

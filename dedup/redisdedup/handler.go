@@ -6,6 +6,7 @@ import (
 
 	"github.com/onceward/onceward/consumer"
 	"github.com/onceward/onceward/dedup"
+	"github.com/onceward/onceward/dedup/internal/crashpoint"
 )
 
 // Handler returns what consumer.Run needs to run fn to completion once for each
@@ -38,7 +39,7 @@ func (h *handler) Handle(ctx context.Context, messages []*consumer.Message) []er
 	run, err := h.prepare(messages[:min(len(messages), maxCallIDs)])
 	var made progress
 	if len(run) > 0 {
-		made = h.guard.deliver(ctx, run)
+		made = h.guard.deliverUnder(ctx, crashpoint.From(ctx), run)
 		h.pacer.learn(len(run), made)
 	}
 	if made.settled == len(messages) {

@@ -10,6 +10,8 @@ import (
 // dialect is all that differs between databases.
 type dialect struct {
 	schema []string
+	// mysql is the database, if it is of that family.
+	mysql *sql.DB
 	// probe, if not nil, checks the settings before anything else is done.
 	probe func(ctx context.Context, conn *sql.Conn) error
 

@@ -5,6 +5,8 @@ import (
 	"database/sql"
 	"strings"
 	"sync"
+
+	"github.com/onceward/onceward/dedup/internal/crashpoint"
 )
 
 // maxReused is the most statements that one transaction keeps prepared.
@@ -15,13 +17,19 @@ const maxReused = 64
 type direct struct {
 	tx      *sql.Tx
 	dialect *dialect
+	hook    crashpoint.Hook
 
 	mu     sync.Mutex
 	reused map[string]*sql.Stmt
 }
 
 func (d *direct) ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error) {
-	stmt, err := d.admit(ctx, query, d.dialect.reuseExec && len(args) > 0)
+	return d.exec(ctx, query, len(args) > 0, args)
+}
+
+// exec prepares query for later use only if it is likely to come again.
+func (d *direct) exec(ctx context.Context, query string, likelyAgain bool, args []any) (sql.Result, error) {
+	stmt, err := d.admit(ctx, query, d.dialect.reuseExec && likelyAgain)
 	switch {
 	case err != nil:
 		return nil, err
@@ -60,8 +68,19 @@ func (d *direct) prepare(ctx context.Context, query string) (*sql.Stmt, error) {
 	return d.tx.PrepareContext(ctx, query)
 }
 
+// announce returns an error if a test wants query to fail.
+func (d *direct) announce(query string) error {
+	if d.hook.Reach(crashpoint.Point{Kind: crashpoint.Statement, Query: query}) {
+		return crashpoint.ErrInjected
+	}
+	return nil
+}
+
 // admit vets query. It returns a statement to run in its place only if reuse is true.
 func (d *direct) admit(ctx context.Context, query string, reuse bool) (*sql.Stmt, error) {
+	if err := d.announce(query); err != nil {
+		return nil, err
+	}
 	if !reuse {
 		return nil, d.dialect.vet(query)
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/onceward/onceward/consumer"
 	"github.com/onceward/onceward/dedup"
+	"github.com/onceward/onceward/dedup/internal/crashpoint"
 	"github.com/onceward/onceward/internal/sqlrow"
 )
 
@@ -59,6 +60,8 @@ func (h *handler) needsCall(e *entry) bool { return h.call != nil && !e.called }
 // makeCall runs the user's call, once announceCall has committed.
 func (h *handler) makeCall(ctx context.Context, e *entry) error {
 	key := dedup.IdempotencyKey(h.store.config.Name, e.key.scope, e.key.id)
+	hook := crashpoint.From(ctx)
+	hook.Reach(crashpoint.Point{Kind: crashpoint.Call})
 	err := recovering("call", func() (err error) {
 		e.result, err = h.call(ctx, Effect{key, e.mayHaveRun}, e.message)
 		return err
@@ -66,6 +69,7 @@ func (h *handler) makeCall(ctx context.Context, e *entry) error {
 	if err != nil {
 		return &fault{cause: err}
 	}
+	hook.Reach(crashpoint.Point{Kind: crashpoint.Called})
 	e.called = true
 	return nil
 }

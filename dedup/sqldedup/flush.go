@@ -99,11 +99,7 @@ func (t *Tx) insertRows(ctx context.Context, to *target, writes []write) error {
 		}
 		query := "INSERT INTO " + quote(to.table) + " (" + columns + ") VALUES " + row + strings.Repeat(","+row, rows-1) + ending
 		// Other lengths seldom come again, and would crowd out the handler's statements.
-		exec := t.direct.tx.ExecContext
-		if rows == 1 || rows == most {
-			exec = t.direct.ExecContext
-		}
-		if _, err := exec(ctx, query, args...); err != nil {
+		if _, err := t.direct.exec(ctx, query, rows == 1 || rows == most, args); err != nil {
 			return err
 		}
 		writes = writes[rows:]

@@ -8,10 +8,12 @@ package sqldedup
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
 	"sync"
 
 	"github.com/onceward/onceward/dedup"
+	"github.com/onceward/onceward/dedup/internal/crashpoint"
 	"github.com/onceward/onceward/internal/sqlrow"
 )
 
@@ -40,6 +42,7 @@ type Store struct {
 
 func open(ctx context.Context, db *sql.DB, config Config, d dialect) (*Store, error) {
 	s := &Store{db: db, config: config, dialect: d, name: string(sqlrow.AppendBytes(nil, config.Name))}
+	s.dialect.contended = func(err error) bool { return d.contended(err) || errors.Is(err, crashpoint.ErrInjected) }
 	if d.singleWriter {
 		s.turn = make(chan struct{}, 1)
 	}

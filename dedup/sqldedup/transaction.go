@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/dedup"
+	"github.com/onceward/onceward/dedup/internal/crashpoint"
 )
 
 // endGrace is how long we wait for COMMIT or ROLLBACK once the context has
@@ -50,12 +51,15 @@ func (s *Store) newTransaction(ctx context.Context) *transaction {
 // begin starts a transaction, which is rolled back as soon as ctx ends, even if
 // a handler is stuck. The caller must call rollback, whatever else it does.
 func (s *Store) begin(ctx context.Context) (*transaction, error) {
+	hook := crashpoint.From(ctx)
+	hook.Reach(crashpoint.Point{Kind: crashpoint.Begin, MySQL: s.dialect.mysql})
 	conn, session, err := s.connect(ctx, s.dialect.enter)
 	if err != nil {
 		return nil, err
 	}
 	t := s.newTransaction(ctx)
 	t.conn, t.session, t.decision, t.ended = conn, session, make(chan bool, 1), make(chan struct{})
+	t.direct.hook = hook
 	begun := make(chan error, 1)
 	go t.oversee(ctx, begun)
 	select {
@@ -100,8 +104,16 @@ func (t *transaction) oversee(ctx context.Context, begun chan<- error) {
 
 // commit returns errRolledBack if COMMIT was never sent.
 func (t *transaction) commit(ctx context.Context) error {
+	if t.direct.hook.Reach(crashpoint.Point{Kind: crashpoint.Commit}) {
+		t.rollback(ctx)
+		return errNoReply
+	}
 	t.decision <- ctx.Err() == nil
-	return t.await(ctx)
+	err := t.await(ctx)
+	if err == nil && t.direct.hook.Reach(crashpoint.Point{Kind: crashpoint.Committed}) {
+		return errNoReply
+	}
+	return err
 }
 
 // rollback changes nothing if commit came first.

@@ -82,6 +82,9 @@ func (t *Tx) PrepareContext(ctx context.Context, query string) (*sql.Stmt, error
 	if err := t.flushLocked(ctx); err != nil {
 		return nil, err
 	}
+	if err := t.direct.announce(query); err != nil {
+		return nil, err
+	}
 	t.prepared = true
 	return t.direct.prepare(ctx, query)
 }
