@@ -28,6 +28,9 @@ const (
 
 // Coordinator serves the groups whose partition this node leads.
 type Coordinator struct {
+	// Rules must be set before the first call.
+	Rules Rules
+
 	shards [controller.Shards]shard
 
 	storing sync.WaitGroup
@@ -102,6 +105,7 @@ func (c *Coordinator) withNamed(id string, act func(s *shard, g *entry, now time
 func (c *Coordinator) Join(id string, j Join) <-chan Joined {
 	reply := make(chan Joined, 1)
 	result := reply
+	j.rules = c.Rules
 	err := c.withNamed(id, func(s *shard, g *entry, now time.Time) error {
 		if g.empty() && len(s.term.active) >= maxActive || !s.term.hasRoom(g) {
 			return kafka.PolicyViolation

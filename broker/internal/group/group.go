@@ -34,7 +34,9 @@ type group struct {
 	invited map[string]time.Time
 	// deadline ends the wait for joins, or for syncs.
 	deadline time.Time
-	arrivals int
+	// gathering is until when the first members wait for more.
+	gathering time.Time
+	arrivals  int
 }
 
 type member struct {

@@ -261,3 +261,28 @@ func TestGroupHoldsABoundedNumberOfBytes(t *testing.T) {
 		t.Fatalf("a member was counted twice: %+v", <-waiting)
 	}
 }
+
+func TestFirstMembersWaitForMoreIfTheRulesSaySo(t *testing.T) {
+	const delay = 3 * time.Second
+	s := &scene{t, newGroup(), time.Unix(0, 0)}
+	enters := func(id string) chan Joined {
+		j := s.request(id)
+		j.rules.InitialDelay = delay
+		return s.send(id, j)
+	}
+	a := enters("a")
+	s.wait(delay - 1)
+	enters("b")
+	if s.wait(delay - 1); len(a) > 0 {
+		t.Fatal("the newcomer did not prolong the wait")
+	}
+	s.wait(1)
+	if got := answered(s, a); got.Generation != 1 || len(got.Members) != 2 {
+		t.Fatalf("%+v", got)
+	}
+	enters("c")
+	enters("b")
+	if got := answered(s, enters("a")); got.Generation != 2 {
+		t.Fatalf("%+v", got)
+	}
+}

@@ -2,6 +2,7 @@ package group
 
 import (
 	"bytes"
+	"cmp"
 	"slices"
 	"time"
 
@@ -10,13 +11,23 @@ import (
 )
 
 const (
-	minSessionTimeout = 100 * time.Millisecond
-	maxSessionTimeout = 30 * time.Minute
+	defaultMinSession = 100 * time.Millisecond
+	// MaxSessionTimeout is the longest that a member may ask for.
+	MaxSessionTimeout = 30 * time.Minute
 	maxMembers        = 1024
 	maxProtocols      = 16
 	// maxGroupBytes is the most that a group's members may have sent with their joins.
 	maxGroupBytes = 16 << 20
 )
+
+// Rules are the broker's settings for groups.
+type Rules struct {
+	// MinSessionTimeout is group.min.session.timeout.ms, and 100 ms if 0.
+	MinSessionTimeout time.Duration
+	// InitialDelay is group.initial.rebalance.delay.ms: how long after each
+	// newcomer a group that had no members waits for another.
+	InitialDelay time.Duration
+}
 
 // Join is a request to enter a group, or to take part in its rebalance.
 type Join struct {
@@ -33,6 +44,8 @@ type Join struct {
 	RebalanceTimeout     time.Duration
 	ProtocolType         string
 	Protocols            []kmsg.JoinGroupRequestProtocol
+
+	rules Rules
 }
 
 // Joined answers a Join. Only the leader gets Members.
@@ -70,6 +83,9 @@ func (g *group) join(j Join, freshID string, reply chan<- Joined, now time.Time)
 		return a.Name == b.Name && bytes.Equal(a.Metadata, b.Metadata)
 	})
 	if m == nil {
+		if g.vacant() || now.Before(g.gathering) {
+			g.gathering = now.Add(j.rules.InitialDelay)
+		}
 		m = &member{id: j.MemberID, instance: j.InstanceID, clientID: j.ClientID, clientHost: j.ClientHost}
 		delete(g.invited, m.id)
 		g.add(m)
@@ -122,7 +138,7 @@ func (g *group) admits(j Join) error {
 	}
 	shared := func(p kmsg.JoinGroupRequestProtocol) bool { return g.allSpeak(p.Name, self) }
 	switch {
-	case j.SessionTimeout < minSessionTimeout || j.SessionTimeout > maxSessionTimeout:
+	case j.SessionTimeout < cmp.Or(j.rules.MinSessionTimeout, defaultMinSession) || j.SessionTimeout > MaxSessionTimeout:
 		return kafka.InvalidSessionTimeout
 	case j.MemberID != "" && (!invited || j.InstanceID != nil) && unknown != nil:
 		return unknown
@@ -173,7 +189,7 @@ func (g *group) allSpeak(protocol, except string) bool {
 // closeJoins begins a generation once everybody has joined, or at the deadline.
 // Static members that are late keep their share.
 func (g *group) closeJoins(now time.Time) {
-	if g.phase != joining || len(g.invited) > 0 && !now.After(g.deadline) {
+	if g.phase != joining || (len(g.invited) > 0 || now.Before(g.gathering)) && !now.After(g.deadline) {
 		return
 	}
 	for _, m := range g.members {
@@ -186,7 +202,7 @@ func (g *group) closeJoins(now time.Time) {
 	if first < 0 && len(members) > 0 {
 		return
 	}
-	g.generation++
+	g.generation, g.gathering = g.generation+1, time.Time{}
 	if len(members) == 0 {
 		g.phase = stable
 		return
