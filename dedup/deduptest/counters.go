@@ -12,13 +12,19 @@ import (
 	"github.com/onceward/onceward/internal/sqlrow"
 )
 
-const autoIncrementColumns = `SELECT table_name, column_name, data_type FROM information_schema.columns
-	WHERE table_schema = DATABASE() AND extra LIKE '%auto_increment%' AND table_name NOT LIKE 'onceward\_%' ORDER BY table_name`
+// These list the table, name and type of each auto-increment column of the user's.
+const (
+	mysqlCounters = `SELECT table_name, column_name, data_type FROM information_schema.columns
+		WHERE table_schema = DATABASE() AND extra LIKE '%auto_increment%' AND table_name NOT LIKE 'onceward%' ORDER BY table_name`
+	sqliteCounters = `SELECT t.name, c.name, 'bigint' FROM sqlite_master t, pragma_table_info(t.name) c
+		WHERE t.type = 'table' AND t.sql LIKE '%AUTOINCREMENT%' AND c.pk = 1 AND t.name NOT LIKE 'onceward%' ORDER BY t.name`
+)
 
 var digits = regexp.MustCompile(`[1-9][0-9]*`)
 
-// counters keeps MySQL's auto-increment columns out of a comparison. A rollback does
-// not return their numbers, so a correct handler gets other ones after a fault.
+// counters keeps auto-increment columns out of a comparison. A rollback on MySQL uses
+// up their numbers, as does an upsert that finds its row, so a correct handler gets
+// other ones after a fault or in a shared transaction.
 //
 // Such a number may be anywhere in a state: in a child row, in an event, at a fake.
 // So each counter is moved up to numbers that nothing else is likely to hold, and
@@ -51,11 +57,24 @@ func firstNumber(dataType string, n int64) int64 {
 	return 0
 }
 
-// watch moves the counters of db, which may be nil, unless it has done so already.
-func (c *counters) watch(ctx context.Context, db *sql.DB) {
+func (c counter) moveOnMySQL(ctx context.Context) error {
+	_, err := c.db.ExecContext(ctx, fmt.Sprintf("ALTER TABLE %s AUTO_INCREMENT = %d", quote(c.table), c.first))
+	return err
+}
+
+func (c counter) moveOnSQLite(ctx context.Context) error {
+	_, err := c.db.ExecContext(ctx, "DELETE FROM sqlite_sequence WHERE name = ?", c.table)
+	if err == nil {
+		_, err = c.db.ExecContext(ctx, "INSERT INTO sqlite_sequence VALUES (?, ?)", c.table, c.first-1)
+	}
+	return err
+}
+
+// watch moves the counters of db, unless it has done so already.
+func (c *counters) watch(ctx context.Context, db *sql.DB, sqlite bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if db == nil || c.watched[db] {
+	if c.watched[db] {
 		return
 	}
 	if c.watched == nil {
@@ -63,8 +82,12 @@ func (c *counters) watch(ctx context.Context, db *sql.DB) {
 	}
 	c.watched[db] = true
 
+	list, move := mysqlCounters, counter.moveOnMySQL
+	if sqlite {
+		list, move = sqliteCounters, counter.moveOnSQLite
+	}
 	var found []counter
-	err := sqlrow.Each(ctx, db, autoIncrementColumns, func(rows *sql.Rows) error {
+	err := sqlrow.Each(ctx, db, list, func(rows *sql.Rows) error {
 		next, dataType := counter{db: db}, ""
 		err := rows.Scan(&next.table, &next.column, &dataType)
 		if next.first = firstNumber(dataType, int64(len(found))); next.first > 0 {
@@ -74,7 +97,7 @@ func (c *counters) watch(ctx context.Context, db *sql.DB) {
 	})
 	for _, next := range found {
 		if err == nil {
-			_, err = db.ExecContext(ctx, fmt.Sprintf("ALTER TABLE %s AUTO_INCREMENT = %d", quote(next.table), next.first))
+			err = move(next, ctx)
 		}
 	}
 	if c.moved = append(c.moved, found...); err != nil {

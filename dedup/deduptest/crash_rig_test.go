@@ -58,7 +58,7 @@ func plain(fn txFunc) program {
 type setUpFunc = func(context.Context) (deduptest.Service, error)
 
 func service(p program, adjust ...func(*deduptest.Service)) setUpFunc {
-	const schema = `CREATE TABLE entries (n INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT, note TEXT);
+	const schema = `CREATE TABLE entries (id TEXT, note TEXT);
 		CREATE TABLE accounts (name TEXT PRIMARY KEY, cents INT)`
 	return serviceOn(schema, []string{"SELECT * FROM entries", "SELECT * FROM accounts"}, p, adjust...)
 }

@@ -135,3 +135,16 @@ func TestCrashPassesTheInventoryExample(t *testing.T) {
 		[]string{"SELECT * FROM stock"}, plain(inventory.Reserve)))
 	must(t, err)
 }
+
+// Each increment that finds its row uses up a number, and a shared transaction sums them.
+func TestCrashDoesNotBlameGapsInAutoIncrementOnSQLite(t *testing.T) {
+	t.Parallel()
+	totals := sqldedup.Counter{Table: "totals", Key: []string{"name"}, Column: "n"}
+	_, err := deduptest.Crash(t.Context(), []kafka.Message{payments[0], payments[2], payments[1]}, serviceOn(
+		"CREATE TABLE totals (id INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT NOT NULL UNIQUE, n INTEGER)", []string{"SELECT * FROM totals"},
+		plain(func(_ context.Context, tx *sqldedup.Tx, m *consumer.Message) error {
+			tx.Add(totals, 1, string(m.Key))
+			return nil
+		})))
+	must(t, err)
+}

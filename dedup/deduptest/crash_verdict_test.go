@@ -35,7 +35,7 @@ func TestCrashTellsChanceFromRepetition(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			_, err := deduptest.Crash(t.Context(), payments, service(noting(note)))
-			expect(t, err, deduptest.ErrNondeterministic, "entries: n=1 id=p1", "Leave times and random values out")
+			expect(t, err, deduptest.ErrNondeterministic, "entries: id=p1", "Leave times and random values out")
 		})
 	}
 }

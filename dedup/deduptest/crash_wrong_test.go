@@ -40,7 +40,7 @@ func TestCrashCatchesWrongHandlers(t *testing.T) {
 	}{
 		"no store": {func(w *world, _ *sqldedup.Store) consumer.Handler {
 			return consumer.HandlerFunc(func(ctx context.Context, m *consumer.Message) error { return enter(ctx, w.db, m, "") })
-		}, []string{"When each message comes twice", "extra:   entries: n=2 id=p1"}},
+		}, []string{"When each message comes twice", "twice, not once: entries: id=p1"}},
 
 		"ids remembered in memory": {func(w *world, _ *sqldedup.Store) consumer.Handler {
 			seen := map[string]bool{}
@@ -81,7 +81,7 @@ func TestCrashCatchesWrongHandlers(t *testing.T) {
 		"error ignored": {plain(func(ctx context.Context, tx *sqldedup.Tx, m *consumer.Message) error {
 			_ = enter(ctx, tx, m, "")
 			return credit(ctx, tx, m)
-		}), []string{`statement 1 of "p1"`, "fails once", "missing: entries: n=1 id=p1", "error that is ignored"}},
+		}), []string{`statement 1 of "p1"`, "fails once", "missing: entries: id=p1", "error that is ignored"}},
 
 		"error taken for an empty account": {plain(func(ctx context.Context, tx *sqldedup.Tx, m *consumer.Message) error {
 			before, _ := balance(ctx, tx, m)
@@ -89,7 +89,7 @@ func TestCrashCatchesWrongHandlers(t *testing.T) {
 				return err
 			}
 			return credit(ctx, tx, m)
-		}), []string{`statement 1 of "p3" (SELECT cents`, "extra:   entries: n=3 id=p3 note=0"}},
+		}), []string{`statement 1 of "p3" (SELECT cents`, "extra:   entries: id=p3 note=0"}},
 
 		"passing error called permanent": {plain(func(ctx context.Context, tx *sqldedup.Tx, m *consumer.Message) error {
 			if credit(ctx, tx, m) != nil {

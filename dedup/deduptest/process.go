@@ -98,7 +98,7 @@ func (p *process) handle(run []kafka.Message) (fed, error) {
 		at := place{Point: point, messages: name}
 		switch point.Kind {
 		case crashpoint.Begin:
-			p.trial.counters.watch(p.ctx, point.MySQL)
+			p.trial.counters.watch(p.ctx, point.DB, point.SQLite)
 		case crashpoint.Statement:
 			at.number = statements.Add(1)
 		case crashpoint.Commit:

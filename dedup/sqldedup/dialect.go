@@ -10,8 +10,8 @@ import (
 // dialect is all that differs between databases.
 type dialect struct {
 	schema []string
-	// mysql is the database, if it is of that family.
-	mysql *sql.DB
+	// sqlite tells a test which kind of database it has.
+	sqlite bool
 	// probe, if not nil, checks the settings before anything else is done.
 	probe func(ctx context.Context, conn *sql.Conn) error
 

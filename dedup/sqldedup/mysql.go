@@ -39,7 +39,6 @@ func MySQL(ctx context.Context, db *sql.DB, config Config) (*Store, error) {
 
 	return open(ctx, db, config, dialect{
 		schema: MySQLSchema(),
-		mysql:  db,
 		// A deadlock ends the transaction. With autocommit off, what a handler
 		// writes after ignoring that goes into another, which we roll back.
 		enter: func(ctx context.Context, conn *sql.Conn) (session, error) {

@@ -33,6 +33,7 @@ func SQLite(ctx context.Context, db *sql.DB, config Config) (*Store, error) {
 	// lock into a write lock. So every transaction of the store opens with a write.
 	return open(ctx, db, config, dialect{
 		schema: SQLiteSchema(),
+		sqlite: true,
 		probe: func(ctx context.Context, conn *sql.Conn) (err error) {
 			needsExtra, err = probeSQLite(ctx, conn, config)
 			return err

@@ -52,7 +52,7 @@ func (s *Store) newTransaction(ctx context.Context) *transaction {
 // a handler is stuck. The caller must call rollback, whatever else it does.
 func (s *Store) begin(ctx context.Context) (*transaction, error) {
 	hook := crashpoint.From(ctx)
-	hook.Reach(crashpoint.Point{Kind: crashpoint.Begin, MySQL: s.dialect.mysql})
+	hook.Reach(crashpoint.Point{Kind: crashpoint.Begin, DB: s.db, SQLite: s.dialect.sqlite})
 	conn, session, err := s.connect(ctx, s.dialect.enter)
 	if err != nil {
 		return nil, err

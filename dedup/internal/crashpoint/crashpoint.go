@@ -30,8 +30,9 @@ type Point struct {
 	Kind Kind
 	// Query is the text of a Statement.
 	Query string
-	// MySQL is the store's database, at Begin, if it is MySQL or MariaDB.
-	MySQL *sql.DB
+	// DB is the store's database, at Begin. It is MySQL or MariaDB unless SQLite is true.
+	DB     *sql.DB
+	SQLite bool
 	// Expire ends the locks that the worker holds, as a long pause would. It is nil
 	// if they last for as long as the worker does.
 	Expire func()
