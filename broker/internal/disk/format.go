@@ -61,6 +61,7 @@ func (f Format) Write(fs FS, name string, body []byte) error {
 	}
 	_, err = file.WriteAt(f.Seal(body), 0)
 	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
+		_ = fs.Remove(draft) // which may be what fills the disk
 		return err
 	}
 	if err := fs.Rename(draft, name); err != nil {

@@ -44,3 +44,20 @@ func TestWriteOutlivesPowerLoss(t *testing.T) {
 		}
 	}
 }
+
+func FuzzUnseal(f *testing.F) {
+	f.Add(format.Seal([]byte("body")))
+	f.Fuzz(func(t *testing.T, content []byte) {
+		if body, err := format.Unseal(content); err == nil && !bytes.HasSuffix(content, body) {
+			t.Errorf("%q unseals to %q", content, body)
+		}
+		sealed := format.Seal(content)
+		if body, err := format.Unseal(sealed); err != nil || !bytes.Equal(body, content) {
+			t.Errorf("%q comes back as %q, %v", content, body, err)
+		}
+		sealed[len(content)] ^= 1
+		if _, err := format.Unseal(sealed); !errors.Is(err, disk.ErrDamaged) {
+			t.Errorf("with a changed bit: %v", err)
+		}
+	})
+}

@@ -3,7 +3,6 @@ package log
 import (
 	"context"
 	"errors"
-	"slices"
 	"sync"
 	"time"
 
@@ -68,10 +67,7 @@ func (l *Log) Compact(ctx context.Context, c Compaction) error {
 	return nil
 }
 
-type source struct {
-	*segment
-	end int64
-}
+type source struct{ base, end int64 }
 
 type compaction struct {
 	Compaction
@@ -90,36 +86,50 @@ func (l *Log) planCompaction(c Compaction) (*compaction, error) {
 	o := l.origin
 	ripened := o.Ripening > o.Ripe && c.Now.Sub(time.UnixMilli(o.RipeningSince)) >= c.Grace
 	pass := &compaction{Compaction: c, log: l, version: l.version, dirty: l.compacted}
-	age := func(millis int64) time.Duration { return c.Now.Sub(time.UnixMilli(millis)) }
-	var total, dirty int64
-	overdue := false
-	for i, s := range l.segments[:max(len(l.segments)-1, 0)] {
-		end := l.endOf(i)
-		if end > c.UpTo || c.MinLag > 0 && s.MaxTime >= 0 && age(s.MaxTime) < c.MinLag {
-			break
-		}
-		pass.sources = append(pass.sources, source{s, end})
-		if total += s.Size; end > l.compacted {
-			dirty += s.Size
-			overdue = overdue || c.MaxLag > 0 && age(s.FirstTime) > c.MaxLag
-		}
+	due, err := pass.chooseSources()
+	if err != nil || len(pass.sources) == 0 || !due && !ripened {
+		return nil, err
 	}
-	if due := ripened || overdue || dirty > 0 && float64(dirty) >= c.DirtyRatio*float64(total); !due || len(pass.sources) == 0 {
-		return nil, nil
-	}
-	if ripened {
-		o.Ripe = o.Ripening
+	if ripened || !o.Merged {
+		if o.Merged = true; ripened {
+			o.Ripe = o.Ripening
+		}
 		if err := l.writeOrigin(o); err != nil {
 			return nil, err
 		}
 	}
-	pass.sieve = newSieve(l, o.Ripe, c.UpTo)
+	if pass.sieve, err = newSieve(l, o.Ripe, c.UpTo); err != nil {
+		return nil, err
+	}
 	return pass, nil
 }
 
+// chooseSources takes the segments that may be compacted, and reports whether it is time to.
+func (c *compaction) chooseSources() (due bool, err error) {
+	l := c.log
+	defer l.inspect()()
+	age := func(millis int64) time.Duration { return c.Now.Sub(time.UnixMilli(millis)) }
+	var total, dirty int64
+	for i := 0; i+1 < len(l.segments) && l.endOf(i) <= c.UpTo; i++ {
+		s, err := l.outlineOf(i)
+		if err != nil {
+			return false, err
+		}
+		if c.MinLag > 0 && s.MaxTime >= 0 && age(s.MaxTime) < c.MinLag {
+			break
+		}
+		c.sources = append(c.sources, source{l.segments[i].Base, l.endOf(i)})
+		if total += s.Size; l.endOf(i) > c.dirty {
+			dirty += s.Size
+			due = due || c.MaxLag > 0 && age(s.FirstTime) > c.MaxLag
+		}
+	}
+	return due || dirty > 0 && float64(dirty) >= c.DirtyRatio*float64(total), nil
+}
+
 func (c *compaction) each(ctx context.Context, s source, visit func(record.Batch) error) error {
-	next := s.Base
-	err := c.log.eachBatch(s.Base, s.end, func(b record.Batch) error {
+	next := s.base
+	err := c.log.eachBatch(s.base, s.end, func(b record.Batch) error {
 		next = b.EndOffset()
 		return errors.Join(ctx.Err(), visit(b))
 	})
@@ -148,7 +158,7 @@ func (c *compaction) findLatest(ctx context.Context) error {
 // rewrite merges segments until they are half full again.
 func (c *compaction) rewrite(ctx context.Context) error {
 	for rest := c.sources; len(rest) > 0; {
-		d, err := newDraft(c.log, rest[0].Base)
+		d, err := newDraft(c.log, rest[0].base)
 		if err != nil {
 			return err
 		}
@@ -184,11 +194,8 @@ func (c *compaction) swap(d *draft, old []source) error {
 	if l.version != c.version || l.closed() {
 		return errOvertaken
 	}
-	last := old[len(old)-1]
-	history, err := l.historyAfter(last.segment, last.end)
-	if err == nil { // in case the segment stays, without its summary
-		old[0].history, err = l.historyAfter(old[0].segment, old[0].end)
-	}
+	i := l.segmentAt(old[0].base)
+	sum, err := l.summaryOf(i + len(old) - 1)
 	if err == nil {
 		err = errors.Join(l.removeSummary(d.segment.Base), l.fs.SyncDir(l.dir))
 	}
@@ -198,13 +205,13 @@ func (c *compaction) swap(d *draft, old []source) error {
 	if err != nil {
 		return err
 	}
-	i := slices.Index(l.segments, old[0].segment)
-	d.segment.history = history
-	l.replace(i, i+len(old), d.segment)
+	d.segment.thin(len(d.segment.Marks))
+	d.segment.Stable = sum.Outline.Stable
+	sum.Base, sum.Outline, sum.Index = d.segment.Base, d.segment.outline, *d.segment.index
+	l.replace(i, i+len(old), &segment{Base: sum.Base, outline: sum.Outline})
 	c.version = l.version
-	if err := l.saveSummary(d.segment, last.end, history); err != nil {
+	if err := l.saveSummary(sum); err != nil {
 		return err
 	}
-	d.segment.history = nil
 	return l.sweep()
 }

@@ -5,12 +5,13 @@ import (
 	"fmt"
 	"maps"
 	"math"
-	"reflect"
 	"slices"
 	"sync"
 	"testing"
 	"time"
 
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 	"pgregory.net/rapid"
 
 	"github.com/onceward/onceward/broker/internal/disk"
@@ -149,7 +150,7 @@ func (k *keyed) check(t *rapid.T) {
 func TestCompactionKeepsWhatAReaderEndsUpWith(t *testing.T) {
 	shrunk := false
 	rapid.Check(t, func(rt *rapid.T) {
-		k := &keyed{T: rt, disk: simdisk.New(disk.Dir(t.TempDir()), false, 1), sequences: map[int64]int32{}, open: map[int64][]record.Record{}}
+		k := &keyed{T: rt, disk: simdisk.New(simdisk.NewMemory(), false, 1), sequences: map[int64]int32{}, open: map[int64][]record.Record{}}
 		k.log = New(k.disk.Mount(), "log", 400)
 		defer func() { _ = k.log.Close() }()
 		for range 3 {
@@ -165,7 +166,7 @@ func TestCompactionKeepsWhatAReaderEndsUpWith(t *testing.T) {
 			shrunk = shrunk || b.Count() == 0
 			return follower.Append(b)
 		}))
-		if !maps.Equal(k.table(follower), k.table(k.log)) || !reflect.DeepEqual(follower.history.Producers, k.log.history.Producers) ||
+		if !maps.Equal(k.table(follower), k.table(k.log)) || !cmp.Equal(follower.history.Producers, k.log.history.Producers, cmpopts.IgnoreFields(producer{}, "Seen")) ||
 			!slices.Equal(follower.history.Epochs, k.log.history.Epochs) {
 			rt.Fatalf("a new follower has another state: %+v", follower.history)
 		}
@@ -232,6 +233,13 @@ func TestFollowerTakesTheRestOfAFiller(t *testing.T) {
 	}
 }
 
+func expired(t *testing.T, l *Log, before, maxBytes, upTo int64) int64 {
+	t.Helper()
+	start, err := l.Expired(before, maxBytes, upTo)
+	must(t, err)
+	return start
+}
+
 func TestProducersAndEpochsOutliveDeletion(t *testing.T) {
 	dir := t.TempDir()
 	leader, follower := open(t, dir), open(t, t.TempDir())
@@ -239,11 +247,11 @@ func TestProducersAndEpochsOutliveDeletion(t *testing.T) {
 		add(t, leader, i/5, batch(record.Stamp{ProducerID: 1, Sequence: i}, 1, 200, int64(i)))
 	}
 	for before, want := range map[int64]int64{3: 0, 4: 4, 9: 8, 10: 10} {
-		if got := leader.Expired(before, -1, 10); got != want {
+		if got := expired(t, leader, before, -1, 10); got != want {
 			t.Errorf("expired before time %d: %d, want %d", before, got, want)
 		}
 	}
-	if bySize, byWatermark := leader.Expired(0, 1000, 10), leader.Expired(10, -1, 7); bySize != 4 || byWatermark != 4 {
+	if bySize, byWatermark := expired(t, leader, 0, 1000, 10), expired(t, leader, 10, -1, 7); bySize != 4 || byWatermark != 4 {
 		t.Errorf("expired by size %d, below the watermark %d", bySize, byWatermark)
 	}
 	must(t, leader.DeleteBefore(5))
@@ -257,7 +265,8 @@ func TestProducersAndEpochsOutliveDeletion(t *testing.T) {
 
 	for _, l := range []*Log{open(t, dir), follower} {
 		offset, duplicate, err := l.CheckSequence(batch(record.Stamp{ProducerID: 1, Sequence: 7}, 1, 200, 0))
-		segments, _ := l.listSegments()
+		names, _ := l.fs.List(l.dir)
+		segments := bases(names, segmentSuffix)
 		if _, end := l.EndOf(0); err != nil || !duplicate || offset != 7 || end != 5 || l.Start() != 10 || l.Flaw() != None || len(segments) > 1 {
 			t.Errorf("duplicate %t at %d, %v; epoch 0 ends at %d; start %d in %v", duplicate, offset, err, end, l.Start(), segments)
 		}

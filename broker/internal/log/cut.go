@@ -1,9 +1,7 @@
 package log
 
 import (
-	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"time"
 
@@ -21,7 +19,7 @@ func (l *Log) Truncate(offset int64, keep bool) error {
 		return l.restartAt(origin{})
 	}
 	keep = keep || l.Flaw() > Torn
-	err := l.load(offset)
+	err := l.load(offset, quick)
 	if err == nil && l.End() < offset && l.Flaw() != unwanted {
 		return &DamageError{l.dir, l.End(), disk.ErrDamaged}
 	}
@@ -43,7 +41,7 @@ func (l *Log) Truncate(offset int64, keep bool) error {
 // what had been synced.
 func (l *Log) Condemn(offset int64) error {
 	neverSynced := offset >= l.Synced() && l.Flaw() <= Torn
-	if err := l.load(min(offset, l.End())); err != nil || len(l.segments) == 0 {
+	if err := l.load(min(offset, l.End()), thorough); err != nil || len(l.segments) == 0 {
 		return err
 	}
 	l.mu.Lock()
@@ -59,13 +57,15 @@ func (l *Log) removeSummary(base int64) error {
 	return disk.IgnoreMissing(l.fs.Remove(l.name(base, summarySuffix)))
 }
 
-// cut removes what lies after the log's end. With keep, those bytes move to
-// files named *.cut, which the broker never reads or deletes.
+// cut removes what lies after the log's end. With keep, those bytes are set aside.
 func (l *Log) cut(keep bool) error {
 	l.layout.Lock()
 	defer l.layout.Unlock()
-	aside := fmt.Sprintf(".%d.cut", time.Now().UnixNano())
-
+	if keep {
+		if err := l.beginCut(); err != nil {
+			return err
+		}
+	}
 	if len(l.leftovers) > 0 { // or they could pass for segments, once the log is shorter
 		if err := l.sweep(); err != nil {
 			return err
@@ -75,7 +75,7 @@ func (l *Log) cut(keep bool) error {
 	for i, base := range slices.Backward(l.surplus) {
 		err := l.removeSummary(base)
 		if name := l.name(base, segmentSuffix); err == nil && keep {
-			err = l.fs.Rename(name, l.name(base, aside))
+			err = l.fs.Rename(name, l.name(base, l.aside))
 		} else if err == nil {
 			err = l.fs.Remove(name)
 		}
@@ -85,9 +85,12 @@ func (l *Log) cut(keep bool) error {
 		l.surplus = l.surplus[:i]
 	}
 	if n := len(l.segments); n > 0 {
-		if err := l.cutSegment(l.segments[n-1], keep, aside); err != nil {
+		if err := l.cutSegment(l.segments[n-1], keep); err != nil {
 			return err
 		}
+	}
+	if l.aside = ""; keep {
+		_ = l.PruneAside(time.Now()) // or the next cut does
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -95,10 +98,10 @@ func (l *Log) cut(keep bool) error {
 	return nil
 }
 
-func (l *Log) cutSegment(s *segment, keep bool, aside string) error {
+func (l *Log) cutSegment(s *segment, keep bool) error {
 	err := l.removeSummary(s.Base)
 	if err == nil && keep {
-		err = l.copyTail(s.Size, l.name(l.end, ".tail"+aside))
+		err = l.copyTail(s.Size, l.name(l.end, ".tail"+l.aside))
 	}
 	if err == nil {
 		err = l.fs.SyncDir(l.dir)
@@ -116,31 +119,4 @@ func (l *Log) cutSegment(s *segment, keep bool, aside string) error {
 		return l.broken
 	}
 	return nil
-}
-
-func (l *Log) copyTail(from int64, name string) error {
-	size, err := l.active.Size()
-	if err != nil || size <= from {
-		return err
-	}
-	file, err := l.fs.Create(name)
-	if err != nil {
-		return err
-	}
-	_, err = io.Copy(io.NewOffsetWriter(file, 0), readable{io.NewSectionReader(l.active, from, size-from)})
-	if err = errors.Join(err, file.Sync(), file.Close()); err != nil {
-		err = errors.Join(err, l.fs.Remove(name))
-	}
-	return err
-}
-
-// readable ends where the disk stops giving bytes.
-type readable struct{ io.Reader }
-
-func (r readable) Read(p []byte) (int, error) {
-	n, err := r.Reader.Read(p)
-	if err != nil {
-		err = io.EOF
-	}
-	return n, err
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/onceward/onceward/broker/internal/disk"
 	"github.com/onceward/onceward/internal/record"
 )
 
@@ -42,10 +43,19 @@ func (l *Log) Producers() []Producer {
 
 // Size is how many bytes of batches the log holds.
 func (l *Log) Size() (size int64, err error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for _, s := range l.segments {
-		size += max(0, s.Size-12)
+	defer l.inspect()()
+	return l.size()
+}
+
+func (l *Log) size() (size int64, err error) {
+	for i := range l.segments {
+		o, err := l.outlineOf(i)
+		if err != nil {
+			return 0, err
+		}
+		size += o.batchBytes()
 	}
 	return size, nil
 }
+
+func (o outline) batchBytes() int64 { return max(0, o.Size-disk.Overhead) }

@@ -1,24 +1,21 @@
 package log
 
 import (
+	"encoding/json"
 	"fmt"
-	"maps"
 	"slices"
+	"time"
 
 	"github.com/segmentio/kafka-go"
 
+	"github.com/onceward/onceward/broker/internal/disk"
 	"github.com/onceward/onceward/internal/record"
 )
 
-const (
-	rememberedBatches = 5
-	// maxProducers is how many producers a partition remembers. One more makes
-	// it forget the quarter that has been silent the longest.
-	maxProducers = 1 << 14
-)
+const rememberedBatches = 5
 
-// history is what follows from the batches alone, so that every replica of a
-// log has the same.
+// history follows from the batches, so that every replica of a log has the
+// same, but for when each forgets a silent producer.
 type history struct {
 	Epochs    Epochs
 	Producers map[int64]*producer
@@ -26,6 +23,21 @@ type history struct {
 	Open map[int64]int64
 	// Closing lists the transactions whose markers may not be replicated yet.
 	Closing []Transaction
+	// Forgotten is the latest timestamp in a batch of any producer that was forgotten.
+	Forgotten *int64 `json:",omitempty"`
+}
+
+// decodeHistory takes nothing for the history of an empty log.
+func decodeHistory(encoded json.RawMessage) (h history, err error) {
+	if encoded != nil {
+		err = json.Unmarshal(encoded, &h)
+	}
+	for id, p := range h.Producers {
+		if p == nil || len(p.Batches) > rememberedBatches {
+			err = fmt.Errorf("the state of producer %d: %w", id, disk.ErrDamaged)
+		}
+	}
+	return h, err
 }
 
 type producer struct {
@@ -33,8 +45,8 @@ type producer struct {
 	Batches []written // oldest first
 	// Last is the offset of its latest batch, and Marker that after its latest marker.
 	Last int64
-	// Time is that of the latest batch.
-	Time             int64
+	// Time is that batch's timestamp, and Seen is when this replica got it, in Unix seconds.
+	Time, Seen       int64
 	Marker           int64 `json:",omitempty"`
 	CoordinatorEpoch int32 `json:",omitempty"`
 }
@@ -47,7 +59,7 @@ type written struct {
 }
 
 // add returns the transaction that b aborts, if any.
-func (h *history) add(b record.Batch) (aborted *Transaction) {
+func (h *history) add(b record.Batch, now time.Time) (aborted *Transaction) {
 	if b.LeaderEpoch() != h.Epochs.Last() {
 		h.Epochs = append(h.Epochs, EpochStart{b.LeaderEpoch(), b.BaseOffset()})
 	}
@@ -61,7 +73,7 @@ func (h *history) add(b record.Batch) (aborted *Transaction) {
 		p = &producer{}
 		h.Producers[stamp.ProducerID] = p
 	}
-	if p.Last, p.Time = b.BaseOffset(), b.MaxTimestamp(); p.Epoch != stamp.Epoch {
+	if p.Last, p.Time, p.Seen = b.BaseOffset(), b.MaxTimestamp(), now.Unix(); p.Epoch != stamp.Epoch {
 		p.Epoch, p.Batches = stamp.Epoch, nil
 	}
 	if marker, ok := b.Marker(); ok {
@@ -81,26 +93,6 @@ func (h *history) add(b record.Batch) (aborted *Transaction) {
 		p.Batches = append(p.Batches, written{stamp.Sequence, b.BaseOffset(), b.Span(), b.MaxTimestamp()})
 	}
 	return nil
-}
-
-func (h *history) makeRoom() {
-	if h.Producers == nil {
-		h.Producers = map[int64]*producer{}
-	}
-	if len(h.Producers) < maxProducers+len(h.Open) {
-		return
-	}
-	var offsets []int64
-	for id, p := range h.Producers {
-		if _, open := h.Open[id]; !open {
-			offsets = append(offsets, p.Last)
-		}
-	}
-	slices.Sort(offsets)
-	maps.DeleteFunc(h.Producers, func(id int64, p *producer) bool {
-		_, open := h.Open[id]
-		return !open && p.Last < offsets[len(offsets)/4]
-	})
 }
 
 // TimeOf returns the latest timestamp of b as it was first stored.
@@ -125,6 +117,11 @@ func (l *Log) CheckSequence(b record.Batch) (offset int64, duplicate bool, err e
 	defer l.mu.Unlock()
 	stamp := b.Stamp()
 	p := l.history.Producers[stamp.ProducerID]
+	if p == nil && stamp.ProducerID >= 0 && stamp.Sequence >= 0 {
+		if err := l.history.checkStranger(b); err != nil {
+			return 0, false, err
+		}
+	}
 	var next int32
 	switch {
 	case p != nil && stamp.Epoch < p.Epoch:

@@ -1,15 +1,10 @@
 package log
 
 import (
-	"bufio"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
-
-	"github.com/onceward/onceward/broker/internal/disk"
-	"github.com/onceward/onceward/internal/record"
 )
 
 // Flaw is what lies on disk after the log's end.
@@ -26,8 +21,14 @@ const (
 	unwanted
 )
 
-// maxEpoch is far above any real leader epoch. No checksum covers that field.
-const maxEpoch = 1 << 30
+// checkedSegments is how many of the newest full segments a quick load compares
+// with their summaries. The older are taken on trust until they are read.
+const checkedSegments = 16
+
+// depth is how much of a log a load looks at.
+type depth bool
+
+const quick, thorough depth = false, true
 
 // Flaw tells why the log ends where it does.
 func (l *Log) Flaw() Flaw {
@@ -37,7 +38,7 @@ func (l *Log) Flaw() Flaw {
 }
 
 // load rebuilds all state from the batches on disk that end by limit.
-func (l *Log) load(limit int64) (err error) {
+func (l *Log) load(limit int64, d depth) (err error) {
 	l.layout.Lock()
 	defer l.layout.Unlock()
 	l.mu.Lock()
@@ -47,7 +48,7 @@ func (l *Log) load(limit int64) (err error) {
 	}
 	defer func() {
 		if l.broken = err; err != nil {
-			l.segments, l.history, l.end, l.origin = nil, history{}, 0, origin{}
+			l.segments, l.cached, l.history, l.end, l.origin = nil, nil, history{}, 0, origin{}
 		}
 		l.synced = max(min(l.synced, l.end), l.origin.Base)
 		l.compacted = min(l.compacted, l.end)
@@ -55,15 +56,22 @@ func (l *Log) load(limit int64) (err error) {
 
 	_ = l.closeActive() // nothing is buffered in it
 	l.segments, l.leftovers, l.history, l.flaw, l.newNames = nil, nil, history{}, None, true
+	l.cached = nil
 	l.version++
 	if l.origin, err = l.readOrigin(); err != nil {
 		return err
 	}
-	if l.surplus, err = l.listSegments(); err != nil {
+	names, err := l.fs.List(l.dir)
+	if err != nil {
 		return err
 	}
-	l.end = l.origin.Base
-	if err := l.loadSegments(limit); err != nil {
+	l.surplus, l.end = bases(names, segmentSuffix), l.origin.Base
+	latest := l.origin.History
+	// Only their summaries tell merged segments from the leftovers that lie within them.
+	if d == quick && !l.origin.Merged {
+		latest = l.trustOldSegments(bases(names, summarySuffix), limit)
+	}
+	if err := l.loadSegments(latest, limit); err != nil {
 		return err
 	}
 	if len(l.surplus) > 0 && l.flaw != unwanted {
@@ -72,46 +80,69 @@ func (l *Log) load(limit int64) (err error) {
 	return nil
 }
 
-func (l *Log) loadSegments(limit int64) (err error) {
-	latest := l.origin.History // left encoded until a segment has to be read
-	decode := func() error {
-		if latest == nil {
-			return nil
+func (l *Log) passLeftovers() {
+	for len(l.surplus) > 0 && l.surplus[0] < l.end {
+		l.leftovers, l.surplus = append(l.leftovers, l.surplus[0]), l.surplus[1:]
+	}
+}
+
+// trustOldSegments takes them by their names, and returns the history up to where it stopped.
+func (l *Log) trustOldSegments(summarised []int64, limit int64) json.RawMessage {
+	l.passLeftovers()
+	summarised = slices.DeleteFunc(summarised, func(base int64) bool { return base < l.end })
+	n := 0
+	for n < len(summarised) && n+1 < len(l.surplus) && summarised[n] == l.surplus[n] && l.surplus[n+1] <= limit {
+		n++
+	}
+	if n -= checkedSegments; n <= 0 || l.surplus[0] != l.end {
+		return l.origin.History
+	}
+	sum := l.readSummary(l.surplus[n-1], l.surplus[n])
+	if sum == nil {
+		return l.origin.History
+	}
+	for _, base := range l.surplus[:n] {
+		l.segments = append(l.segments, &segment{Base: base})
+	}
+	l.end, l.surplus = sum.End, slices.Clone(l.surplus[n:])
+	return sum.history
+}
+
+// loadSegments goes on from the log's end, up to which latest is the history.
+func (l *Log) loadSegments(latest json.RawMessage, limit int64) error {
+	decode := func() (err error) { // which is put off until a segment has to be read
+		if latest != nil {
+			l.history, err = decodeHistory(latest)
+			latest = nil
 		}
-		defer func() { latest = nil }()
-		l.history = history{}
-		return json.Unmarshal(latest, &l.history)
+		return err
 	}
 	for l.flaw == None {
-		for len(l.surplus) > 0 && l.surplus[0] < l.end {
-			l.leftovers, l.surplus = append(l.leftovers, l.surplus[0]), l.surplus[1:]
-		}
-		if len(l.surplus) == 0 || l.surplus[0] != l.end {
+		if l.passLeftovers(); len(l.surplus) == 0 || l.surplus[0] != l.end {
 			break
 		}
-		if n := len(l.segments); n > 0 && latest == nil {
-			if l.segments[n-1].history, err = json.Marshal(&l.history); err != nil {
-				return err
-			}
+		if n := len(l.segments); n > 0 && l.segments[n-1].index != nil {
+			l.segments[n-1].Stable = l.history.firstOpen(l.end)
+			l.cache(l.segments[n-1])
 		}
 		if l.surplus = l.surplus[1:]; len(l.surplus) > 0 && l.surplus[0] <= limit {
 			if sum := l.readSummary(l.end, l.surplus[0]); sum != nil {
-				l.segments, l.end, latest = append(l.segments, &sum.Segment), sum.End, sum.History
+				l.segments, l.end, latest = append(l.segments, &segment{Base: sum.Base, outline: sum.Outline}), sum.End, sum.history
 				continue
 			}
 		}
 		if err := decode(); err != nil {
 			return err
 		}
-		if err := l.scan(limit); err != nil {
+		if err := l.activate(limit); err != nil {
 			return err
 		}
 	}
 	return decode()
 }
 
-// scan reads the segment that starts at the log's end, and makes it the active one.
-func (l *Log) scan(limit int64) error {
+// activate reads the segment that starts at the log's end, and makes it the active one.
+func (l *Log) activate(limit int64) error {
 	_ = l.closeActive()
 	name := l.name(l.end, segmentSuffix)
 	file, err := l.fs.Open(name)
@@ -119,58 +150,16 @@ func (l *Log) scan(limit int64) error {
 		return err
 	}
 	s := newSegment(l.end)
-	l.active, l.segments = file, append(l.segments, s)
-	size, err := file.Size()
-	if err != nil {
-		return err
-	}
-	if size < disk.Overhead {
-		l.flaw = Torn
-		return nil
-	}
-	r := bufio.NewReaderSize(io.NewSectionReader(file, 0, size), int(min(size+record.HeaderSize, 256<<10)))
-	buf := make([]byte, disk.Overhead)
-	n, _ := io.ReadFull(r, buf) // what cannot be read is damaged
-	if _, err := segmentFormat.Unseal(buf[:n]); errors.Is(err, disk.ErrDamaged) {
-		l.flaw = Corrupt
-		return nil
-	} else if err != nil {
+	l.active, l.segments, l.unread = file, append(l.segments, s), s.Base
+	if l.end, l.flaw, err = s.scan(file, &l.history, limit); err != nil {
 		return fmt.Errorf("%s: %w", name, err)
-	}
-	for s.Size = disk.Overhead; s.Size < size; {
-		if buf, l.flaw = nextBatch(r, buf, size-s.Size); l.flaw != None {
-			return nil
-		}
-		b := record.Batch(buf)
-		if b.Verify() != nil || b.BaseOffset() != l.end || b.LeaderEpoch() < l.history.Epochs.Last() || b.LeaderEpoch() >= maxEpoch {
-			l.flaw = Corrupt
-			return nil
-		}
-		if b.EndOffset() > limit {
-			l.flaw = unwanted
-			return nil
-		}
-		l.admit(s, b)
 	}
 	return nil
 }
 
-// nextBatch reads a batch into buf from r, which has left bytes to give.
-func nextBatch(r *bufio.Reader, buf []byte, left int64) ([]byte, Flaw) {
-	if left < record.HeaderSize {
-		return buf, Torn
-	}
-	head, unreadable := r.Peek(record.HeaderSize)
-	size, malformed := record.Size(head)
-	switch {
-	case unreadable != nil, malformed != nil, int64(size) > left && size > MaxBatch:
-		return buf, Corrupt
-	case int64(size) > left:
-		return buf, Torn
-	}
-	buf = slices.Grow(buf[:0], size)[:size]
-	if _, err := io.ReadFull(r, buf); err != nil {
-		return buf, Corrupt
-	}
-	return buf, None
+// Unread is the offset below which the log's batches were not read when it was opened.
+func (l *Log) Unread() int64 {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.unread
 }

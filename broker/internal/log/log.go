@@ -2,7 +2,7 @@
 //
 // A log is a directory. Each <first offset>.log in it is a segment: a sealed,
 // empty disk.Format header, then batches. A full segment is synced and gets a
-// <first offset>.sum, so that opening reads only the last one. A summary can
+// <first offset>.sum, so that opening reads only the last one and a few summaries. A summary can
 // always be rebuilt from the batches. The file origin says where a log begins
 // that has had records deleted.
 package log
@@ -47,6 +47,10 @@ type Log struct {
 	compacted int64
 	// begun is when the last segment got its first batch, if that was in this run.
 	begun time.Time
+	// aside is the suffix for the files of a cut that is under way.
+	aside string
+
+	rebuilding sync.Mutex // is held to write a full segment's lost summary
 
 	syncing  sync.Mutex
 	newNames bool // the directory has changed since it was synced
@@ -55,6 +59,8 @@ type Log struct {
 	origin   origin
 	version  int64 // rises whenever full segments change, which takes the writer too
 	segments []*segment
+	cached   []*segment // the full ones that have their index, oldest first
+	unread   int64
 	history  history
 	end      int64
 	synced   int64
@@ -77,7 +83,7 @@ func (l *Log) SetSegmentBytes(size int64) { l.segmentBytes.Store(cmp.Or(size, De
 // nothing on disk, but syncs what a killed process left unsynced.
 func Open(fs disk.FS, dir string, segmentBytes int64) (*Log, error) {
 	l := New(fs, dir, segmentBytes)
-	err := l.load(math.MaxInt64)
+	err := l.load(math.MaxInt64, quick)
 	if err == nil {
 		err = l.Sync()
 	}
@@ -151,7 +157,7 @@ func (l *Log) Append(batches []byte) error {
 func (l *Log) fill(batches []byte) (n int, err error) {
 	limit := l.segmentBytes.Load()
 	n, _ = record.Size(batches) // follows has checked
-	if err := l.makeRoom(limit - 1); err != nil {
+	if err := l.makeRoom(limit - int64(n)); err != nil {
 		return 0, err
 	}
 	last := l.segments[len(l.segments)-1]
@@ -162,8 +168,9 @@ func (l *Log) fill(batches []byte) (n int, err error) {
 		}
 		n += next
 	}
+	now := time.Now()
 	if len(last.Marks) == 0 {
-		l.begun = time.Now()
+		l.begun = now
 	}
 	_, err = l.active.WriteAt(batches[:n], last.Size)
 
@@ -176,7 +183,8 @@ func (l *Log) fill(batches []byte) (n int, err error) {
 	for rest := batches[:n]; len(rest) > 0; {
 		var b record.Batch
 		b, rest, _ = record.Split(rest)
-		l.admit(last, b)
+		last.add(b, l.history.add(b, now))
+		l.end = b.EndOffset()
 	}
 	return n, nil
 }
@@ -196,79 +204,6 @@ func (l *Log) follows(batches []byte) error {
 		}
 		end, epoch = b.EndOffset(), b.LeaderEpoch()
 	}
-	return err
-}
-
-func (l *Log) admit(s *segment, b record.Batch) {
-	s.add(b, l.history.add(b))
-	l.end = b.EndOffset()
-}
-
-// Roll counts the last segment as full, unless it is empty.
-func (l *Log) Roll() error { return l.makeRoom(0) }
-
-// RollIfOlder is Roll if the last segment was begun longer ago than age. For one
-// of an earlier run, it goes by the first record's time.
-func (l *Log) RollIfOlder(age time.Duration, now time.Time) error {
-	n := len(l.segments)
-	if n == 0 || len(l.segments[n-1].Marks) == 0 || l.Flaw() != None {
-		return nil
-	}
-	if l.begun.IsZero() {
-		l.begun = time.UnixMilli(min(max(l.segments[n-1].FirstTime, 0), now.UnixMilli()))
-	}
-	if now.Sub(l.begun) <= age {
-		return nil
-	}
-	return l.Roll()
-}
-
-// makeRoom leaves an active segment that has its header and nothing after its
-// last batch, and is empty or at most full bytes long.
-func (l *Log) makeRoom(full int64) error {
-	if flaw := l.Flaw(); flaw != None {
-		if err := l.cut(flaw != Torn); err != nil {
-			return err
-		}
-	}
-	if n := len(l.segments); n == 0 || len(l.segments[n-1].Marks) > 0 && l.segments[n-1].Size > full {
-		if err := l.roll(); err != nil {
-			return err
-		}
-	}
-	if last := l.segments[len(l.segments)-1]; last.Size == 0 {
-		if _, err := l.active.WriteAt(segmentFormat.Seal(nil), 0); err != nil {
-			return err
-		}
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		last.Size = disk.Overhead
-	}
-	return nil
-}
-
-func (l *Log) roll() error {
-	if err := l.Sync(); err != nil {
-		return err
-	}
-	err := l.fs.Mkdir(l.dir)
-	if n := len(l.segments); err == nil && n > 0 {
-		err = l.writeSummary(l.segments[n-1])
-	}
-	if err != nil {
-		return err
-	}
-	file, err := l.fs.Create(l.name(l.end, segmentSuffix))
-	if err != nil {
-		return err
-	}
-	l.layout.Lock()
-	defer l.layout.Unlock()
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	err = l.closeActive()
-	l.active, l.newNames = file, true
-	l.segments = append(l.segments, newSegment(l.end))
 	return err
 }
 

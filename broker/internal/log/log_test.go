@@ -22,7 +22,7 @@ func batch(stamp record.Stamp, records, valueSize int, timestamp int64) record.B
 	return b.Finish(stamp)
 }
 
-func must(t *testing.T, errs ...error) {
+func must(t testing.TB, errs ...error) {
 	t.Helper()
 	if err := errors.Join(errs...); err != nil {
 		t.Fatal(err)
@@ -214,18 +214,6 @@ func TestSequences(t *testing.T) {
 	}
 }
 
-func TestOnlyTheLongestSilentProducersAreForgotten(t *testing.T) {
-	var h history
-	for id := range int64(maxProducers + 1) {
-		b := batch(record.Stamp{ProducerID: id}, 1, 0, 0)
-		b.Place(id, 0)
-		h.add(b)
-	}
-	if len(h.Producers) > maxProducers || h.Producers[0] != nil || h.Producers[maxProducers/4] == nil {
-		t.Errorf("%d producers are remembered", len(h.Producers))
-	}
-}
-
 func TestThinnedIndexStillFindsEveryBatch(t *testing.T) {
 	l := New(disk.Dir(t.TempDir()), "log", 0)
 	defer func() { must(t, l.Close()) }()
@@ -245,24 +233,4 @@ func TestThinnedIndexStillFindsEveryBatch(t *testing.T) {
 	if at, err := l.FirstAt(300, math.MaxInt64); err != nil || at != (Position{600, 0, 300}) {
 		t.Errorf("FirstAt = %v, %v", at, err)
 	}
-}
-
-func FuzzOpen(f *testing.F) {
-	good := append(segmentFormat.Seal(nil), batch(record.Stamp{ProducerID: 1}, 3, 10, 0)...)
-	f.Add(good)
-	f.Add(good[:len(good)-1])
-	f.Fuzz(func(t *testing.T, content []byte) {
-		dir := t.TempDir()
-		must(t, os.Mkdir(filepath.Join(dir, "log"), 0o700), os.WriteFile(filepath.Join(dir, "log", first+".log"), content, 0o600))
-		l, err := Open(disk.Dir(dir), "log", 0)
-		if errors.Is(err, disk.ErrNewer) {
-			return
-		}
-		must(t, err)
-		got, err := l.Read(0, math.MaxInt64, math.MaxInt32)
-		must(t, err, l.Close())
-		if len(got) > 0 && !bytes.HasPrefix(content[disk.Overhead:], got) {
-			t.Errorf("read bytes that the file does not start with")
-		}
-	})
 }

@@ -23,6 +23,15 @@ type origin struct {
 	// Compaction may drop the tombstones and markers below Ripe. Those below
 	// Ripening have been compacted since RipeningSince, in Unix milliseconds.
 	Ripe, Ripening, RipeningSince int64
+	// Merged means that compaction may have joined segments.
+	Merged bool `json:",omitempty"`
+}
+
+func decodeOrigin(body []byte) (o origin, err error) {
+	if err = json.Unmarshal(body, &o); err == nil && (o.Base < 0 || o.Start < o.Base) {
+		err = fmt.Errorf("a log cannot start at %d and have its first batch at %d: %w", o.Start, o.Base, disk.ErrDamaged)
+	}
+	return o, err
 }
 
 func (l *Log) originFile() string { return path.Join(l.dir, "origin") }
@@ -35,7 +44,7 @@ func (l *Log) readOrigin() (o origin, err error) {
 	} else if err != nil {
 		return o, err
 	}
-	return o, json.Unmarshal(body, &o)
+	return decodeOrigin(body)
 }
 
 func (l *Log) writeOrigin(o origin) error {
@@ -91,8 +100,11 @@ func (l *Log) Origin() ([]byte, error) {
 // StartOver makes the log an empty one that begins where another does, with its
 // epochs and producers.
 func (l *Log) StartOver(leaderOrigin []byte) error {
-	var o origin
-	if err := json.Unmarshal(leaderOrigin, &o); err != nil {
+	o, err := decodeOrigin(leaderOrigin)
+	if err == nil {
+		_, err = decodeHistory(o.History)
+	}
+	if err != nil {
 		return err
 	}
 	return l.restartAt(o)
@@ -100,7 +112,7 @@ func (l *Log) StartOver(leaderOrigin []byte) error {
 
 func (l *Log) restartAt(o origin) error {
 	keep := l.Flaw() > Torn
-	err := l.load(l.Base())
+	err := l.load(l.Base(), quick)
 	if err == nil && len(l.segments) > 0 {
 		l.surplus = append([]int64{l.segments[0].Base}, l.surplus...)
 		err = l.forgetSegments()
@@ -111,7 +123,7 @@ func (l *Log) restartAt(o origin) error {
 	if err == nil {
 		err = l.writeOrigin(o)
 	}
-	return errors.Join(err, l.load(o.Base))
+	return errors.Join(err, l.load(o.Base, quick))
 }
 
 func (l *Log) forgetSegments() error {

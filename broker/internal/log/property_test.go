@@ -9,7 +9,6 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/onceward/onceward/broker/internal/disk"
 	"github.com/onceward/onceward/broker/internal/simdisk"
 	"github.com/onceward/onceward/internal/record"
 )
@@ -95,10 +94,14 @@ func (m *model) Check(t *rapid.T) {
 	from, upTo := rapid.Int64Range(0, m.end()).Draw(t, "from"), rapid.Int64Range(0, m.end()).Draw(t, "up to")
 	limit, timestamp, epoch := rapid.IntRange(1, 900).Draw(t, "limit"), rapid.Int64Range(0, 21).Draw(t, "at"), rapid.Int32Range(0, m.epoch).Draw(t, "epoch")
 	var want, got []byte
+	latest := NoPosition()
 	wantAt, wantEpoch, wantEnd := NoPosition(), epoch, int64(0)
 	for _, b := range m.batches {
 		if b.EndOffset() > from && b.EndOffset() <= upTo {
 			want = append(want, b...)
+		}
+		if b.EndOffset() <= upTo && b.MaxTimestamp() > latest.Timestamp {
+			latest = Position{b.BaseOffset(), b.LeaderEpoch(), b.MaxTimestamp()}
 		}
 		if wantAt.Offset < 0 && b.MaxTimestamp() >= timestamp {
 			wantAt = Position{b.BaseOffset(), b.LeaderEpoch(), b.MaxTimestamp()}
@@ -126,6 +129,9 @@ func (m *model) Check(t *rapid.T) {
 	if at, err := m.log.FirstAt(timestamp, math.MaxInt64); err != nil || at != wantAt {
 		t.Fatalf("FirstAt = %v, %v; want %v", at, err, wantAt)
 	}
+	if at, err := m.log.Latest(upTo); err != nil || at != latest {
+		t.Fatalf("Latest = %v, %v; want %v", at, err, latest)
+	}
 	if found, end := m.log.EndOf(epoch); found != wantEpoch || end != wantEnd {
 		t.Fatalf("EndOf = %d, %d; want %d, %d", found, end, wantEpoch, wantEnd)
 	}
@@ -133,7 +139,7 @@ func (m *model) Check(t *rapid.T) {
 
 func TestLogKeepsWhatWasSyncedAndForgetsWhatWasCut(t *testing.T) {
 	rapid.Check(t, func(rt *rapid.T) {
-		m := &model{disk: simdisk.New(disk.Dir(t.TempDir()), false, rapid.Uint64().Draw(rt, "disk seed"))}
+		m := &model{disk: simdisk.New(simdisk.NewMemory(), false, rapid.Uint64().Draw(rt, "disk seed"))}
 		m.log = New(m.disk.Mount(), "log", 600)
 		defer func() { _ = m.log.Close() }()
 		rt.Repeat(map[string]func(*rapid.T){

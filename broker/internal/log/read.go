@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"math"
-	"sort"
 
 	"github.com/onceward/onceward/broker/internal/disk"
 	"github.com/onceward/onceward/internal/record"
@@ -40,13 +38,10 @@ func (l *Log) ReadCommitted(from, upTo int64, maxBytes int) (batches []byte, abo
 	l.layout.RLock() // or a compaction could drop a transaction from the index in between
 	defer l.layout.RUnlock()
 	batches, err = l.read(from, upTo, maxBytes)
-	end := from
-	for rest := batches; len(rest) > 0; {
-		var b record.Batch
-		b, rest, _ = record.Split(rest) // read has checked
-		end = b.EndOffset()
+	if len(batches) > 0 {
+		aborted, err = l.aborted(from, endOfLast(batches))
 	}
-	return batches, l.Aborted(from, end), err
+	return batches, aborted, err
 }
 
 func (l *Log) read(from, upTo int64, maxBytes int) ([]byte, error) {
@@ -57,6 +52,10 @@ func (l *Log) read(from, upTo int64, maxBytes int) ([]byte, error) {
 	}
 	i := l.segmentAt(from)
 	base, sealed := l.segments[i].Base, i < len(l.segments)-1
+	if _, err := l.indexOf(i); err != nil {
+		l.mu.Unlock()
+		return nil, err
+	}
 	start, end := l.segments[i].span(from, upTo)
 	epochs := l.history.Epochs
 	l.mu.Unlock()
@@ -137,11 +136,18 @@ func (l *Log) eachBatch(from, upTo int64, visit func(record.Batch) error) error 
 // Walk shows visit the records from offset from up to upTo, with the leader
 // epoch of each, until it returns false. It passes over markers.
 func (l *Log) Walk(from, upTo int64, visit func(r *record.Record, epoch int32) bool) error {
+	return l.eachRecord(from, upTo, func(b record.Batch) bool { return !b.Control() }, visit)
+}
+
+func (l *Log) eachRecord(from, upTo int64, wanted func(record.Batch) bool, visit func(r *record.Record, epoch int32) bool) error {
 	var reader record.Reader
 	var rec record.Record
 	enough := errors.New("enough")
 	err := l.eachBatch(from, upTo, func(b record.Batch) error {
-		for reader.Reset(b); !b.Control() && reader.Next(&rec); {
+		if !wanted(b) {
+			return nil
+		}
+		for reader.Reset(b); reader.Next(&rec); {
 			if rec.Offset >= from && !visit(&rec, b.LeaderEpoch()) {
 				return enough
 			}
@@ -157,46 +163,30 @@ func (l *Log) Walk(from, upTo int64, visit func(r *record.Record, epoch int32) b
 	return err
 }
 
-// Position is a record's place and time.
-type Position struct {
-	Offset    int64
-	Epoch     int32
-	Timestamp int64
-}
-
-// NoPosition is Kafka's answer when no record matches.
-func NoPosition() Position { return Position{-1, NoEpoch, -1} }
-
-// MaxTime is the latest timestamp in the log.
-func (l *Log) MaxTime() int64 {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	latest := int64(math.MinInt64)
-	for _, s := range l.segments {
-		latest = max(latest, s.MaxTime)
-	}
-	return latest
-}
-
-// FirstAt finds the first record below upTo whose timestamp is at least the given one.
-func (l *Log) FirstAt(timestamp, upTo int64) (Position, error) {
-	from, start := upTo, l.Start()
-	l.mu.Lock()
-	for _, s := range l.segments {
-		if s.MaxTime >= timestamp && len(s.Marks) > 0 {
-			i := sort.Search(len(s.Marks), func(i int) bool { return s.Marks[i].TimeBefore >= timestamp })
-			from = s.Marks[max(i-1, 0)].Offset
-			break
+// Scrub verifies about maxBytes of the batches from offset from up to upTo, and
+// restores a summary that is lost. It returns the offset to go on from.
+func (l *Log) Scrub(from, upTo int64, maxBytes int) (next int64, size int, err error) {
+	l.layout.RLock()
+	defer l.layout.RUnlock()
+	from = max(from, l.Base())
+	if i := l.segmentAt(from); i >= 0 && i+1 < len(l.segments) && l.segments[i].Base == from {
+		if _, err := l.summaryOf(i); err != nil {
+			return from, 0, err
 		}
 	}
-	l.mu.Unlock()
+	batches, err := l.read(from, upTo, maxBytes)
+	if len(batches) == 0 {
+		return upTo, 0, err
+	}
+	return endOfLast(batches), len(batches), nil
+}
 
-	found := NoPosition()
-	err := l.Walk(max(from, start), upTo, func(r *record.Record, epoch int32) bool {
-		if r.Timestamp >= timestamp {
-			found = Position{r.Offset, epoch, r.Timestamp}
-		}
-		return r.Timestamp < timestamp
-	})
-	return found, err
+// endOfLast returns the offset after batches, which read has checked.
+func endOfLast(batches []byte) (end int64) {
+	for len(batches) > 0 {
+		var b record.Batch
+		b, batches, _ = record.Split(batches)
+		end = b.EndOffset()
+	}
+	return end
 }

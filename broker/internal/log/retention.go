@@ -4,6 +4,7 @@ import (
 	"errors"
 	"path"
 	"slices"
+	"syscall"
 
 	"github.com/onceward/onceward/broker/internal/disk"
 )
@@ -11,16 +12,21 @@ import (
 // Expired returns the offset below which whole segments can go: each has only
 // records from before the given time, or the log is still maxBytes long without
 // it. A negative maxBytes sets no limit. It is at most upTo.
-func (l *Log) Expired(before, maxBytes, upTo int64) int64 {
-	l.mu.Lock()
-	defer l.mu.Unlock()
+func (l *Log) Expired(before, maxBytes, upTo int64) (start int64, err error) {
+	defer l.inspect()()
 	var size int64
-	for _, s := range l.segments {
-		size += s.Size
+	if maxBytes >= 0 {
+		if size, err = l.size(); err != nil {
+			return 0, err
+		}
 	}
-	start := l.origin.Base
-	for i, s := range l.segments {
-		size -= s.Size
+	start = l.origin.Base
+	for i := range l.segments {
+		s, err := l.outlineOf(i)
+		if err != nil {
+			return start, err
+		}
+		size -= s.batchBytes()
 		surplus := maxBytes >= 0 && size >= maxBytes
 		if l.endOf(i) > upTo || !surplus && s.MaxTime >= before {
 			break
@@ -29,7 +35,7 @@ func (l *Log) Expired(before, maxBytes, upTo int64) int64 {
 			start = l.endOf(i)
 		}
 	}
-	return start
+	return start, nil
 }
 
 func (l *Log) endOf(segment int) int64 {
@@ -45,25 +51,37 @@ func (l *Log) DeleteBefore(offset int64) error {
 	if offset = min(offset, l.End()); offset <= l.Start() {
 		return nil
 	}
-	err := l.Sync()
-	if err == nil && offset == l.end {
-		err = l.Roll()
-	}
-	if err != nil {
+	if err := l.Sync(); err != nil {
 		return err
 	}
+	if offset == l.end {
+		if err := l.Roll(); err != nil { // on a full disk, the other segments can still make room
+			return errors.Join(err, l.moveStart(max(l.Start(), l.segments[len(l.segments)-1].Base)))
+		}
+	}
+	return l.moveStart(offset)
+}
+
+func (l *Log) moveStart(offset int64) error {
 	o := l.origin
 	o.Start = offset
 	dropped := l.segmentAt(offset)
 	if dropped > 0 {
-		o.Base = l.segments[dropped].Base
-		if o.History, err = l.historyAfter(l.segments[dropped-1], o.Base); err != nil {
+		sum, err := l.summaryOf(dropped - 1)
+		if err != nil {
 			return err
 		}
+		o.Base, o.History = sum.End, sum.history
 	}
 	l.layout.Lock()
 	defer l.layout.Unlock()
-	if err := l.writeOrigin(o); err != nil {
+	err := l.writeOrigin(o)
+	if errors.Is(err, syscall.ENOSPC) && dropped > 0 { // the origin is smaller than the summary that it was taken from
+		if err = l.removeSummary(l.segments[dropped-1].Base); err == nil {
+			err = l.writeOrigin(o)
+		}
+	}
+	if err != nil {
 		return err
 	}
 	l.replace(0, dropped)
@@ -77,6 +95,7 @@ func (l *Log) replace(i, j int, with ...*segment) {
 	for _, s := range l.segments[i+len(with) : j] {
 		l.leftovers = append(l.leftovers, s.Base)
 	}
+	l.cached = slices.DeleteFunc(l.cached, func(s *segment) bool { return slices.Contains(l.segments[i:j], s) })
 	l.segments = slices.Replace(l.segments, i, j, with...)
 	l.version++
 }

@@ -1,7 +1,6 @@
 package log
 
 import (
-	"encoding/json"
 	"fmt"
 	"math"
 	"path"
@@ -16,6 +15,7 @@ import (
 const (
 	segmentSuffix = ".log"
 	summarySuffix = ".sum"
+	nameDigits    = 20
 
 	// The newest denseMarks batches each have a mark, so that a reader at the tail reads nothing in vain.
 	denseMarks = 256
@@ -23,24 +23,32 @@ const (
 	MarkSpacing = 32 << 10
 )
 
-var (
-	segmentFormat = disk.Format{Magic: "OWLG", Version: 1}
-	summaryFormat = disk.Format{Magic: "OWSM", Version: 1}
-)
+var segmentFormat = disk.Format{Magic: "OWLG", Version: 1}
 
+// segment is one file of a log. The last is always known in full. Of any other,
+// the outline is zero until first needed, and the index is nil unless cached.
 type segment struct {
-	Base    int64
+	Base int64
+	outline
+	*index
+}
+
+type outline struct {
 	Size    int64 // up to the end of the last good batch; 0 without a header
 	MaxTime int64
 	// FirstTime is that of the first batch that has one, or negative.
 	FirstTime int64
-	Marks     []mark
-	// Aborted lists the transactions whose abort marker it holds.
+	HasAborts bool `json:",omitempty"`
+	// Stable, of a full segment, is an offset below which no transaction that ends after it begins.
+	Stable int64
+}
+
+type index struct {
+	Marks []mark
+	// Aborted lists the transactions whose abort marker the segment holds.
 	Aborted []Transaction `json:",omitempty"`
 
 	thinned int // how many marks are spaced out already
-	// history is the log's up to the segment's end, if it is full and has no summary.
-	history json.RawMessage
 }
 
 // mark is where a batch starts.
@@ -51,12 +59,12 @@ type mark struct {
 }
 
 func newSegment(base int64) *segment {
-	return &segment{Base: base, MaxTime: math.MinInt64, FirstTime: record.NoTimestamp}
+	return &segment{base, outline{MaxTime: math.MinInt64, FirstTime: record.NoTimestamp}, &index{}}
 }
 
 func (s *segment) add(b record.Batch, aborts *Transaction) {
 	if aborts != nil {
-		s.Aborted = append(s.Aborted, *aborts)
+		s.Aborted, s.HasAborts = append(s.Aborted, *aborts), true
 	}
 	s.Marks = append(s.Marks, mark{b.BaseOffset(), s.Size, s.MaxTime})
 	s.Size += int64(len(b))
@@ -96,74 +104,19 @@ func (l *Log) segmentAt(offset int64) int {
 }
 
 func (l *Log) name(base int64, suffix string) string {
-	return path.Join(l.dir, fmt.Sprintf("%020d%s", base, suffix))
+	return path.Join(l.dir, fmt.Sprintf("%0*d%s", nameDigits, base, suffix))
 }
 
-// listSegments returns the first offset of each segment on disk, in order.
-func (l *Log) listSegments() ([]int64, error) {
-	names, err := l.fs.List(l.dir)
-	var bases []int64
+// bases returns the first offset of each segment that has a file with the suffix among the sorted names.
+func bases(names []string, suffix string) (found []int64) {
 	for _, name := range names {
-		base, err := strconv.ParseInt(strings.TrimSuffix(name, segmentSuffix), 10, 64)
-		if err == nil && path.Base(l.name(base, segmentSuffix)) == name {
-			bases = append(bases, base)
+		digits, ok := strings.CutSuffix(name, suffix)
+		if !ok || len(digits) != nameDigits {
+			continue
+		}
+		if base, err := strconv.ParseUint(digits, 10, 63); err == nil {
+			found = append(found, int64(base))
 		}
 	}
-	return bases, err
-}
-
-// summary describes a full segment, and the log's history up to its end.
-type summary struct {
-	Segment segment
-	End     int64
-	History json.RawMessage // left encoded, as only the last is needed
-}
-
-func (l *Log) writeSummary(s *segment) error {
-	l.mu.Lock()
-	history, err := json.Marshal(&l.history)
-	l.mu.Unlock()
-	if err != nil {
-		return err
-	}
-	return l.saveSummary(s, l.end, history)
-}
-
-func (l *Log) saveSummary(s *segment, end int64, history json.RawMessage) error {
-	l.mu.Lock()
-	s.thin(len(s.Marks))
-	l.mu.Unlock()
-	body, err := json.Marshal(summary{*s, end, history})
-	if err != nil {
-		return err
-	}
-	return summaryFormat.Write(l.fs, l.name(s.Base, summarySuffix), body)
-}
-
-func (l *Log) historyAfter(s *segment, end int64) (json.RawMessage, error) {
-	if s.history != nil {
-		return s.history, nil
-	}
-	if sum := l.readSummary(s.Base, end); sum != nil {
-		return sum.History, nil
-	}
-	return nil, fmt.Errorf("%s is unreadable; the next start rebuilds it", l.name(s.Base, summarySuffix))
-}
-
-// readSummary returns nil unless there is a summary that fits the segment on disk.
-func (l *Log) readSummary(base, end int64) *summary {
-	var sum summary
-	body, err := summaryFormat.Read(l.fs, l.name(base, summarySuffix))
-	if err != nil || json.Unmarshal(body, &sum) != nil || sum.Segment.Base != base || sum.End != end {
-		return nil
-	}
-	file, err := l.fs.Open(l.name(base, segmentSuffix))
-	if err != nil {
-		return nil
-	}
-	defer func() { _ = file.Close() }()
-	if size, err := file.Size(); err != nil || size != sum.Segment.Size {
-		return nil
-	}
-	return &sum
+	return found
 }

@@ -26,9 +26,12 @@ type sieve struct {
 	unfinished map[int64]bool
 }
 
-func newSieve(l *Log, ripe, upTo int64) *sieve {
+func newSieve(l *Log, ripe, upTo int64) (*sieve, error) {
 	s := &sieve{ripe: ripe, aborted: map[int64][]Transaction{}, remembered: map[int64]bool{}, latest: map[keyHash]int64{}, unfinished: map[int64]bool{}}
-	for _, t := range l.Aborted(0, upTo) {
+	l.layout.RLock()
+	defer l.layout.RUnlock()
+	aborted, err := l.aborted(0, upTo)
+	for _, t := range aborted {
 		s.aborted[t.ProducerID] = append(s.aborted[t.ProducerID], t)
 	}
 	l.mu.Lock()
@@ -39,7 +42,7 @@ func newSieve(l *Log, ripe, upTo int64) *sieve {
 			s.remembered[w.Offset] = true
 		}
 	}
-	return s
+	return s, err
 }
 
 // abortedAt returns the aborted transaction of which b is a part or the marker.

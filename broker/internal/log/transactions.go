@@ -48,21 +48,32 @@ func (l *Log) Stable(hw int64) int64 {
 	return max(stable, min(l.origin.Start, hw))
 }
 
-// Aborted lists the aborted transactions that overlap the offsets from from up to upTo.
-func (l *Log) Aborted(from, upTo int64) (found []Transaction) {
+// aborted lists the aborted transactions that overlap the offsets from from up to upTo. The layout must be held.
+func (l *Log) aborted(from, upTo int64) (found []Transaction, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for _, s := range l.segments[max(l.segmentAt(from), 0):] {
-		for _, t := range s.Aborted[sort.Search(len(s.Aborted), func(i int) bool { return s.Aborted[i].Marker >= from }):] {
+	for i := max(l.segmentAt(from), 0); i < len(l.segments); i++ {
+		o, err := l.outlineOf(i)
+		x := &index{}
+		if err == nil && o.HasAborts {
+			x, err = l.indexOf(i)
+		}
+		if err != nil {
+			return nil, err
+		}
+		for _, t := range x.Aborted[sort.Search(len(x.Aborted), func(i int) bool { return x.Aborted[i].Marker >= from }):] {
 			if t.First < upTo {
 				found = append(found, t)
 			}
 			if t.Stable >= upTo {
-				return found
+				return found, nil
 			}
 		}
+		if o.Stable >= upTo {
+			break
+		}
 	}
-	return found
+	return found, nil
 }
 
 // Standing is what a log knows of a producer's transactions.

@@ -2,6 +2,7 @@ package replica
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/segmentio/kafka-go"
@@ -22,12 +23,13 @@ func (s *Set) cleanRounds(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		}
-		image := s.image.Load()
+		image, budget := s.image.Load(), int(scrubRate*(cleanTicks*s.Tick).Seconds())
 		for _, p := range s.all() {
 			if image.Deleted(p.id.Topic) {
 				s.destroy(p)
 			} else {
 				p.clean(ctx, time.Now())
+				budget = p.scrub(budget, time.Now())
 			}
 		}
 	}
@@ -49,24 +51,30 @@ func (s *Set) destroy(p *Partition) {
 // clean applies retention as leader, whose followers do as it does. Each replica compacts by itself.
 func (p *Partition) clean(ctx context.Context, now time.Time) {
 	p.mu.Lock()
-	topic, stable := p.topic, p.log.Stable(p.hw)
-	idle := topic == nil || p.failure.active
-	if !idle {
-		if err := p.log.RollIfOlder(topic.SegmentAge(), now); err != nil {
-			_ = p.storageError(err)
-		}
-	}
-	if !idle && p.isr != nil {
-		before, maxBytes := topic.Retention(now)
-		if before >= 0 || maxBytes >= 0 {
-			_ = p.deleteBefore(p.log.Expired(before, maxBytes, stable)) // it has been logged
-		}
-	}
-	p.mu.Unlock()
-	if idle || !topic.Compact {
+	topic, leading, stable := p.topic, p.isr, p.log.Stable(p.hw)
+	if topic == nil || p.failure.active {
+		p.mu.Unlock()
 		return
 	}
-	if err := p.log.Compact(ctx, log.Compaction{UpTo: stable, Policy: topic.Compaction(), Now: now, Writer: &p.mu}); err != nil && ctx.Err() == nil {
+	err := errors.Join(p.forgetProducers(now), p.log.RollIfOlder(topic.SegmentAge(), now))
+	p.mu.Unlock()
+	p.complain(ctx, err)
+	if before, maxBytes := topic.Retention(now); leading != nil && (before >= 0 || maxBytes >= 0) {
+		start, err := p.log.Expired(before, maxBytes, stable) // which may have many summaries to read
+		p.mu.Lock()
+		if p.isr == leading && p.topic == topic {
+			_ = p.deleteBefore(start) // it has been logged
+		}
+		p.mu.Unlock()
+		p.complain(ctx, err)
+	}
+	if topic.Compact {
+		p.complain(ctx, p.log.Compact(ctx, log.Compaction{UpTo: stable, Policy: topic.Compaction(), Now: now, Writer: &p.mu}))
+	}
+}
+
+func (p *Partition) complain(ctx context.Context, err error) {
+	if err != nil && ctx.Err() == nil {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		_ = p.storageError(err)

@@ -192,6 +192,9 @@ func (p followed) store(got *kmsg.FetchResponseTopicPartition) error {
 		p.truncate(min(own, diverging.EndOffset))
 		return nil
 	}
+	if err := p.deleteBefore(min(got.LogStartOffset, p.hw)); err != nil && p.failure.active { // first, as it may make room
+		return err
+	}
 	if len(got.RecordBatches) > 0 {
 		err := verify(got.RecordBatches)
 		if err == nil {

@@ -29,7 +29,8 @@ type Partition struct {
 	dir string
 	log *log.Log
 	// flush means that the topic wants syncs even under NoSync.
-	flush atomic.Bool
+	flush  atomic.Bool
+	upkeep upkeep
 
 	mu sync.Mutex
 	// topic is nil until the node has registered, and once the topic is deleted.

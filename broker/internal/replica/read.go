@@ -190,7 +190,7 @@ func (p *Partition) Locate(leaderEpoch int32, timestamp int64, committed bool) (
 		}
 	case LatestTiered: // there is no other tier
 	case LatestTimestamp:
-		found, err = p.log.FirstAt(p.log.MaxTime(), hw)
+		found, err = p.log.Latest(hw)
 	default:
 		found, err = p.log.FirstAt(timestamp, hw)
 	}

@@ -1,0 +1,174 @@
+package log
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"slices"
+
+	"github.com/onceward/onceward/broker/internal/disk"
+)
+
+// cachedIndexes is how many full segments of a log have their index in memory.
+const cachedIndexes = 8
+
+var summaryFormat = disk.Format{Magic: "OWSM", Version: 1}
+
+// summary describes a full segment. Its file has a line of JSON with these
+// fields, and then the log's history up to End.
+type summary struct {
+	Base, End int64
+	Outline   outline
+	Index     index
+
+	history json.RawMessage // left encoded, as it is seldom needed
+}
+
+func (l *Log) saveSummary(sum *summary) error {
+	head, err := json.Marshal(sum)
+	if err != nil {
+		return err
+	}
+	return summaryFormat.Write(l.fs, l.name(sum.Base, summarySuffix), slices.Concat(head, []byte("\n"), sum.history))
+}
+
+// readSummary returns nil unless there is a summary that fits the segment on disk.
+func (l *Log) readSummary(base, end int64) *summary {
+	var sum summary
+	body, err := summaryFormat.Read(l.fs, l.name(base, summarySuffix))
+	head, history, _ := bytes.Cut(body, []byte("\n"))
+	if err != nil || json.Unmarshal(head, &sum) != nil || sum.Base != base || sum.End != end || !sum.sound() {
+		return nil
+	}
+	file, err := l.fs.Open(l.name(base, segmentSuffix))
+	if err != nil {
+		return nil
+	}
+	defer func() { _ = file.Close() }()
+	if size, err := file.Size(); err != nil || size != sum.Outline.Size {
+		return nil
+	}
+	sum.history = history
+	return &sum
+}
+
+// sound reports whether the marks begin with the segment, rise, and lie within it.
+func (sum *summary) sound() bool {
+	marks := sum.Index.Marks
+	if len(marks) == 0 || marks[0].Offset != sum.Base || marks[0].Position != disk.Overhead {
+		return false
+	}
+	next := mark{Offset: sum.End, Position: sum.Outline.Size}
+	for _, m := range slices.Backward(marks) {
+		if m.Offset >= next.Offset || m.Position >= next.Position {
+			return false
+		}
+		next = m
+	}
+	return true
+}
+
+// summarise describes s, which ends at end with history h. If others can see s, mu must be held.
+func summarise(s *segment, end int64, h *history) (sum *summary, err error) {
+	s.thin(len(s.Marks))
+	s.Stable = h.firstOpen(end)
+	sum = &summary{Base: s.Base, End: end, Outline: s.outline, Index: *s.index}
+	sum.history, err = json.Marshal(h)
+	return sum, err
+}
+
+// summaryOf returns that of full segment i, and makes it anew if its file is
+// unusable. Only the writer may call it without holding the layout.
+func (l *Log) summaryOf(i int) (*summary, error) {
+	if l.closed() {
+		return nil, errClosed
+	}
+	if sum := l.readSummary(l.segments[i].Base, l.segments[i+1].Base); sum != nil {
+		return sum, nil
+	}
+	l.rebuilding.Lock()
+	defer l.rebuilding.Unlock()
+	l.mu.Lock()
+	sum := &summary{history: l.origin.History}
+	l.mu.Unlock()
+	known := i
+	for ; known >= 0; known-- {
+		if found := l.readSummary(l.segments[known].Base, l.segments[known+1].Base); found != nil {
+			sum = found
+			break
+		}
+	}
+	h, err := decodeHistory(sum.history)
+	for ; err == nil && known < i; known++ {
+		if sum, err = l.rebuild(l.segments[known+1].Base, l.segments[known+2].Base, &h); err == nil {
+			_ = l.saveSummary(sum) // or it is rebuilt again
+		}
+	}
+	return sum, err
+}
+
+func (l *Log) rebuild(base, end int64, h *history) (*summary, error) {
+	file, err := l.fs.Open(l.name(base, segmentSuffix))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, &DamageError{l.dir, base, err}
+	} else if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }()
+	s := newSegment(base)
+	reached, flaw, err := s.scan(file, h, end)
+	if err != nil {
+		return nil, err
+	}
+	if reached != end || flaw != None {
+		return nil, &DamageError{l.dir, reached, disk.ErrDamaged}
+	}
+	return summarise(s, end, h)
+}
+
+// indexOf returns segment i's. The layout must be held, and mu, which it may release for a while.
+func (l *Log) indexOf(i int) (*index, error) {
+	s := l.segments[i]
+	if s.index != nil {
+		return s.index, nil
+	}
+	l.mu.Unlock()
+	sum, err := l.summaryOf(i)
+	l.mu.Lock()
+	if err != nil {
+		return nil, err
+	}
+	if s.index == nil {
+		s.outline, s.index = sum.Outline, &sum.Index
+		l.cache(s)
+	}
+	return s.index, nil
+}
+
+// outlineOf is to be called as indexOf is.
+func (l *Log) outlineOf(i int) (o outline, err error) {
+	if l.segments[i].Size == 0 {
+		_, err = l.indexOf(i)
+	}
+	return l.segments[i].outline, err
+}
+
+// cache notes that full segment s has its index in memory, and drops another's.
+func (l *Log) cache(s *segment) {
+	if len(l.cached) == cachedIndexes {
+		l.cached[0].index = nil
+		l.cached = slices.Delete(l.cached, 0, 1)
+	}
+	l.cached = append(l.cached, s)
+}
+
+// inspect locks the log for indexOf and outlineOf.
+func (l *Log) inspect() (unlock func()) {
+	l.layout.RLock()
+	l.mu.Lock()
+	return func() {
+		l.mu.Unlock()
+		l.layout.RUnlock()
+	}
+}
