@@ -60,9 +60,6 @@ func (m *Image) CheckTopic(c *CreateTopic) (t *Topic, replicas int, err error) {
 	if err == nil && (replicas < 1 || replicas > len(m.Brokers)) {
 		err = fmt.Errorf("%d replicas were asked for, and the cluster has %d nodes: %w", replicas, len(m.Brokers), kafka.InvalidReplicationFactor)
 	}
-	if err == nil && c.Settings.Given == nil && c.Settings.MinISR > replicas {
-		err = kafka.InvalidConfiguration
-	}
 	return &Topic{Name: c.Name, ID: c.ID, Settings: c.Settings.settle(c.Name, replicas)}, replicas, err
 }
 
