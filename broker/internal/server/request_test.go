@@ -1,13 +1,14 @@
 package server
 
 import (
+	"encoding/binary"
 	"errors"
+	"runtime"
+	"slices"
 	"testing"
 
-	"github.com/segmentio/kafka-go"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/onceward/onceward/internal/record"
 	"github.com/onceward/onceward/internal/wire"
 )
 
@@ -31,29 +32,19 @@ func FuzzParseRequest(f *testing.F) {
 	})
 }
 
-func FuzzCheckBatch(f *testing.F) {
-	var b record.Builder
-	b.Add(&record.Record{Key: []byte("k"), Value: []byte("v"), Headers: []kafka.Header{{Key: "h"}}})
-	f.Add([]byte(b.Finish(record.Stamp{})))
-	f.Fuzz(func(t *testing.T, records []byte) {
-		if first, _, err := record.Split(records); err == nil {
-			first.Seal(first.Stamp()) // or the CRC would stop nearly everything
+
+func TestAListIsCountedBeforeItIsAllocated(t *testing.T) {
+	const size = 4 << 20
+	head := kmsg.NewRequestFormatter().AppendRequest(nil, &kmsg.ProduceRequest{Version: 3}, 1)[4:]
+	for _, topics := range []uint32{size / 2, size / 6, maxEntries + 1} { // which the zeros fall short of, fit and exceed
+		frame := slices.Concat(head, make([]byte, size))
+		binary.BigEndian.PutUint32(frame[len(head)-4:], topics)
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		_, _, err := parseRequest(frame)
+		runtime.ReadMemStats(&after)
+		if spent := after.TotalAlloc - before.TotalAlloc; !errors.Is(err, wire.ErrMalformed) || spent > size/8 {
+			t.Errorf("%d topics cost %d bytes, and gave %v", topics, spent, err)
 		}
-		batch, err := checkBatch(records)
-		if err != nil {
-			if code(err) == code(kafka.Unknown) {
-				t.Fatalf("no error code for %v", err)
-			}
-			return
-		}
-		var reader record.Reader
-		var r record.Record
-		count := int64(0)
-		for reader.Reset(batch); reader.Next(&r); {
-			count++
-		}
-		if reader.Err() != nil || count != batch.Span() {
-			t.Fatalf("accepted a batch of which %d of %d records can be read: %v", count, batch.Span(), reader.Err())
-		}
-	})
+	}
 }

@@ -32,6 +32,8 @@ type Script struct {
 	Received func(req kmsg.Request)
 	// Versions is what ApiVersions lists. Default: all that kmsg knows.
 	Versions []kmsg.ApiVersionsResponseApiKey
+	// Mechanisms are what a client hears if it asks whether it must log in.
+	Mechanisms []string
 	// TLS, if set, is demanded of clients.
 	TLS *tls.Config
 }
@@ -138,7 +140,11 @@ func (s *Server) answer(ctx context.Context, conn net.Conn, c call) (ok bool) {
 	var resp kmsg.Response
 	switch handshake, isHandshake := c.req.(*kmsg.SASLHandshakeRequest); {
 	case isHandshake && handshake.Mechanism == "": // a client that was hung up on asks whether it must log in
-		resp = &kmsg.SASLHandshakeResponse{ErrorCode: int16(kafka.IllegalSASLState)}
+		refusal := kafka.IllegalSASLState
+		if s.script.Mechanisms != nil {
+			refusal = kafka.UnsupportedSASLMechanism
+		}
+		resp = &kmsg.SASLHandshakeResponse{ErrorCode: int16(refusal), SupportedMechanisms: s.script.Mechanisms}
 	case c.req.Key() != kmsg.ApiVersions.Int16():
 		if resp = s.script.Answer(ctx, c.req); resp == nil {
 			return false

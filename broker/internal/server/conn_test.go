@@ -1,0 +1,91 @@
+package server
+
+import (
+	"context"
+	"log/slog"
+	"net"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/onceward/onceward/broker/internal/gate"
+	"github.com/onceward/onceward/internal/wire"
+)
+
+// A Server without its parts panics: on Produce as it begins, and on Fetch in the reply.
+func TestAPanicEndsOnlyItsConnection(t *testing.T) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	g, _ := gate.New(gate.Config{}, gate.Placement{})
+	var log strings.Builder
+	s := &Server{Door: g.Door(1, nil), Logger: slog.New(slog.NewTextHandler(&log, nil))}
+	stopped := make(chan error)
+	go func() { stopped <- s.Serve(t.Context(), listener) }()
+	for _, req := range []kmsg.Request{new(kmsg.ProduceRequest), new(kmsg.FetchRequest), new(kmsg.ApiVersionsRequest)} {
+		conn, err := wire.Dial(t.Context(), nil, listener.Addr().String())
+		if err != nil {
+			t.Fatal(err)
+		}
+		if _, err := conn.Request(t.Context(), req); (err == nil) != (req.Key() == kmsg.ApiVersions.Int16()) {
+			t.Errorf("%s: got %v", kmsg.NameForKey(req.Key()), err)
+		}
+		conn.Close()
+	}
+	_ = listener.Close()
+	if <-stopped; strings.Count(log.String(), "caused a panic") != 2 {
+		t.Errorf("the log has:\n%s", &log)
+	}
+	if l := s.serving.Load(); l.clients != 0 || len(l.conns) != 0 || l.memory.used != 0 {
+		t.Errorf("%d clients and %d bytes remain", l.clients, l.memory.used)
+	}
+}
+
+func openAccount(b *budget) *account {
+	a := &account{budget: b}
+	a.ctx, a.end = context.WithCancelCause(context.Background())
+	context.AfterFunc(a.ctx, a.close)
+	return a
+}
+
+func TestBudget(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const mib = 1 << 20
+		b := newBudget(10 * mib)
+		busy, stuck, later, small, waiter := openAccount(b), openAccount(b), openAccount(b), openAccount(b), openAccount(b)
+		reserve := func(a *account, size int) (h *hold, waited time.Duration) {
+			start, h := time.Now(), &hold{account: a}
+			if !h.reserve(size) {
+				t.Fatal("the one who asked was closed")
+			}
+			return h, time.Since(start)
+		}
+		reserve(busy, mib)
+		answered, _ := reserve(busy, mib)
+		reserve(stuck, 4*mib)
+		time.Sleep(patience / 2)
+		answered.release()
+		if _, waited := reserve(later, 8*mib); waited > 0 {
+			t.Error("a grant may overdraw")
+		}
+		if _, waited := reserve(small, allowance); waited > 0 {
+			t.Error("the allowance is always there")
+		}
+		if _, waited := reserve(waiter, mib); waited < patience/2 || waited > patience {
+			t.Errorf("waited %v", waited)
+		}
+		for _, a := range []*account{busy, stuck, later, small, waiter} {
+			if closed := a.ctx.Err() != nil; closed != (a == stuck) {
+				t.Errorf("the holder of %d bytes: closed is %v", a.held, closed)
+			}
+			a.end(nil)
+		}
+		if synctest.Wait(); b.used != 0 || len(b.debtors) != 0 {
+			t.Errorf("%d bytes remain", b.used)
+		}
+	})
+}
