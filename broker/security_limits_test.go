@@ -2,6 +2,7 @@ package broker_test
 
 import (
 	"math/rand/v2"
+	"net"
 	"strings"
 	"testing"
 	"time"
@@ -78,6 +79,7 @@ func TestLimitsKeepGarbageFromOthers(t *testing.T) {
 		}
 		c := g.connect()
 		c.send(garbage)
+		g.must(c.Conn.(*net.TCPConn).CloseWrite()) // since a few happen to be requests
 		c.expectHangUp()
 	}
 	g.store(nil, 1_000_000)

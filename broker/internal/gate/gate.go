@@ -12,8 +12,6 @@ import (
 	"io"
 	"net"
 	"time"
-
-	"github.com/segmentio/kafka-go"
 )
 
 // tlsHandshakeRecord is the first byte that a TLS client sends.
@@ -42,11 +40,6 @@ func New(c Config, at Placement) (*Gate, error) {
 	return g, err
 }
 
-// Dialer lets the host program reach any node as a peer does, whatever clients must show.
-func (g *Gate) Dialer() *kafka.Dialer {
-	return &kafka.Dialer{DialFunc: g.Door(host, nil).ToPeer(host, nil)}
-}
-
 // Door is one node's use of a Gate.
 type Door struct {
 	*Gate
@@ -55,6 +48,7 @@ type Door struct {
 }
 
 // Door returns that of a node. clusterID may be nil, and gives "" until the node knows.
+// The door of node 0 is the host program's, by which it reaches any node as a peer.
 func (g *Gate) Door(self int32, clusterID func() string) *Door {
 	if clusterID == nil {
 		clusterID = func() string { return "" }

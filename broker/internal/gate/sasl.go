@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"errors"
+	"hash"
 	"slices"
 	"strings"
 
@@ -61,8 +62,8 @@ func newUsers(passwords map[string]string, mechanisms []string) (_ *users, err e
 func (u *users) newAccount(name, password string, mechanisms []string) (account, error) {
 	a := account{u.tag("password", password), map[string]scram.StoredCredentials{}}
 	for _, mechanism := range mechanisms {
-		if hash := scramHash(mechanism); hash != nil {
-			client, err := hash.NewClientUnprepped(name, password, "") // Kafka applies no SASLprep
+		if newHash := scramHash(mechanism); newHash != nil {
+			client, err := newHash.NewClientUnprepped(name, password, "") // Kafka applies no SASLprep
 			if err == nil {
 				a.scram[mechanism], err = client.GetStoredCredentialsWithError(u.factors(mechanism, name))
 			}
@@ -75,9 +76,13 @@ func (u *users) newAccount(name, password string, mechanisms []string) (account,
 }
 
 func (u *users) tag(label, text string) digest {
-	mac := hmac.New(sha256.New, u.pepper)
-	mac.Write([]byte(label + "\x00" + text))
-	return digest(mac.Sum(nil))
+	return digest(sign(sha256.New, u.pepper, label+"\x00"+text))
+}
+
+func sign(newHash func() hash.Hash, key []byte, text string) []byte {
+	mac := hmac.New(newHash, key)
+	mac.Write([]byte(text))
+	return mac.Sum(nil)
 }
 
 func (u *users) factors(mechanism, name string) scram.KeyFactors {
@@ -119,23 +124,4 @@ func (u *users) plain(message []byte) (answer []byte, user string, err error) {
 		return nil, "", ErrCredentials
 	}
 	return []byte{}, name, nil
-}
-
-func (u *users) scram(mechanism string) Exchange {
-	server, _ := scramHash(mechanism).NewServer(func(name string) (scram.StoredCredentials, error) { // which never fails
-		stored := u.find(name).scram[mechanism]
-		stored.KeyFactors = u.factors(mechanism, name)
-		return stored, nil
-	})
-	talk := server.NewConversation()
-	return func(message []byte) ([]byte, string, error) {
-		answer, err := talk.Step(string(message))
-		switch {
-		case err != nil, talk.AuthzID() != "" && talk.AuthzID() != talk.Username():
-			return nil, "", ErrCredentials
-		case talk.Valid():
-			return []byte(answer), talk.Username(), nil
-		}
-		return []byte(answer), "", nil
-	}
 }

@@ -1,6 +1,10 @@
 package gate
 
 import (
+	"crypto/pbkdf2"
+	"crypto/sha256"
+	"crypto/subtle"
+	"encoding/base64"
 	"errors"
 	"strings"
 	"testing"
@@ -70,9 +74,34 @@ func TestScramTellsNothingOfWhoExists(t *testing.T) {
 	}
 }
 
+func TestScramTakesTheNonceThatOldLibrdkafkaDoubles(t *testing.T) {
+	g := newGate(t, Config{Users: ann})
+	mac := func(key []byte, text string) []byte { return sign(sha256.New, key, text) }
+	for _, tc := range []struct{ password, prefix, binding, want string }{
+		{"sesame", "abc", "biws", "ann"}, {"sesame", "", "biws", "ann"},
+		{"barley", "abc", "biws", ""}, {"sesame", "xyz", "biws", ""}, {"sesame", "abc", "eSws", ""},
+	} {
+		exchange := g.Login(scram256)
+		challenge, _, err := exchange([]byte("n,,n=ann,r=abc"))
+		must(t, err)
+		nonce, _, _ := strings.Cut(string(challenge[len("r="):]), ",")
+		salted, err := pbkdf2.Key(sha256.New, tc.password, []byte(g.users.factors(scram256, "ann").Salt), scramIterations, sha256.Size)
+		must(t, err)
+		final := "c=" + tc.binding + ",r=" + tc.prefix + nonce
+		signed, proof := "n=ann,r=abc,"+string(challenge)+","+final, mac(salted, "Client Key")
+		stored := sha256.Sum256(proof)
+		subtle.XORBytes(proof, proof, mac(stored[:], signed))
+		answer, user, err := exchange([]byte(final + ",p=" + base64.StdEncoding.EncodeToString(proof)))
+		if user != tc.want || user != "" && string(answer) != "v="+base64.StdEncoding.EncodeToString(mac(mac(salted, "Server Key"), signed)) {
+			t.Errorf("%v: got %q, %q, %v", tc, answer, user, err)
+		}
+	}
+}
+
 func FuzzLogin(f *testing.F) {
 	g := newGate(f, Config{Users: map[string]string{"ann": "9Jq3 no fuzzer finds this 7xVb"}})
 	f.Add([]byte("n,,n=ann,r=abc"), []byte("c=biws,r=abc,p=AAAA"))
+	f.Add([]byte("n,,n=ann,r=x"), []byte("c=biws,r=xabc,p=AAAA"))
 	f.Add([]byte("p=tls-unique,a=ann,n=a=2Cb,r=,x=y"), []byte("c=,r=,p="))
 	f.Add([]byte("ann\x00ann\x00guess"), []byte{})
 	f.Fuzz(func(t *testing.T, first, second []byte) {
@@ -81,7 +110,7 @@ func FuzzLogin(f *testing.F) {
 			answer, user, err := exchange(first)
 			if err == nil && user == "" {
 				nonce, _, _ := strings.Cut(string(answer), ",") // or it would never get as far as the proof
-				_, user, err = exchange([]byte(strings.Replace(string(second), "r=abc", nonce, 1)))
+				_, user, err = exchange([]byte(strings.Replace(string(second), "abc", nonce[len("r="):], 1)))
 			}
 			if user != "" || !errors.Is(err, ErrCredentials) {
 				t.Fatalf("%s: got %q, %v", mechanism, user, err)

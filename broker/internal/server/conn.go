@@ -124,7 +124,9 @@ func (c *conn) converse() (err error) {
 // turnAway reads on for a moment, since closing a socket with unread bytes
 // resets it, and the client would miss the TLS alert that says what is wrong.
 func (c *conn) turnAway(reason error) error {
-	if errors.Is(reason, io.EOF) || errors.Is(reason, io.ErrUnexpectedEOF) || c.ctx.Err() != nil {
+	network, _ := errors.AsType[*net.OpError](reason)
+	gone := network != nil && (network.Op == "read" || network.Op == "write") || errors.Is(reason, io.EOF) || errors.Is(reason, io.ErrUnexpectedEOF)
+	if gone || c.ctx.Err() != nil {
 		return nil
 	}
 	c.complain(c.socket.RemoteAddr(), reason)

@@ -115,7 +115,7 @@ func (r *frameReader) peek() (size int, key kmsg.Key, err error) {
 		key = kmsg.Key(binary.BigEndian.Uint16(prefix[4:]))
 	}
 	switch {
-	case r.Peer || r.unwired && key >= wire.FirstPrivateKey:
+	case r.Peer:
 	case key >= wire.FirstPrivateKey:
 		return 0, 0, offencef("request %d is for the cluster's own nodes", key)
 	case !r.session.open:

@@ -52,6 +52,27 @@ func openAccount(b *budget) *account {
 	return a
 }
 
+func TestAShowOfProgressStarvesNobody(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := newBudget(1 << 20)
+		for range 100 { // allowances count for nothing
+			(&hold{account: &account{budget: b}}).reserve(allowance)
+		}
+		hog, waiter := openAccount(b), openAccount(b)
+		defer waiter.end(nil)
+		(&hold{account: hog}).reserve(2 << 20)
+		go func() {
+			for ; hog.ctx.Err() == nil; time.Sleep(patience / 2) {
+				(&hold{account: hog}).release()
+			}
+		}()
+		if start := time.Now(); !(&hold{account: waiter}).reserve(1<<20) || time.Since(start) < starvation {
+			t.Errorf("after %v: %v", time.Since(start), context.Cause(waiter.ctx))
+		}
+		time.Sleep(patience)
+	})
+}
+
 func TestBudget(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const mib = 1 << 20

@@ -8,7 +8,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/onceward/onceward/broker/internal/gate"
 	"github.com/onceward/onceward/internal/retry"
 )
 
@@ -43,10 +42,6 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { _ = listener.Close() })()
 
-	if s.Door == nil { // unwired
-		g, _ := gate.New(gate.Config{}, gate.Placement{})
-		s.Door, s.unwired = g.Door(s.Self, nil), true
-	}
 	l := &lobby{Server: s, memory: newBudget(s.Door.MaxRequestMemory), conns: map[*conn]struct{}{}}
 	s.serving.Store(l)
 	for pause := retry.New(10*time.Millisecond, time.Second); ; {

@@ -12,6 +12,8 @@ const (
 	allowance = 32 << 10
 	// patience is how long a connection may sit on more while the budget is spent.
 	patience = time.Second
+	// starvation is how long one waits before the largest holder is closed, whatever progress that shows.
+	starvation = 3 * patience
 )
 
 // budget bounds the bytes held for clients. Once it is spent, connections wait
@@ -21,7 +23,7 @@ type budget struct {
 	limit int64
 
 	mu      sync.Mutex
-	used    int64
+	used    int64                 // beyond the allowances
 	debtors map[*account]struct{} // those beyond their allowance
 	freed   chan struct{}         // nil unless someone waits
 }
@@ -52,7 +54,7 @@ func (h *hold) reserve(size int) bool {
 	if h.account == nil {
 		return true
 	}
-	for {
+	for since := (time.Time{}); ; {
 		h.mu.Lock()
 		more := int64(size) - h.size
 		if more <= 0 || h.held+more <= allowance || h.used-h.size < h.limit {
@@ -60,7 +62,10 @@ func (h *hold) reserve(size int) bool {
 			h.mu.Unlock()
 			return true
 		}
-		h.evict()
+		if since.IsZero() {
+			since = time.Now()
+		}
+		h.evict(time.Since(since) > starvation)
 		if h.freed == nil {
 			h.freed = make(chan struct{})
 		}
@@ -83,7 +88,7 @@ func (h *hold) set(size int) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.change(int64(size) - h.size); h.used-h.size > h.limit {
-		h.evict()
+		h.evict(false)
 	}
 }
 
@@ -94,7 +99,7 @@ func (h *hold) release() {
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.change(-h.size); h.held > allowance {
+	if h.change(-h.size); h.debt() > 0 {
 		h.since = time.Now()
 	}
 }
@@ -104,11 +109,13 @@ func (h *hold) change(by int64) {
 	h.add(by)
 }
 
+func (a *account) debt() int64 { return max(0, a.held-allowance) }
+
 func (a *account) add(bytes int64) {
-	was := a.held > allowance
+	before := a.debt()
 	a.held += bytes
-	a.used += bytes
-	switch is := a.held > allowance; {
+	a.used += a.debt() - before
+	switch was, is := before > 0, a.debt() > 0; {
 	case is && !was:
 		a.debtors[a], a.since = struct{}{}, time.Now()
 	case was && !is:
@@ -129,19 +136,28 @@ func (a *account) close() {
 	}
 }
 
-// evict closes the connection that has been stuck longest, unless one that was
-// closed has yet to give its memory back.
-func (b *budget) evict() {
-	var worst *account
+// evict closes the connection that has been stuck longest, or for a starving
+// caller the largest, unless those that were closed already will free enough.
+func (b *budget) evict(starving bool) {
+	var oldest, largest *account
 	owed := b.used
 	for a := range b.debtors {
 		if a.ctx.Err() != nil {
-			owed -= a.held
-		} else if worst == nil || a.since.Before(worst.since) {
-			worst = a
+			owed -= a.debt()
+			continue
+		}
+		if oldest == nil || a.since.Before(oldest.since) {
+			oldest = a
+		}
+		if largest == nil || a.held > largest.held {
+			largest = a
 		}
 	}
-	if worst != nil && owed >= b.limit && time.Since(worst.since) > patience {
-		worst.end(offencef("it sat on %d bytes while others waited for the node's %d", worst.held, b.limit))
+	victim := oldest
+	if starving {
+		victim = largest
+	}
+	if owed >= b.limit && (starving || time.Since(oldest.since) > patience) {
+		victim.end(offencef("it sat on %d bytes while others waited for the node's %d", victim.held, b.limit))
 	}
 }

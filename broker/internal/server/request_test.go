@@ -32,7 +32,6 @@ func FuzzParseRequest(f *testing.F) {
 	})
 }
 
-
 func TestAListIsCountedBeforeItIsAllocated(t *testing.T) {
 	const size = 4 << 20
 	head := kmsg.NewRequestFormatter().AppendRequest(nil, &kmsg.ProduceRequest{Version: 3}, 1)[4:]

@@ -34,7 +34,6 @@ type Server struct {
 	// Tap may be nil.
 	Tap Tap
 
-	unwired bool
 	serving atomic.Pointer[lobby]
 }
 
