@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -145,7 +146,7 @@ func (r *rig) wire(p *process) error {
 
 // assemble sets up all processes, starts the brokers and creates the topics.
 func (r *rig) assemble(ctx context.Context, broker spec, clients []spec, topics ...string) error {
-	broker.Role = brokerRole
+	broker.Role, broker.Secret = brokerRole, rand.Text()
 	for broker.Node = 1; broker.Node <= nodes; broker.Node++ {
 		r.add(broker)
 	}

@@ -77,6 +77,7 @@ type spec struct {
 	// Brokers has the nodes' own addresses, and Routes the cable to each.
 	Brokers, Routes []string
 	Node            int
+	Secret          string
 	SegmentBytes    int64
 	Stores          stores
 

@@ -149,7 +149,7 @@ func (w *worker) dialer() *kafka.Dialer {
 
 func (w *worker) serve(ctx context.Context) error {
 	cluster, err := broker.Start(ctx, broker.Config{
-		Dir: filepath.Join(w.Dir, "data"), NodeID: w.Node, Peers: w.Routes,
+		Dir: filepath.Join(w.Dir, "data"), NodeID: w.Node, Peers: w.Routes, Security: broker.Security{ClusterSecret: w.Secret},
 		SegmentBytes: w.SegmentBytes, SessionTimeout: nodeSession, ReplicaLagTime: replicaLagTime,
 	})
 	if err != nil {
