@@ -28,17 +28,20 @@ func runAway(ctx context.Context, r *rig) error {
 	if err := p.start(); err != nil {
 		return err
 	}
-	if err := awaitWork(ctx, p, 0); err != nil {
+	if err := r.awaitWork(ctx, p, 0); err != nil {
 		return err
 	}
 	if err := each(r.brokers(), kill); err != nil {
 		return err
 	}
 	r.faults.add(brokerKind + " SIGKILL")
-	if err := await(ctx, func(context.Context) error { return filled(p) }); err != nil {
+	if err := r.await(ctx, func(context.Context) error { return filled(p) }); err != nil {
 		return err
 	}
 	pause(ctx, r.duration)
+	for p.sampleCount() < minSamples && ctx.Err() == nil { // as on a busy machine
+		pause(ctx, client.Gauge)
+	}
 	if err := r.judge(r.clients(), awayCeilingKiB); err != nil {
 		return err
 	}
@@ -47,7 +50,7 @@ func runAway(ctx context.Context, r *rig) error {
 	if err := each(r.brokers(), (*process).start); err != nil {
 		return err
 	}
-	err := await(ctx, func(context.Context) error {
+	err := r.await(ctx, func(context.Context) error {
 		if stored := p.work.Load() - before; stored*awayPadding < awayBuffer {
 			return fmt.Errorf("%s has had %d messages stored, which is less than its buffer", p.spec.Name, stored)
 		}

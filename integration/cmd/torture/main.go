@@ -33,6 +33,7 @@ type options struct {
 	rate         int
 	backlog      int
 	mysql, redis string
+	keep         bool
 }
 
 var modes = map[string]func(context.Context, *rig) error{
@@ -98,6 +99,7 @@ away: the same verdict on a producer whose brokers are down`)
 	flags.IntVar(&o.backlog, "backlog", 10_000_000, "messages, in mode behind")
 	flags.StringVar(&o.mysql, "mysql", "", "`DSN` of a server on which to create and drop a database (default: SQLite)")
 	flags.StringVar(&o.redis, "redis", "", "`URL` of a server on which to add and remove keys (default: no Redis consumers)")
+	flags.BoolVar(&o.keep, "keep", false, "keep the folder with the history and the logs, as after a failure")
 	if err := flags.Parse(args); err != nil {
 		return o, err
 	}

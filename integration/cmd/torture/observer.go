@@ -54,23 +54,6 @@ func newObserver(addrs []string) (*observer, error) {
 	return &observer{client, options}, nil
 }
 
-// await repeats check until it passes. If that takes too long, it reports a stall.
-func await(ctx context.Context, check func(context.Context) error) error {
-	for deadline := time.Now().Add(patience); ; {
-		attempt, cancel := context.WithTimeout(ctx, patience/6)
-		err := check(attempt)
-		cancel()
-		switch {
-		case err == nil:
-			return nil
-		case time.Now().After(deadline):
-			return fmt.Errorf("stall: after %v without a fault, %w", patience, err)
-		case !pause(ctx, 100*time.Millisecond):
-			return ctx.Err()
-		}
-	}
-}
-
 func (o *observer) create(ctx context.Context, name string) error {
 	topic := kmsg.CreateTopicsRequestTopic{Topic: name, NumPartitions: partitions, ReplicationFactor: nodes}
 	if name == clicksTopic {

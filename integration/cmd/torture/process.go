@@ -8,7 +8,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -105,11 +104,17 @@ func (p *process) watch(l *life, pulses io.Reader, name, logPath string) {
 	}
 }
 
+func (p *process) sampleCount() int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return len(p.samples)
+}
+
 // takeSamples returns the gauges that have come since the last call.
 func (p *process) takeSamples() []gauges {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	samples := slices.Clone(p.samples)
+	samples := p.samples
 	p.samples = nil
 	return samples
 }

@@ -6,13 +6,34 @@ import (
 	"maps"
 	"slices"
 	"time"
-
-	"github.com/twmb/franz-go/pkg/kgo"
-
-	"github.com/onceward/onceward/internal/history"
 )
 
-const surveyInterval = 300 * time.Millisecond
+const (
+	// patience is how long a healed system may go without the progress that is demanded of it.
+	patience = time.Minute
+	// longWait is from when such a wait is worth a line of output.
+	longWait = 15 * time.Second
+)
+
+// await repeats check until it passes. If that takes too long, it reports a stall.
+func (r *rig) await(ctx context.Context, check func(context.Context) error) error {
+	for began, told := time.Now(), false; ; {
+		attempt, cancel := context.WithTimeout(ctx, patience/6)
+		err := check(attempt)
+		cancel()
+		switch waited := time.Since(began); {
+		case err == nil:
+			return nil
+		case waited > patience:
+			return fmt.Errorf("stall: after %v without a fault, %w", patience, err)
+		case waited > longWait && !told:
+			told = true
+			fmt.Fprintf(r.out, "%s: after %v without a fault, %v\n", time.Now().Format(time.TimeOnly), longWait, err)
+		case !pause(ctx, 100*time.Millisecond):
+			return ctx.Err()
+		}
+	}
+}
 
 func (r *rig) groups() []role {
 	var groups []role
@@ -24,58 +45,17 @@ func (r *rig) groups() []role {
 	return groups
 }
 
-// surveyor records the groups' committed offsets whenever they change.
-type surveyor struct {
-	*rig
-	groups []role
-	newest int // the latest era seen
-	last   map[role]offsets
-}
-
-func (r *rig) survey(ctx context.Context, groups []role) {
-	s := surveyor{rig: r, groups: groups, last: map[role]offsets{}}
-	for turn := 0; pause(ctx, surveyInterval); turn++ {
-		brief, cancel := context.WithTimeout(ctx, surveyInterval)
-		s.ask(brief, r.observer.SeedBrokers()[turn%nodes])
-		cancel()
-	}
-}
-
-// ask takes no notice of errors: nodes are down, and each group has one coordinator.
-func (s *surveyor) ask(ctx context.Context, node *kgo.Broker) {
-	before, err := era(ctx, node)
-	if err != nil || before < s.newest {
-		return
-	}
-	answers := map[role]offsets{}
-	for _, group := range s.groups {
-		if found, err := committed(ctx, node, group); err == nil {
-			answers[group] = found
-		}
-	}
-	if after, err := era(ctx, node); err != nil || after != before {
-		return
-	}
-	s.newest = before
-	for group, found := range answers {
-		for p, offset := range found {
-			if last, ok := s.last[group][p]; !ok || offset != last {
-				s.record(history.Event{Kind: history.Position, Client: "observer", Group: string(group), Topic: p.topic, Partition: int(p.number), Offset: offset})
-			}
-		}
-		s.last[group] = found
-	}
-}
-
 // demandProgress waits until the replicas are in sync, each producer has had a
 // success, and relays and groups have dealt with all that came before the call.
 func (r *rig) demandProgress(ctx context.Context) error {
 	healed := time.Now()
-	if err := await(ctx, r.observer.inSync); err != nil {
+	if err := r.await(ctx, r.observer.inSync); err != nil {
 		return err
 	}
-	if err := each(r.where(role.produces), func(p *process) error { return awaitWork(ctx, p, p.work.Load()) }); err != nil {
-		return err
+	for _, p := range r.where(role.produces) {
+		if err := r.awaitWork(ctx, p, p.work.Load()); err != nil {
+			return err
+		}
 	}
 	if err := r.awaitRelays(ctx, healed); err != nil {
 		return err
@@ -85,8 +65,8 @@ func (r *rig) demandProgress(ctx context.Context) error {
 }
 
 // awaitWork waits for p to have had more successes than before.
-func awaitWork(ctx context.Context, p *process, before int64) error {
-	return await(ctx, func(context.Context) error {
+func (r *rig) awaitWork(ctx context.Context, p *process, before int64) error {
+	return r.await(ctx, func(context.Context) error {
 		if p.work.Load() == before {
 			return fmt.Errorf("%s has had no success", p.spec.Name)
 		}
@@ -95,7 +75,7 @@ func awaitWork(ctx context.Context, p *process, before int64) error {
 }
 
 func (r *rig) awaitRelays(ctx context.Context, upTo time.Time) error {
-	return await(ctx, func(ctx context.Context) error {
+	return r.await(ctx, func(ctx context.Context) error {
 		backlog, err := r.ledgers.box.Backlog(ctx)
 		if err == nil && backlog.Count > 0 && backlog.Oldest.Before(upTo) {
 			err = fmt.Errorf("the outbox holds %d rows, one since %s", backlog.Count, backlog.Oldest.Format(time.TimeOnly))
@@ -105,7 +85,7 @@ func (r *rig) awaitRelays(ctx context.Context, upTo time.Time) error {
 }
 
 func (r *rig) ends(ctx context.Context, topics ...string) (ends offsets, err error) {
-	err = await(ctx, func(ctx context.Context) (err error) {
+	err = r.await(ctx, func(ctx context.Context) (err error) {
 		ends, err = r.observer.list(ctx, latest, readUncommitted, topics...)
 		return err
 	})
@@ -117,7 +97,7 @@ func (r *rig) awaitGroups(ctx context.Context) (offsets, error) {
 	ends, err := r.ends(ctx, ordersTopic, eventsTopic)
 	for _, group := range r.groups() {
 		if err == nil {
-			err = await(ctx, func(ctx context.Context) error { return r.reached(ctx, group, ends) })
+			err = r.await(ctx, func(ctx context.Context) error { return r.reached(ctx, group, ends) })
 		}
 	}
 	return ends, err
@@ -155,7 +135,7 @@ func (r *rig) drain(ctx context.Context) error {
 		}
 		settled = maps.Equal(reached, ends)
 	}
-	err := await(ctx, func(ctx context.Context) error {
+	err := r.await(ctx, func(ctx context.Context) error {
 		waiting, err := r.ledgers.store.Waiting(ctx)
 		if err == nil && waiting.Messages > 0 {
 			err = fmt.Errorf("%d messages are parked, %d of them for good", waiting.Messages, waiting.Permanent)

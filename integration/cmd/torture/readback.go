@@ -23,7 +23,7 @@ import (
 // The invoices are effects, since nobody records their sends.
 func (r *rig) readLogs(ctx context.Context, topics ...string) error {
 	var ends offsets
-	err := await(ctx, func(ctx context.Context) (err error) {
+	err := r.await(ctx, func(ctx context.Context) (err error) {
 		if ends, err = r.observer.list(ctx, latest, readCommitted, topics...); err != nil {
 			return err
 		}

@@ -19,9 +19,6 @@ import (
 	"github.com/onceward/onceward/internal/history"
 )
 
-// patience is how long a healed system may go without the progress that is demanded of it.
-const patience = time.Minute
-
 // rig is all that a run sets up and takes down.
 type rig struct {
 	options
@@ -162,11 +159,11 @@ func (r *rig) assemble(ctx context.Context, broker spec, clients []spec, topics 
 		return err
 	}
 	for _, topic := range topics {
-		if err := await(ctx, func(ctx context.Context) error { return r.observer.create(ctx, topic) }); err != nil {
+		if err := r.await(ctx, func(ctx context.Context) error { return r.observer.create(ctx, topic) }); err != nil {
 			return err
 		}
 	}
-	return await(ctx, r.observer.inSync)
+	return r.await(ctx, r.observer.inSync)
 }
 
 // each does something to several processes at once.
@@ -208,7 +205,7 @@ func (r *rig) close(failed bool) error {
 	if r.ports != nil {
 		problems = append(problems, r.ports.lock.Close())
 	}
-	if failed && len(r.processes) > 0 {
+	if (failed || r.keep) && len(r.processes) > 0 {
 		fmt.Fprintf(r.out, "the history, logs, profiles and data are kept in %s\n", r.dir)
 	} else if r.dir != "" {
 		problems = append(problems, os.RemoveAll(r.dir))

@@ -129,7 +129,7 @@ func (r *rig) awaitRetention(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return await(ctx, func(ctx context.Context) error {
+	return r.await(ctx, func(ctx context.Context) error {
 		starts, err := r.observer.list(ctx, earliest, readUncommitted, clicksTopic)
 		if err != nil {
 			return err
