@@ -163,7 +163,7 @@ func (c *compaction) rewrite(ctx context.Context) error {
 			return err
 		}
 		n := 0
-		for ; err == nil && n < len(rest) && d.segment.Size < c.log.segmentBytes.Load()/2; n++ {
+		for ; err == nil && n < len(rest) && (n == 0 || d.segment.Size < c.log.segmentBytes.Load()/2); n++ {
 			err = c.each(ctx, rest[n], func(b record.Batch) error {
 				kept, aborts, err := c.sieve.sift(b)
 				if err != nil {

@@ -273,3 +273,33 @@ func TestProducersAndEpochsOutliveDeletion(t *testing.T) {
 		add(t, l, 1, batch(record.Stamp{ProducerID: 1, Sequence: 10}, 1, 200, 0))
 	}
 }
+
+func TestPolicyDecidesWhenToCompact(t *testing.T) {
+	for name, c := range map[string]struct {
+		policy Policy
+		want   int
+	}{
+		"too little is new":  {Policy{DirtyRatio: 0.5}, 4},
+		"enough is new":      {Policy{DirtyRatio: 0.2}, 3},
+		"it is too young":    {Policy{DirtyRatio: 0.2, MinLag: 2 * time.Minute}, 4},
+		"it can wait":        {Policy{DirtyRatio: 0.5, MaxLag: 2 * time.Minute}, 4},
+		"it has waited long": {Policy{DirtyRatio: 0.5, MinLag: time.Second, MaxLag: time.Second}, 3},
+	} {
+		l := New(simdisk.NewMemory(), "log", 1)
+		write := func(keys string, policy Policy) {
+			for _, key := range keys {
+				var b record.Builder
+				b.Add(&record.Record{Key: []byte{byte(key)}, Value: []byte{}})
+				add(t, l, 0, b.Finish(record.NoStamp()))
+			}
+			policy.Grace = time.Hour
+			must(t, l.Roll(), l.Compact(t.Context(), Compaction{Policy: policy, UpTo: l.End(), Now: time.Unix(60, 0), Writer: new(sync.Mutex)}))
+		}
+		write("abc", Policy{})
+		write("a", c.policy)
+		left := 0
+		if must(t, l.Walk(0, l.End(), func(*record.Record, int32) bool { left++; return true })); left != c.want {
+			t.Errorf("%s: %d records are left", name, left)
+		}
+	}
+}

@@ -56,21 +56,17 @@ func (l *lookup) namedTopic(name string) (*controller.Topic, error) {
 	return l.topic(name, byName)
 }
 
-func (l *lookup) autoCreate(name string, created int) (*controller.Topic, error) {
+// autoCreate returns the topic's error. As in Kafka, only the client's next request finds it.
+func (l *lookup) autoCreate(name string) error {
 	c := &controller.CreateTopic{Name: name, ID: l.view.NewTopicID(), Partitions: defaultPartitions}
 	if _, _, err := l.view.CheckTopic(c); err != nil {
-		return nil, err
+		return err
 	}
-	if created < maxAutoCreated {
-		ctx, cancel := context.WithTimeout(l.ctx, l.Quorum.SessionTimeout)
-		defer cancel()
-		_ = l.Quorum.Propose(ctx, controller.Command{CreateTopic: c}) // another client may have been first; the view tells
-		l.view, l.sure = l.Quorum.View(), ctx.Err() == nil
-	}
-	if t := l.view.Topics[name]; t != nil {
-		return t, nil
-	}
-	return nil, kafka.LeaderNotAvailable
+	ctx, cancel := context.WithTimeout(l.ctx, l.Quorum.SessionTimeout)
+	defer cancel()
+	_ = l.Quorum.Propose(ctx, controller.Command{CreateTopic: c}) // another client may have been first
+	l.sure = ctx.Err() == nil
+	return kafka.UnknownTopicOrPartition
 }
 
 func (l *lookup) describe(topics []kmsg.MetadataRequestTopic, create bool) (answers []kmsg.MetadataResponseTopic) {
@@ -80,8 +76,8 @@ func (l *lookup) describe(topics []kmsg.MetadataRequestTopic, create bool) (answ
 		var err error
 		if want.TopicID != byName {
 			t, err = l.topic("", want.TopicID)
-		} else if t, err = l.namedTopic(text(want.Topic)); create && errors.Is(err, kafka.UnknownTopicOrPartition) {
-			t, err = l.autoCreate(text(want.Topic), created)
+		} else if t, err = l.namedTopic(text(want.Topic)); create && created < maxAutoCreated && errors.Is(err, kafka.UnknownTopicOrPartition) {
+			err = l.autoCreate(text(want.Topic))
 			created++
 		}
 		if err != nil {
