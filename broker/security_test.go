@@ -59,6 +59,15 @@ func TestSecurityKeepsPeerRequestsFromEveryClient(t *testing.T) {
 	}
 }
 
+func TestSecurityTellsATLSClientThatThereIsNone(t *testing.T) {
+	t.Parallel()
+	g := startGuarded(t, 1, broker.Security{})
+	_, err := wire.Dial(g.ctx, &kafka.Dialer{TLS: tlstest.NewAuthority(t).Client(nil)}, g.Addrs()[0])
+	if wire.Retriable(err) || !strings.Contains(fmt.Sprint(err), "does not use TLS") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestSecurityServesNothingBeforeALogin(t *testing.T) {
 	t.Parallel()
 	g := startGuarded(t, 1, broker.Security{Users: staff})
