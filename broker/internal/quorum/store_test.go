@@ -1,0 +1,204 @@
+package quorum
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	pb "go.etcd.io/raft/v3/raftpb"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/onceward/onceward/broker/internal/controller"
+	"github.com/onceward/onceward/broker/internal/disk"
+	"github.com/onceward/onceward/broker/internal/log"
+	"github.com/onceward/onceward/broker/internal/simdisk"
+)
+
+func must(t testing.TB, errs ...error) {
+	t.Helper()
+	if err := errors.Join(errs...); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func openLog(t testing.TB, fs disk.FS) *log.Log {
+	t.Helper()
+	l, err := log.Open(fs, "controller", 0)
+	must(t, err)
+	return l
+}
+
+func openStore(t testing.TB, fs disk.FS) *store {
+	t.Helper()
+	s, err := loadStore(openLog(t, fs), []uint64{1, 2, 3})
+	must(t, err)
+	return s
+}
+
+func command(t testing.TB, ticket string) []byte {
+	data, err := controller.Entry{Ticket: ticket}.Encode()
+	must(t, err)
+	return data
+}
+
+func entries(t testing.TB, term, first, last uint64) (list []*pb.Entry) {
+	for index := first; index <= last; index++ {
+		list = append(list, &pb.Entry{Term: &term, Index: new(index), Data: command(t, fmt.Sprint(term, "/", index))})
+	}
+	return list
+}
+
+func snapshotAt(t testing.TB, term, index uint64) *pb.Snapshot {
+	image := controller.NewImage()
+	image.ClusterID = fmt.Sprint("at ", index)
+	data, err := image.Snapshot()
+	must(t, err)
+	return &pb.Snapshot{Data: data, Metadata: &pb.SnapshotMetadata{Term: &term, Index: &index}}
+}
+
+// describe gives all that Raft can learn of a store.
+func describe(t testing.TB, s *store) string {
+	whole, err := s.all()
+	must(t, err)
+	state := fmt.Sprintf("term %d, vote %d, snapshot %d of term %d %x;", s.term, s.vote, s.base, whole.Snapshot.Metadata.GetTerm(), whole.Snapshot.Data)
+	var list []string
+	for _, e := range whole.Entries {
+		list = append(list, fmt.Sprintf("%d/%d (%d)", e.GetTerm(), e.GetIndex(), len(e.Data)))
+	}
+	return state + strings.Join(list, ", ")
+}
+
+// history has each way in which a store changes.
+func history(t testing.TB) []func(*store) error {
+	save := func(term uint64, snapshot *pb.Snapshot, list []*pb.Entry) func(*store) error {
+		return func(s *store) error {
+			return s.save(&pb.Message{Term: &term, Vote: new(term%3 + 1), Snapshot: snapshot, Entries: list})
+		}
+	}
+	compact := func(index uint64) func(*store) error {
+		return func(s *store) error { return s.compact(index, snapshotAt(t, 1, index).Data) }
+	}
+	large := entries(t, 3, 21, 21)
+	large[0].Data = command(t, strings.Repeat("x", maxPiece))
+	return []func(*store) error{
+		save(1, nil, entries(t, 1, 1, 6)), compact(4), (*store).trim,
+		save(2, nil, entries(t, 2, 6, 9)), compact(9), (*store).trim,
+		save(3, snapshotAt(t, 3, 20), large), (*store).trim,
+		save(4, nil, entries(t, 4, 21, 22)),
+	}
+}
+
+// eachFault plays the history once for each disk operation in it, and calls
+// fault at that one. check is given the steps left, from the one that failed on.
+func eachFault(t *testing.T, seed uint64, fault func(*simdisk.Disk) error, check func(d *simdisk.Disk, s *store, left []func(*store) error, states []string)) {
+	steps, clean := history(t), openStore(t, simdisk.NewMemory())
+	states := []string{describe(t, clean)}
+	for _, step := range steps {
+		must(t, step(clean))
+		states = append(states, describe(t, clean))
+	}
+	hit := map[int]bool{}
+	for n := 0; ; n++ {
+		d := simdisk.New(simdisk.NewMemory(), false, seed+uint64(n))
+		s, ops := openStore(t, d.Mount()), 0
+		d.Fail(func(op simdisk.Op, _ string) error {
+			if op == simdisk.Read {
+				return nil
+			}
+			if ops++; ops == n+1 {
+				return fault(d)
+			}
+			return nil
+		})
+		failed := slices.IndexFunc(steps, func(step func(*store) error) bool { return step(s) != nil })
+		if d.Fail(nil); ops <= n {
+			break
+		}
+		if failed >= 0 {
+			hit[failed] = true
+			check(d, s, steps[failed:], states[failed:])
+		}
+	}
+	if len(hit) != len(steps) {
+		t.Errorf("faults hit only the steps %v", hit)
+	}
+}
+
+func finish(t *testing.T, d *simdisk.Disk, s *store, left []func(*store) error, states []string) {
+	t.Helper()
+	for _, step := range left {
+		must(t, step(s))
+	}
+	must(t, d.LosePower())
+	if got, want := describe(t, openStore(t, d.Mount())), states[len(states)-1]; got != want {
+		t.Fatalf("in the end the store has\n%s, want\n%s", got, want)
+	}
+}
+
+func TestPowerCutAtAnyStepLeavesTheStateBeforeOrAfterIt(t *testing.T) {
+	for range 3 {
+		seed := rand.Uint64()
+		t.Log("seed", seed)
+		eachFault(t, seed, (*simdisk.Disk).LosePower, func(d *simdisk.Disk, _ *store, left []func(*store) error, states []string) {
+			s := openStore(t, d.Mount())
+			switch got := describe(t, s); {
+			case !s.based:
+				t.Fatalf("%d steps before the end, the store lost its beginning", len(left))
+			case got == states[1]:
+				left = left[1:]
+			case got != states[0]:
+				t.Fatalf("the store has\n%s, want\n%s, or\n%s", got, states[0], states[1])
+			}
+			finish(t, d, s, left, states)
+		})
+	}
+}
+
+func TestStepThatMetADiskErrorCanBeRepeated(t *testing.T) {
+	eachFault(t, 1, func(*simdisk.Disk) error { return syscall.EIO }, func(d *simdisk.Disk, s *store, left []func(*store) error, states []string) {
+		if got := describe(t, s); got != states[0] {
+			t.Fatalf("after an error the store has\n%s, want\n%s", got, states[0])
+		}
+		finish(t, d, s, left, states)
+	})
+}
+
+func TestStoreDoesNotGrowWithAge(t *testing.T) {
+	d := simdisk.New(simdisk.NewMemory(), false, 1)
+	s := openStore(t, d.Mount())
+	for last := uint64(10); last <= 1000; last += 10 {
+		must(t, s.save(&pb.Message{Term: new(uint64(1)), Entries: entries(t, 1, last-9, last)}), s.compact(last, snapshotAt(t, 1, last).Data), s.trim())
+	}
+	files, err := d.Files("controller")
+	first, _ := s.FirstIndex()
+	if must(t, err); len(files) != 2 || first != 991 {
+		t.Errorf("memory has the entries from %d on, and the disk has %v", first, files)
+	}
+}
+
+func TestStoreKnowsThatItsSnapshotIsGone(t *testing.T) {
+	fs := simdisk.NewMemory()
+	s := openStore(t, fs)
+	for _, step := range history(t)[:3] {
+		must(t, step(s))
+	}
+	must(t, fs.Remove("controller/00000000000000000001.log"))
+	q, err := New(Config{Self: 1, Voters: []int32{1}, Log: openLog(t, fs), SessionTimeout: sessionTicks})
+	if must(t, err); !errors.Is(q.Run(t.Context()), ErrLost) {
+		t.Error("the node went on without its metadata")
+	}
+}
+
+func TestSnapshotOfANewerReleaseIsRefused(t *testing.T) {
+	fs, newer := simdisk.NewMemory(), snapshotAt(t, 1, 5)
+	newer.Data = disk.Format{Magic: "OWSN", Version: 2}.Seal(nil)
+	data, err := proto.Marshal(&pb.Message{Term: new(uint64(1)), Snapshot: newer})
+	must(t, err, openStore(t, fs).journal.add(data))
+	if _, err := loadStore(openLog(t, fs), nil); !errors.Is(err, disk.ErrNewer) {
+		t.Error(err)
+	}
+}
