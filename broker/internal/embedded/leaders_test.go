@@ -153,7 +153,7 @@ func TestElectLeaders(t *testing.T) {
 		expect := func(kind int8, name string, index int32, want error) {
 			r.Helper()
 			req := &kmsg.ElectLeadersRequest{ElectionType: kind, Topics: []kmsg.ElectLeadersRequestTopic{{Topic: name, Partitions: []int32{index}}}}
-			if err := wire.Error(ask[*kmsg.ElectLeadersResponse](r, other, req).Topics[0].Partitions[0].ErrorCode); !errors.Is(err, want) {
+			if err := wire.Error(ask[*kmsg.ElectLeadersResponse](r, other, 2, req).Topics[0].Partitions[0].ErrorCode); !errors.Is(err, want) {
 				r.Fatalf("election %d of %s-%d: %v, want %v", kind, name, index, err, want)
 			}
 		}
@@ -170,7 +170,7 @@ func TestElectLeaders(t *testing.T) {
 		expect(0, topic, 0, nil)
 
 		var elected int
-		for _, answer := range ask[*kmsg.ElectLeadersResponse](r, last, &kmsg.ElectLeadersRequest{}).Topics {
+		for _, answer := range ask[*kmsg.ElectLeadersResponse](r, last, 2, &kmsg.ElectLeadersRequest{}).Topics {
 			for _, p := range answer.Partitions {
 				elected++
 				r.must(wire.Error(p.ErrorCode))
@@ -190,7 +190,7 @@ func TestAnyNodeDescribesClusterAndQuorum(t *testing.T) {
 		view := r.settle()
 		for _, id := range r.running() {
 			for fenced, want := range map[bool]string{false: "[127.0.0.1 false 127.0.0.3 false]", true: "[127.0.0.1 false 127.0.0.2 true 127.0.0.3 false]"} {
-				cluster := ask[*kmsg.DescribeClusterResponse](r, id, &kmsg.DescribeClusterRequest{EndpointType: 1, IncludeFencedBrokers: fenced})
+				cluster := ask[*kmsg.DescribeClusterResponse](r, id, 2, &kmsg.DescribeClusterRequest{EndpointType: 1, IncludeFencedBrokers: fenced})
 				var got []string
 				for _, b := range cluster.Brokers {
 					got = append(got, fmt.Sprint(b.Host, " ", b.IsFenced))
@@ -200,7 +200,7 @@ func TestAnyNodeDescribesClusterAndQuorum(t *testing.T) {
 				}
 			}
 			req := &kmsg.DescribeQuorumRequest{Topics: []kmsg.DescribeQuorumRequestTopic{{Topic: "__cluster_metadata", Partitions: make([]kmsg.DescribeQuorumRequestTopicPartition, 1)}}}
-			q := ask[*kmsg.DescribeQuorumResponse](r, id, req).Topics[0].Partitions[0]
+			q := ask[*kmsg.DescribeQuorumResponse](r, id, 2, req).Topics[0].Partitions[0]
 			if q.LeaderID != view.Controller || len(q.CurrentVoters) != 3 || q.CurrentVoters[0].LogEndOffset < q.HighWatermark || q.CurrentVoters[1].LogEndOffset >= q.HighWatermark {
 				r.Errorf("node %d: %+v", id, q)
 			}
@@ -215,12 +215,12 @@ func TestReplicasCannotBeMoved(t *testing.T) {
 			req := &kmsg.AlterPartitionAssignmentsRequest{Topics: []kmsg.AlterPartitionAssignmentsRequestTopic{
 				{Topic: topic, Partitions: []kmsg.AlterPartitionAssignmentsRequestTopicPartition{{Replicas: assignment}}},
 			}}
-			resp := ask[*kmsg.AlterPartitionAssignmentsResponse](r, 1, req)
+			resp := ask[*kmsg.AlterPartitionAssignmentsResponse](r, 1, 0, req)
 			if err := wire.Error(cmp.Or(resp.ErrorCode, resp.Topics[0].Partitions[0].ErrorCode)); !errors.Is(err, want) {
 				r.Errorf("%v: %v, want %v", assignment, err, want)
 			}
 		}
-		if listed := ask[*kmsg.ListPartitionReassignmentsResponse](r, 1, &kmsg.ListPartitionReassignmentsRequest{}); listed.ErrorCode != 0 || len(listed.Topics) > 0 {
+		if listed := ask[*kmsg.ListPartitionReassignmentsResponse](r, 1, 0, &kmsg.ListPartitionReassignmentsRequest{}); listed.ErrorCode != 0 || len(listed.Topics) > 0 {
 			r.Errorf("%+v", listed)
 		}
 	})

@@ -125,9 +125,9 @@ func (r *rig) dial(id int32) *wire.Conn {
 	return conn
 }
 
-func ask[R kmsg.Response](r *rig, id int32, req kmsg.Request) R {
+func ask[R kmsg.Response](r *rig, id int32, version int16, req kmsg.Request) R {
 	r.Helper()
-	resp, err := r.dial(id).Request(r.ctx, req)
+	resp, err := r.dial(id).Request(r.ctx, wire.Pin(req, version))
 	r.must(err)
 	return resp.(R)
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -27,7 +28,7 @@ func (r *rig) churn(n int) {
 func (r *rig) deleteTopic(name string) {
 	r.Helper()
 	req := &kmsg.DeleteTopicsRequest{Topics: []kmsg.DeleteTopicsRequestTopic{{Topic: &name}}}
-	r.must(wire.Error(ask[*kmsg.DeleteTopicsResponse](r, r.running()[0], req).Topics[0].ErrorCode))
+	r.must(wire.Error(ask[*kmsg.DeleteTopicsResponse](r, r.running()[0], 6, req).Topics[0].ErrorCode))
 }
 
 func (r *rig) files(id int32, dir, part string) []string {
@@ -70,6 +71,8 @@ func TestNodeCatchesUpFromASnapshot(t *testing.T) {
 				if left := r.files(3, "topics", "doomed"); len(left) > 0 {
 					r.Errorf("a topic that was deleted meanwhile has left %v", left)
 				}
+				r.churn(5)
+				synctest.Wait()
 				for _, id := range r.IDs() {
 					if segments := r.files(id, "controller", ".log"); len(segments) != 1 || strings.HasSuffix(segments[0], "0000.log") {
 						r.Errorf("node %d keeps %v", id, segments)

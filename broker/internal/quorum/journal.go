@@ -23,8 +23,9 @@ const (
 // each a batch of its own, and counts only if its last is there. A record's key
 // is a version byte, and a byte with the bits firstPiece and lastPiece.
 type journal struct {
-	log *log.Log
-	end int64
+	log   *log.Log
+	piece int // the most bytes of a change in one record
+	end   int64
 }
 
 // replay shows visit each whole change, up to any damage.
@@ -59,7 +60,7 @@ func (j *journal) add(change []byte) error {
 	var batches []byte
 	end := j.end
 	for bits := byte(firstPiece); bits&lastPiece == 0; end++ {
-		piece := change[:min(len(change), maxPiece)]
+		piece := change[:min(len(change), j.piece)]
 		if change = change[len(piece):]; len(change) == 0 {
 			bits |= lastPiece
 		}

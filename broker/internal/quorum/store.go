@@ -36,7 +36,7 @@ type store struct {
 }
 
 func loadStore(l *log.Log, voters []uint64) (*store, error) {
-	s := &store{MemoryStorage: raft.NewMemoryStorage(), journal: journal{log: l}, voters: voters, based: l.Start() == 0}
+	s := &store{MemoryStorage: raft.NewMemoryStorage(), journal: journal{log: l, piece: maxPiece}, voters: voters, based: l.Start() == 0}
 	if err := s.journal.replay(s.replay); err != nil {
 		return nil, fmt.Errorf("read the controller's log: %w", err)
 	}

@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 
@@ -36,6 +37,7 @@ func openStore(t testing.TB, fs disk.FS) *store {
 	t.Helper()
 	s, err := loadStore(openLog(t, fs), []uint64{1, 2, 3})
 	must(t, err)
+	s.journal.piece = 100
 	return s
 }
 
@@ -52,12 +54,20 @@ func entries(t testing.TB, term, first, last uint64) (list []*pb.Entry) {
 	return list
 }
 
+// images are made once, as packing them would take most of the tests' time.
+var images = sync.OnceValues(func() (all [16][]byte, err error) {
+	for i := 0; i < len(all) && err == nil; i++ {
+		image := controller.NewImage()
+		image.ClusterID = fmt.Sprint("at ", i)
+		all[i], err = image.Snapshot()
+	}
+	return all, err
+})
+
 func snapshotAt(t testing.TB, term, index uint64) *pb.Snapshot {
-	image := controller.NewImage()
-	image.ClusterID = fmt.Sprint("at ", index)
-	data, err := image.Snapshot()
+	all, err := images()
 	must(t, err)
-	return &pb.Snapshot{Data: data, Metadata: &pb.SnapshotMetadata{Term: &term, Index: &index}}
+	return &pb.Snapshot{Data: all[index%16], Metadata: &pb.SnapshotMetadata{Term: &term, Index: &index}}
 }
 
 // describe gives all that Raft can learn of a store.
@@ -82,12 +92,10 @@ func history(t testing.TB) []func(*store) error {
 	compact := func(index uint64) func(*store) error {
 		return func(s *store) error { return s.compact(index, snapshotAt(t, 1, index).Data) }
 	}
-	large := entries(t, 3, 21, 21)
-	large[0].Data = command(t, strings.Repeat("x", maxPiece))
 	return []func(*store) error{
 		save(1, nil, entries(t, 1, 1, 6)), compact(4), (*store).trim,
 		save(2, nil, entries(t, 2, 6, 9)), compact(9), (*store).trim,
-		save(3, snapshotAt(t, 3, 20), large), (*store).trim,
+		save(3, snapshotAt(t, 3, 20), entries(t, 3, 21, 21)), (*store).trim,
 		save(4, nil, entries(t, 4, 21, 22)),
 	}
 }
@@ -186,7 +194,7 @@ func TestStoreKnowsThatItsSnapshotIsGone(t *testing.T) {
 	for _, step := range history(t)[:3] {
 		must(t, step(s))
 	}
-	must(t, fs.Remove("controller/00000000000000000001.log"))
+	must(t, fs.Remove(fmt.Sprintf("controller/%020d.log", s.baseAt)))
 	q, err := New(Config{Self: 1, Voters: []int32{1}, Log: openLog(t, fs), SessionTimeout: sessionTicks})
 	if must(t, err); !errors.Is(q.Run(t.Context()), ErrLost) {
 		t.Error("the node went on without its metadata")
