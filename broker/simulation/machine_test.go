@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/onceward/onceward/broker/internal/disk"
 	"github.com/onceward/onceward/broker/internal/memnet"
 	"github.com/onceward/onceward/broker/internal/node"
 	"github.com/onceward/onceward/broker/internal/quorum"
@@ -31,6 +32,8 @@ type machine struct {
 	id    int32
 	name  string
 	disk  *simdisk.Disk
+	// medium is what the disk keeps its files on.
+	medium disk.FS
 
 	turn  turn
 	downs int
@@ -46,8 +49,8 @@ type machine struct {
 type diskHook func(op simdisk.Op, name string) error
 
 func newMachine(w *world, id int32) *machine {
-	m := &machine{world: w, id: id, name: fmt.Sprintf("node-%d:9092", id), turn: newTurn()}
-	m.disk = simdisk.New(simdisk.NewMemory(), false, w.dice().Uint64())
+	m := &machine{world: w, id: id, name: fmt.Sprintf("node-%d:9092", id), turn: newTurn(), medium: simdisk.NewMemory()}
+	m.disk = simdisk.New(m.medium, false, w.dice().Uint64())
 	m.disk.SetLag(simdisk.Lag{Sync: w.SyncTime})
 	m.disk.Fail(func(op simdisk.Op, name string) (err error) {
 		m.mu.Lock()

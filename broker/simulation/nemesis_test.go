@@ -30,6 +30,7 @@ var faultKinds = []*faultKind{
 	{"power loss of all", 2, durable, strike.loseAllPower},
 	{"wipe", 1, replicated, strike.wipe},
 	{"damage", 2, replicated, strike.damage},
+	{"lost file", 1, replicated, strike.loseFile},
 	{"full disk", 2, nil, strike.fillDisk},
 	{"failing disk", 2, func(s setting) bool { return durable(s) || replicated(s) }, strike.failDisk},
 	{"slow follower", 2, replicated, strike.slowFollower},
@@ -68,13 +69,24 @@ func (w *world) injectFaults(ctx context.Context) {
 		strikes.Go(func() {
 			time.Sleep(f.at)
 			s := strike{w, f, newDice(w.Seed, uint64(1+i)), ctx}
-			if s.dice.percent(75) {
-				w.stir()
-				time.Sleep(s.dice.span(w.Latency, 20*w.Latency+2*w.SyncTime))
-			}
+			s.bide()
 			f.kind.inject(s)
 		})
 	}
+}
+
+// bide waits for a telling moment: often the metadata has just changed, and mostly writes are in flight.
+func (s strike) bide() {
+	if view := s.view(); s.dice.percent(35) && view != nil {
+		select {
+		case <-view.Outdated():
+		case <-time.After(s.Session / 2):
+		}
+	}
+	if s.dice.percent(75) {
+		s.stir()
+	}
+	time.Sleep(s.dice.span(s.Latency, 20*s.Latency+2*s.SyncTime))
 }
 
 // count notes that the fault has really happened.

@@ -51,6 +51,8 @@ type setting struct {
 	Partitions int
 	// These count the processes of each kind.
 	Producers, Transactors, Billers, Auditors, Shippers, Stockists int
+	// Compacted has the stock topic compacted, in place of cut to a size.
+	Compacted bool
 	// SQLite has the billers use sqldedup, in place of a ledger in memory.
 	SQLite bool
 	// Static gives the consumers instance ids, and Eager the range strategy.
@@ -95,12 +97,13 @@ func newPlan(seed uint64) plan {
 		Partitions:   1 + d.IntN(3),
 		Producers:    d.IntN(3),
 		Transactors:  oneOf(d, 0, 0, 1),
-		Stockists:    oneOf(d, 0, 0, 0, 1),
+		Stockists:    oneOf(d, 0, 0, 1),
+		Compacted:    d.percent(65),
 		SQLite:       d.percent(25),
 		Static:       d.percent(20),
 		Eager:        d.percent(25),
 		Patience:     oneOf(d, 1000*ms, 2000*ms, 4000*ms),
-		Pause:        oneOf(d, 1000*ms, 2000*ms),
+		Pause:        oneOf(d, 700*ms, 2000*ms),
 		Padding:      oneOf(d, 10, 300, 1200),
 	}
 	if d.percent(8) {
@@ -129,7 +132,7 @@ func drawFaults(d dice, s setting) (faults []fault) {
 		}
 	}
 	at, longest := d.span(ms, 1000*ms), oneOf(d, 500*ms, 4000*ms, 8000*ms)
-	for range 3 + d.IntN(8) {
+	for range 4 + d.IntN(oneOf(d, 10, 24)) {
 		f := fault{kind: oneOf(d, kinds...), at: at, For: oneOf(d, d.span(5*ms, longest), d.span(longest/3, longest))}
 		f.aim = oneOf(d, anyNode, theLeader, theLeader, theLeader, aFollower, theController, theCoordinator, theTransactor)
 		faults = append(faults, f)

@@ -223,21 +223,20 @@ func (l *life) transact() error {
 	return nil
 }
 
-// keepStock sets and deletes the keys of a compacted topic.
+// keepStock sets and deletes the keys of a topic that is cleaned.
 func (l *life) keepStock() error {
 	p, err := l.newProducer()
 	if err != nil {
 		return err
 	}
-	for number, last := 0, false; !last && err == nil && l.rest(); {
+	for last := false; !last && err == nil && l.rest(); {
 		last = l.isHealed()
 		for range 3 {
-			number++
 			m := kafka.Message{Topic: stock, Key: fmt.Append(nil, "sku", l.dice.IntN(8))}
-			if delete(l.inStock, string(m.Key)); l.dice.percent(70) {
-				m.Value = fmt.Appendf(nil, "%-300d", number)
-				l.inStock[string(m.Key)] = string(m.Value)
+			if l.dice.percent(70) {
+				m.Value = fmt.Appendf(nil, "%-300d", len(l.stocked))
 			}
+			l.stocked = append(l.stocked, m)
 			err = errors.Join(err, p.SendAsync(l.ctx, m, nil))
 		}
 		err = errors.Join(err, p.Flush(l.ctx))

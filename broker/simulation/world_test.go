@@ -43,8 +43,8 @@ type world struct {
 	machines []*machine
 	roles    []*role
 	ledger   ledger
-	// inStock is what the compacted topic must hold, and belongs to the stockist while that runs.
-	inStock map[string]string
+	// stocked is what was sent to the stock topic, by offset. It belongs to the stockist while that runs.
+	stocked []kafka.Message
 	// healed is closed once the last fault has ended.
 	healed    chan struct{}
 	processes sync.WaitGroup
@@ -59,7 +59,7 @@ type world struct {
 }
 
 func newWorld(p plan, tempDir func() string) *world {
-	return &world{plan: p, tempDir: tempDir, injected: map[string]int{}, inStock: map[string]string{}}
+	return &world{plan: p, tempDir: tempDir, injected: map[string]int{}}
 }
 
 func (w *world) dice() dice { return newDice(w.Seed, 1<<32+w.streams.Add(1)) }
@@ -185,9 +185,13 @@ func (w *world) createTopics(ctx context.Context) error {
 		req.Topics = append(req.Topics, kmsg.CreateTopicsRequestTopic{Topic: shipments, NumPartitions: 2, ReplicationFactor: -1})
 	}
 	if w.Stockists > 0 {
-		req.Topics = append(req.Topics, kmsg.CreateTopicsRequestTopic{Topic: stock, NumPartitions: 1, ReplicationFactor: -1, Configs: []kmsg.CreateTopicsRequestTopicConfig{
-			{Name: "cleanup.policy", Value: new("compact")}, {Name: "segment.bytes", Value: new("1024")}, {Name: "delete.retention.ms", Value: new("500")},
-		}})
+		settings := []kmsg.CreateTopicsRequestTopicConfig{
+			{Name: "segment.bytes", Value: new("1024")}, {Name: "retention.bytes", Value: new("2000")}, {Name: "delete.retention.ms", Value: new("500")},
+		}
+		if w.Compacted {
+			settings = append(settings, kmsg.CreateTopicsRequestTopicConfig{Name: "cleanup.policy", Value: new("compact")})
+		}
+		req.Topics = append(req.Topics, kmsg.CreateTopicsRequestTopic{Topic: stock, NumPartitions: 1, ReplicationFactor: -1, Configs: settings})
 	}
 	client, err := cluster.New(w.cluster.Addrs(), w.outside)
 	if err != nil {
