@@ -48,7 +48,7 @@ func runBehind(ctx context.Context, r *rig) error {
 			return err
 		}
 	}
-	err = errors.Join(r.judge(r.processes, behindCeilingKiB), r.await(ctx, func(ctx context.Context) error { return r.reached(ctx, straggler, ends) }))
+	err = errors.Join(r.judge(r.processes, behindCeilingKiB), r.awaitGroup(ctx, straggler, ends))
 	r.counts = append(r.counts, fmt.Sprintf("handled in key order: %d of %d messages, in %v", p.work.Load(), r.backlog, time.Since(began).Round(time.Second)))
 	if err != nil {
 		return err

@@ -153,7 +153,7 @@ func (w *worker) bill(ctx context.Context) error {
 		return err
 	}
 	return w.run(ctx, store.Handler(func(ctx context.Context, tx *sqldedup.Tx, m *consumer.Message) error {
-		if hash(m.ID())%2 == 0 {
+		if rand.IntN(10) > 0 {
 			tx.Insert(sqldedup.Table{Name: "effects", Columns: []string{"id"}}, m.ID())
 		} else if _, err := tx.ExecContext(ctx, "INSERT INTO effects (id) VALUES (?)", m.ID()); err != nil {
 			return err

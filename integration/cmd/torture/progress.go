@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"time"
 )
@@ -12,7 +13,8 @@ const (
 	// patience is how long a healed system may go without the progress that is demanded of it.
 	patience = time.Minute
 	// longWait is from when such a wait is worth a line of output.
-	longWait = 15 * time.Second
+	longWait     = 15 * time.Second
+	pollInterval = 100 * time.Millisecond
 )
 
 // await repeats check until it passes. If that takes too long, it reports a stall.
@@ -29,7 +31,7 @@ func (r *rig) await(ctx context.Context, check func(context.Context) error) erro
 		case waited > longWait && !told:
 			told = true
 			fmt.Fprintf(r.out, "%s: after %v without a fault, %v\n", time.Now().Format(time.TimeOnly), longWait, err)
-		case !pause(ctx, 100*time.Millisecond):
+		case !pause(ctx, pollInterval):
 			return ctx.Err()
 		}
 	}
@@ -97,20 +99,35 @@ func (r *rig) awaitGroups(ctx context.Context) (offsets, error) {
 	ends, err := r.ends(ctx, ordersTopic, eventsTopic)
 	for _, group := range r.groups() {
 		if err == nil {
-			err = r.await(ctx, func(ctx context.Context) error { return r.reached(ctx, group, ends) })
+			err = r.awaitGroup(ctx, group, ends)
 		}
 	}
 	return ends, err
 }
 
-func (r *rig) reached(ctx context.Context, group role, ends offsets) error {
-	found, err := committed(ctx, r.observer, group)
-	for p, offset := range found {
-		if max(offset, 0) < ends[p] {
-			return fmt.Errorf("group %s is at offset %d of %v, short of %d", group, offset, p, ends[p])
+// awaitGroup takes a group for stalled only if it comes no closer to ends.
+func (r *rig) awaitGroup(ctx context.Context, group role, ends offsets) error {
+	for least := int64(math.MaxInt64); least > 0; pause(ctx, pollInterval) {
+		err := r.await(ctx, func(ctx context.Context) error {
+			found, err := committed(ctx, r.observer, group)
+			if err != nil {
+				return err
+			}
+			var lag int64
+			for p, offset := range found {
+				lag += max(ends[p]-max(offset, 0), 0)
+			}
+			if lag >= least {
+				return fmt.Errorf("group %s stays at %v, short of %v", group, found, ends)
+			}
+			least = lag
+			return nil
+		})
+		if err != nil {
+			return err
 		}
 	}
-	return err
+	return nil
 }
 
 // drain ends the clients, each once nothing is left for it to do.
