@@ -52,6 +52,12 @@ type Config struct {
 	// must be back in sync before it leads again. The default is 5 seconds, and a
 	// negative one means never. For a node that keeps failing it doubles, up to 5 minutes.
 	PreferredLeaderDelay time.Duration
+	// GroupMinSessionTimeout is the least session time-out that a member of a group
+	// may ask for. The default is 100 ms.
+	GroupMinSessionTimeout time.Duration
+	// GroupInitialDelay is how long a group that had no members waits for another
+	// after each newcomer, before it assigns partitions. By default it does not wait.
+	GroupInitialDelay time.Duration
 	// Security says who may connect. By default anyone may, on loopback only.
 	Security Security
 	// Logger gets warnings and errors. The default is slog.Default().

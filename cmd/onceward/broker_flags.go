@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/onceward/onceward/broker"
 	"github.com/onceward/onceward/internal/wire"
@@ -26,7 +27,6 @@ const (
 type brokerFlags struct {
 	config                   broker.Config
 	peers, listen, advertise string
-	lagMillis                int32
 	security                 *securityFlags
 }
 
@@ -42,20 +42,28 @@ func (f *brokerFlags) define(cmd *cobra.Command) {
 	set.BoolVar(&f.config.NoSync, "no-sync", false, "acknowledge records before they are on disk, as Kafka does; a power cut then loses some")
 	set.Int64Var(&f.config.SegmentBytes, "segment-bytes", 64<<20, "size at which a log starts a new file")
 	set.DurationVar(&f.config.SessionTimeout, "session-timeout", 3*time.Second, "silence after which a node's partitions get other leaders")
-	set.DurationVar(&f.config.ReplicaLagTime, "replica-lag-time", 10*time.Second, "how long writes wait for a follower that is behind")
-	set.Int32Var(&f.lagMillis, "replica.lag.time.max.ms", 0, "--replica-lag-time in `milliseconds`, under Kafka's name")
+	twiceNamed(set, &f.config.ReplicaLagTime, "replica-lag-time", "replica.lag.time.max.ms", 10*time.Second, "how long writes wait for a follower that is behind")
 	set.DurationVar(&f.config.PreferredLeaderDelay, "preferred-leader-delay", 5*time.Second, "how long a node must be back in sync before it leads its partitions again; negative for never")
+	twiceNamed(set, &f.config.GroupMinSessionTimeout, "group-min-session-timeout", "group.min.session.timeout.ms", 100*time.Millisecond,
+		"the least session time-out that a member of a group may ask for")
+	twiceNamed(set, &f.config.GroupInitialDelay, "group-initial-delay", "group.initial.rebalance.delay.ms", 0, "how long a new group waits for more members")
 	f.security = addSecurityFlags(set)
 	cmd.MarkFlagsRequiredTogether("node-id", "peers")
-	cmd.MarkFlagsMutuallyExclusive("replica-lag-time", "replica.lag.time.max.ms")
+}
+
+// twiceNamed defines a duration that can also be given as in Kafka.
+func twiceNamed(set *pflag.FlagSet, d *time.Duration, name, inKafka string, value time.Duration, usage string) {
+	set.DurationVar(d, name, value, usage)
+	set.Func(inKafka, "--"+name+" in `milliseconds`, under Kafka's name", func(text string) error {
+		millis, err := strconv.ParseInt(text, 10, 32)
+		*d = time.Duration(millis) * time.Millisecond
+		return err
+	})
 }
 
 // resolve leaves to broker.Start what that can check. given tells whether a flag was set.
 func (f *brokerFlags) resolve(given func(flag string) bool) (config broker.Config, err error) {
 	config = f.config
-	if given("replica.lag.time.max.ms") {
-		config.ReplicaLagTime = time.Duration(f.lagMillis) * time.Millisecond
-	}
 	if config.SegmentBytes == 0 || config.SessionTimeout == 0 || config.ReplicaLagTime == 0 || config.PreferredLeaderDelay == 0 { // which Config takes for its default
 		return config, errors.New("--segment-bytes, --session-timeout, --replica-lag-time and --preferred-leader-delay cannot be 0")
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/onceward/onceward/broker/internal/controller"
 	"github.com/onceward/onceward/broker/internal/gate"
+	"github.com/onceward/onceward/broker/internal/group"
 	"github.com/onceward/onceward/internal/wire"
 )
 
@@ -23,19 +24,21 @@ const (
 
 // Settings has the fields of broker.Config, which documents them.
 type Settings[Security any] struct {
-	Dir                  string
-	Nodes                int
-	NodeID               int
-	Peers                []string
-	Listen               []string
-	Advertise            []string
-	NoSync               bool
-	SegmentBytes         int64
-	SessionTimeout       time.Duration
-	ReplicaLagTime       time.Duration
-	PreferredLeaderDelay time.Duration
-	Security             Security
-	Logger               *slog.Logger
+	Dir                    string
+	Nodes                  int
+	NodeID                 int
+	Peers                  []string
+	Listen                 []string
+	Advertise              []string
+	NoSync                 bool
+	SegmentBytes           int64
+	SessionTimeout         time.Duration
+	ReplicaLagTime         time.Duration
+	PreferredLeaderDelay   time.Duration
+	GroupMinSessionTimeout time.Duration
+	GroupInitialDelay      time.Duration
+	Security               Security
+	Logger                 *slog.Logger
 }
 
 // Config describes the nodes of one process.
@@ -45,7 +48,7 @@ type Config Settings[gate.Config]
 func ConfigOf[Security any](s Settings[Security], security gate.Config) Config {
 	return Config{
 		s.Dir, s.Nodes, s.NodeID, s.Peers, s.Listen, s.Advertise, s.NoSync, s.SegmentBytes,
-		s.SessionTimeout, s.ReplicaLagTime, s.PreferredLeaderDelay, security, s.Logger,
+		s.SessionTimeout, s.ReplicaLagTime, s.PreferredLeaderDelay, s.GroupMinSessionTimeout, s.GroupInitialDelay, security, s.Logger,
 	}
 }
 
@@ -93,6 +96,9 @@ func (c *Config) fill() (p problems) {
 	p.check(c.ReplicaLagTime >= minTimeout, fmt.Sprintf("ReplicaLagTime is %v, and must be at least %v", c.ReplicaLagTime, minTimeout))
 	p.check(c.PreferredLeaderDelay < 0 || c.PreferredLeaderDelay >= minTimeout,
 		fmt.Sprintf("PreferredLeaderDelay is %v, and must be at least %v, or negative for never", c.PreferredLeaderDelay, minTimeout))
+	p.check(c.GroupMinSessionTimeout >= 0 && c.GroupMinSessionTimeout <= group.MaxSessionTimeout,
+		fmt.Sprintf("GroupMinSessionTimeout is %v, and must be from 0 to %v", c.GroupMinSessionTimeout, group.MaxSessionTimeout))
+	p.check(c.GroupInitialDelay >= 0, fmt.Sprintf("GroupInitialDelay is %v, and cannot be negative", c.GroupInitialDelay))
 	p.checkReachable("Peers", c.Peers)
 	p.checkReachable("Advertise", c.Advertise)
 	if len(p) == 0 && len(c.Listen) == 0 {

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/onceward/onceward/broker/internal/group"
 	"github.com/onceward/onceward/broker/internal/node"
 )
 
@@ -45,6 +46,7 @@ func (c *Cluster) Start(id int32, machine node.Machine) error {
 		Machine: machine, ID: id, Routes: c.routes, Addr: c.Sites[slices.Index(c.IDs(), id)].addr, Logger: logger,
 		NoSync: c.Config.NoSync, SegmentBytes: c.Config.SegmentBytes, SessionTimeout: c.Config.SessionTimeout, ReplicaLagTime: c.Config.ReplicaLagTime,
 		PreferredLeaderDelay: c.Config.PreferredLeaderDelay, SnapshotEntries: c.SnapshotEntries, Gate: c.gate,
+		GroupRules: group.Rules{MinSessionTimeout: c.Config.GroupMinSessionTimeout, InitialDelay: c.Config.GroupInitialDelay},
 	})
 	if err != nil {
 		return fmt.Errorf("node %d in %s: %w", id, c.Config.Dir, err)

@@ -58,6 +58,7 @@ type Config struct {
 	ReplicaLagTime time.Duration
 	// PreferredLeaderDelay is negative to leave leaders where they are.
 	PreferredLeaderDelay time.Duration
+	GroupRules           group.Rules
 	// SnapshotEntries may be 0.
 	SnapshotEntries int
 	Gate            *gate.Gate
@@ -102,11 +103,13 @@ func Open(c Config) (_ *Node, err error) {
 	if n.raftLog, err = log.Open(c.FS, controllerDir, 0); err != nil {
 		return nil, errors.Join(err, n.replicas.Close())
 	}
-	end := n.raftLog.End()
+	floor := n.saved.Floors[controllerDir]
+	if len(n.replicas.Floors()) > 0 { // which only metadata can have brought about
+		floor = max(floor, 1)
+	}
 	n.quorum, err = quorum.New(quorum.Config{
-		Self: c.ID, Voters: nodes, Log: n.raftLog, Dial: n.dial, SessionTimeout: c.SessionTimeout, Logger: c.Logger, OnView: n.onView,
+		Self: c.ID, Voters: nodes, Log: n.raftLog, Floor: floor, Dial: n.dial, SessionTimeout: c.SessionTimeout, Logger: c.Logger, OnView: n.onView,
 		ClusterID: n.clusterID, SnapshotEntries: c.SnapshotEntries,
-		Short: end < n.saved.Floors[controllerDir] || end == 0 && len(n.replicas.Floors()) > 0,
 	})
 	if err != nil {
 		return nil, errors.Join(err, n.replicas.Close(), n.raftLog.Close())
@@ -115,6 +118,7 @@ func Open(c Config) (_ *Node, err error) {
 		Self: n.ID, Incarnation: n.incarnation, Logger: n.Logger, Tap: n.Tap, Door: c.Gate.Door(c.ID, n.quorum.Cluster),
 		Quorum: n.quorum, Replicas: n.replicas, Peers: n.peers, Groups: group.New(n.replicasOf(controller.OffsetsTopic), n.Logger),
 	}
+	s.Groups.Rules = c.GroupRules
 	s.Transactions = txn.New(n.replicasOf(controller.TransactionsTopic), s.Mark, n.Logger)
 	n.server = s
 	return n, nil

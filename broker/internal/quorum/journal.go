@@ -58,7 +58,8 @@ func (j *journal) replay(visit func(change []byte) error) error {
 // add makes a change durable, as a whole or not at all.
 func (j *journal) add(change []byte) error {
 	var batches []byte
-	end := j.end
+	// The batches' epoch means nothing here. But no checksum covers it, and the log lets it only rise.
+	end, epoch := j.end, max(0, j.log.EpochAt(j.end))
 	for bits := byte(firstPiece); bits&lastPiece == 0; end++ {
 		piece := change[:min(len(change), j.piece)]
 		if change = change[len(piece):]; len(change) == 0 {
@@ -67,7 +68,7 @@ func (j *journal) add(change []byte) error {
 		var b record.Builder
 		b.Add(&record.Record{Timestamp: time.Now().UnixMilli(), Key: []byte{journalVersion, bits}, Value: piece})
 		batch := b.Finish(record.NoStamp())
-		batch.Place(end, 0) // which the log refuses if it has lost an earlier change
+		batch.Place(end, epoch) // which the log refuses if it has lost an earlier change
 		batches, bits = append(batches, batch...), bits&^firstPiece
 	}
 	err := j.log.Append(batches)

@@ -35,8 +35,8 @@ type Config struct {
 	Self   int32
 	Voters []int32
 	Log    *log.Log
-	// Short means that Log is known to have lost records.
-	Short          bool
+	// Floor is an offset that Log is known to have reached.
+	Floor          int64
 	Dial           peer.Dial
 	SessionTimeout time.Duration
 	Logger         *slog.Logger
@@ -101,7 +101,7 @@ func New(c Config) (*Quorum, error) {
 	if q.store, err = loadStore(c.Log, voters); err != nil {
 		return nil, err
 	}
-	q.short.Store(c.Short || !q.store.based)
+	q.short.Store(c.Log.End() < c.Floor || !q.store.based)
 	return q, nil
 }
 

@@ -210,3 +210,19 @@ func TestSnapshotOfANewerReleaseIsRefused(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+func TestChangedEpochOfABatchDoesNotStopTheJournal(t *testing.T) {
+	const epochField = disk.Overhead + 13
+	d := simdisk.New(simdisk.NewMemory(), false, 1)
+	must(t, openStore(t, d.Mount()).save(&pb.Message{Term: new(uint64(1))}))
+	if rotted, err := d.Rot(fmt.Sprintf("controller/%020d.log", 0), func([]byte) int { return epochField }); err != nil || !rotted {
+		t.Fatal("no damage was done", err)
+	}
+	s := openStore(t, d.Mount())
+	for _, step := range history(t) {
+		must(t, step(s))
+	}
+	if got, want := describe(t, openStore(t, d.Mount())), describe(t, s); got != want {
+		t.Errorf("the store has\n%s, want\n%s", got, want)
+	}
+}
