@@ -127,9 +127,14 @@ func TestRefusedWriteWithoutAcksClosesTheConnection(t *testing.T) {
 	}
 }
 
-func TestFollowerFindsAndRepairsDamageThatNobodyReads(t *testing.T) {
-	r := newRig(t, brokertest.Durable, smallSegments)
-	values := r.fill(10)
+func TestFollowerCopiesAnewWhatItCannotMend(t *testing.T) {
+	r := newRig(t, brokertest.Durable)
+	r.changeSettings("segment.bytes=1024", "cleanup.policy=compact", "min.compaction.lag.ms=9223372036854775807")
+	var values []string
+	for i := range 10 {
+		values = append(values, fmt.Sprintf("%0200d", i))
+		r.put(-1, fmt.Sprint(i), []byte(values[i]))
+	}
 	_, follower, _ := r.roles()
 	r.Kill(follower)
 	r.flipBit(r.files(follower, orderLogs+"*/*.log")[0], 400)

@@ -78,13 +78,14 @@ func (l *Log) readSpan(file disk.File, epochs Epochs, at mark, end, from, upTo i
 	if at.Offset < from {
 		want += MarkSpacing
 	}
+	damaged := func(cause error) error { return &DamageError{l.dir, at.Offset, misread{cause, at.Position, l.version}} }
 	for {
 		buf := make([]byte, min(int64(want), end-at.Position))
 		n, err := file.ReadAt(buf, at.Position)
 		if errors.Is(err, io.EOF) {
 			buf, end = buf[:n], at.Position+int64(n)
 		} else if err != nil {
-			return nil, &DamageError{l.dir, at.Offset, err}
+			return nil, damaged(err)
 		}
 		taken := 0
 		for {
@@ -104,7 +105,7 @@ func (l *Log) readSpan(file disk.File, epochs Epochs, at mark, end, from, upTo i
 				break
 			}
 			if err != nil {
-				return nil, &DamageError{l.dir, at.Offset, err}
+				return nil, damaged(err)
 			}
 			at.Offset, at.Position = b.EndOffset(), at.Position+int64(len(b))
 			if at.Offset <= from {

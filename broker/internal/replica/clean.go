@@ -29,7 +29,7 @@ func (s *Set) cleanRounds(ctx context.Context) {
 				s.destroy(p)
 			} else {
 				p.clean(ctx, time.Now())
-				budget = p.scrub(budget, time.Now())
+				budget = p.scrub(ctx, budget, time.Now())
 			}
 		}
 	}

@@ -1,8 +1,8 @@
 package replica
 
 import (
+	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/onceward/onceward/broker/internal/log"
@@ -34,7 +34,7 @@ func (p *Partition) forgetProducers(now time.Time) error {
 }
 
 // scrub reads about budget bytes of the log, and returns what is left of it.
-func (p *Partition) scrub(budget int, now time.Time) int {
+func (p *Partition) scrub(ctx context.Context, budget int, now time.Time) int {
 	u := &p.upkeep
 	p.mu.Lock()
 	idle := p.topic == nil || p.failure.active
@@ -50,21 +50,27 @@ func (p *Partition) scrub(budget int, now time.Time) int {
 	p.mu.Unlock()
 	for !idle && budget > 0 && u.from < u.upTo {
 		next, size, err := p.log.Scrub(u.from, u.upTo, min(budget, scrubStep))
-		if err != nil {
+		switch {
+		case err == nil:
+			u.from, budget = next, budget-size
+		case p.mend(ctx, err):
+			budget -= scrubStep
+		case ctx.Err() == nil:
 			p.scrubError(err)
 			return budget
+		default:
+			return 0
 		}
-		u.from, budget = next, budget-size
 	}
 	return budget
 }
 
-// scrubError gives up a damaged log only while all its peers are there to copy
+// scrubError gives up a log that cannot be mended, but only while all its peers are there to copy
 // from. Until then the rest of it is of more use than none.
 func (p *Partition) scrubError(err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	others := len(without(p.state.ISR, p.set.Self))
+	others := len(p.peersInSync())
 	switch u := &p.upkeep; {
 	case !errors.As(err, new(*log.DamageError)):
 		u.from = u.upTo // the next pass tries again
@@ -79,8 +85,4 @@ func (p *Partition) scrubError(err error) {
 		u.complained = true
 		p.set.Logger.Error("log is damaged, and will be copied anew once the other replicas are in sync", "error", err)
 	}
-}
-
-func without(nodes []int32, node int32) []int32 {
-	return slices.DeleteFunc(slices.Clone(nodes), func(n int32) bool { return n == node })
 }
