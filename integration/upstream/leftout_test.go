@@ -27,4 +27,11 @@ var kafkaGoLeftOut = []omission{
 		"TestReaderConsumerGroup/verify_offset_committed_when_using_interval_committer",
 	}},
 	{reason: "It asks for segments of 200 bytes, which Kafka 4.1.1 refuses too.", tests: []string{"TestReaderReadCompactedMessage"}},
+	{reason: "It commits under a static id that its member never had, which Kafka 4.1.1 refuses too.", tests: []string{"TestClientTxnOffsetCommit"}},
+	{reason: "They change users by request. The broker's come from its configuration, since without ACLs any user could change any other.", tests: []string{
+		"TestAlterUserScramCredentials", "TestDescribeUserScramCredentials",
+	}},
+	{reason: "It logs in and writes on one port, and deletes the topic on another that needs no login. A node has one listener.", tests: []string{
+		"TestWriter/writing_a_message_with_SASL_Plain_authentication",
+	}},
 }

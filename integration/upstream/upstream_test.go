@@ -56,7 +56,7 @@ func TestKafkaGoOnOneNode(t *testing.T) {
 		const timeout, older, present = "4m", "KAFKA_VERSION=2.8.1", "KAFKA_VERSION=4.1.1"
 		for _, s := range []suite{
 			{pkg: kafkaGo, env: []string{older}, leftOut: kafkaGoLeftOut, required: []string{
-				"TestConn", "TestReader", "TestWriter", "TestReaderConsumerGroup", "TestConsumerGroup", "TestDialerResolver", "TestClientTxnOffsetCommit",
+				"TestConn", "TestReader", "TestWriter", "TestReaderConsumerGroup", "TestConsumerGroup", "TestDialerResolver", "TestClientAddOffsetsToTxn",
 			}},
 			{pkg: kafkaGo + "/compress", env: []string{present}, required: []string{"TestCompressedMessages"}},
 			{pkg: kafkaGo + "/sasl", env: []string{present}, required: []string{"TestSASL"}},
