@@ -73,6 +73,25 @@ func TestAShowOfProgressStarvesNobody(t *testing.T) {
 	})
 }
 
+func TestClosingASmallHolderWouldHelpNobody(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := newBudget(1 << 20)
+		small, large, waiter := openAccount(b), openAccount(b), openAccount(b)
+		(&hold{account: small}).reserve(2 * allowance)
+		time.Sleep(2 * patience)
+		brief := &hold{account: large}
+		brief.reserve(2 << 20)
+		time.AfterFunc(patience/2, brief.release)
+		(&hold{account: waiter}).reserve(1 << 20)
+		for _, a := range []*account{small, large, waiter} {
+			if err := context.Cause(a.ctx); err != nil {
+				t.Error(err)
+			}
+			a.end(nil)
+		}
+	})
+}
+
 func TestBudget(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const mib = 1 << 20

@@ -80,6 +80,9 @@ func (h *hold) reserve(size int) bool {
 	}
 }
 
+// atLeast is reserve, but never shrinks the hold, and then takes no lock.
+func (h *hold) atLeast(size int) bool { return h.size >= int64(size) || h.reserve(size) }
+
 // set accounts for memory that is there already, or is no longer.
 func (h *hold) set(size int) {
 	if h.account == nil || h.size == int64(size) {
@@ -136,28 +139,20 @@ func (a *account) close() {
 	}
 }
 
-// evict closes the connection that has been stuck longest, or for a starving
-// caller the largest, unless those that were closed already will free enough.
+// evict closes one connection, unless those that were closed already will free
+// enough. It takes the largest that is stuck, or for a starving caller the
+// largest of all, but none whose share is too small to matter.
 func (b *budget) evict(starving bool) {
-	var oldest, largest *account
-	owed := b.used
+	var victim *account
+	owed, now := b.used, time.Now()
 	for a := range b.debtors {
 		if a.ctx.Err() != nil {
 			owed -= a.debt()
-			continue
-		}
-		if oldest == nil || a.since.Before(oldest.since) {
-			oldest = a
-		}
-		if largest == nil || a.held > largest.held {
-			largest = a
+		} else if (starving || now.Sub(a.since) > patience) && (victim == nil || a.held > victim.held) {
+			victim = a
 		}
 	}
-	victim := oldest
-	if starving {
-		victim = largest
-	}
-	if owed >= b.limit && (starving || time.Since(oldest.since) > patience) {
+	if victim != nil && owed >= b.limit && 2*victim.debt() >= owed/int64(len(b.debtors)) {
 		victim.end(offencef("it sat on %d bytes while others waited for the node's %d", victim.held, b.limit))
 	}
 }
