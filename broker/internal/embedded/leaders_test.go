@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/segmentio/kafka-go"
@@ -243,4 +244,26 @@ func TestNodeWhoseConnectionsBreakIsFencedLongBeforeItsSessionEnds(t *testing.T)
 			}
 		})
 	}
+}
+
+func TestRollingRestartFencesNobody(t *testing.T) {
+	simulate(t, -1, func(r *rig) {
+		synctest.Wait()
+		r.log.Reset()
+		for turn := range 12 {
+			id := r.settle().Controller
+			if turn%3 < 2 { // so the controller leaves to followers that have last known each other as dead
+				id = (id+int32(turn%3))%3 + 1
+			}
+			r.HandOver(id)
+			r.must(r.Stop([]int32{id}, nil))
+			time.Sleep(sessionTimeout / 10)
+			r.boot(id)
+			r.settle()
+			time.Sleep(time.Duration(turn%2) * sessionTimeout / 10)
+		}
+		if synctest.Wait(); r.log.Len() > 0 {
+			r.Error("a node had something to warn of")
+		}
+	})
 }

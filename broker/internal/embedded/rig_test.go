@@ -1,9 +1,11 @@
 package embedded_test
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"math/rand/v2"
 	"slices"
@@ -33,6 +35,7 @@ type rig struct {
 	*testing.T
 	*embedded.Cluster
 	ctx     context.Context
+	log     bytes.Buffer
 	network *memnet.Network
 	client  *memnet.Host
 	hosts   map[int32]*memnet.Host
@@ -49,7 +52,7 @@ func simulate(t *testing.T, preferredLeaderDelay time.Duration, play func(*rig))
 		r.client = r.network.Boot("client:1")
 		var err error
 		r.Cluster, err = embedded.Simulate(embedded.Config{
-			Listen: []string{addrOf(1), addrOf(2), addrOf(3)}, PreferredLeaderDelay: preferredLeaderDelay, Logger: slog.New(slog.NewTextHandler(t.Output(), nil)),
+			Listen: []string{addrOf(1), addrOf(2), addrOf(3)}, PreferredLeaderDelay: preferredLeaderDelay, Logger: slog.New(slog.NewTextHandler(io.MultiWriter(t.Output(), &r.log), nil)),
 		}, r.client.Dial)
 		r.must(err)
 		defer func() { r.must(r.Close()) }()

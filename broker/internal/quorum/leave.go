@@ -40,7 +40,7 @@ func (l *loop) resign() {
 	var heirID, match uint64
 	l.node.WithProgress(func(id uint64, _ raft.ProgressType, p tracker.Progress) {
 		link := l.links[int32(id)]
-		if link == nil || link.refused || !l.View().Live(int32(id)) {
+		if link == nil || link.down() || !l.View().Live(int32(id)) {
 			return
 		}
 		if heir == nil || p.Match > match || p.Match == match && link.silentTicks < heir.silentTicks {

@@ -33,6 +33,9 @@ type link struct {
 	refused     bool
 }
 
+// down reports whether the peer is known to have died, and has not been heard or reached since.
+func (k *link) down() bool { return k.refused && k.broken.Load() }
+
 func enqueue(queue chan<- *pb.Message, m *pb.Message) {
 	select {
 	case queue <- m:

@@ -11,6 +11,9 @@ import (
 )
 
 func (l *loop) peerRefused(node int32) {
+	if !l.links[node].broken.Load() { // it has been reached since
+		return
+	}
 	l.links[node].refused = true
 	if l.leader == uint64(node) {
 		_ = l.node.ForgetLeader()
@@ -21,9 +24,7 @@ func (l *loop) peerRefused(node int32) {
 }
 
 // outnumbered reports whether the peers that are known to be down leave no majority.
-func (l *loop) outnumbered() bool {
-	return l.lacksMajority(func(k *link) bool { return k.refused && k.broken.Load() })
-}
+func (l *loop) outnumbered() bool { return l.lacksMajority((*link).down) }
 
 func (q *Quorum) lacksMajority(without func(*link) bool) bool {
 	left := len(q.Voters)
@@ -52,10 +53,10 @@ func (l *loop) fillVacancy() {
 
 func (l *loop) welcomeLeader() {
 	l.met.Store(true)
-	// Followers do not hear each other, so only the silence of the last leader means anything.
+	// Followers do not hear each other, so only what is known of the last leader is up to date.
 	for node, link := range l.links {
 		if uint64(node) != l.lastLeader {
-			link.silentTicks = 0
+			link.silentTicks, link.refused = 0, false
 		}
 	}
 	l.lastLeader = l.leader
@@ -68,7 +69,7 @@ func (l *loop) welcomeLeader() {
 func (l *loop) fenceTheDead() {
 	view := l.View()
 	for node, link := range l.links {
-		dead := l.leader == uint64(l.Self) && view.Live(node) && (link.refused || link.silentTicks > sessionTicks)
+		dead := l.leader == uint64(l.Self) && view.Live(node) && (link.down() || link.silentTicks > sessionTicks)
 		pending := l.fencing[node]
 		switch {
 		case pending != nil && (!dead || l.calls[pending.ticket] == nil):
