@@ -3,6 +3,7 @@ package log
 import (
 	"errors"
 	"math"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -138,6 +139,32 @@ func TestScrubFindsDamageInAnOldSegment(t *testing.T) {
 		if must(t, l.Condemn(7)); l.End() != 7 || reopen(t, fs).End() != 7 {
 			t.Errorf("%s: the log ends at %d, and after a start at %d", name, l.End(), reopen(t, fs).End())
 		}
+	}
+}
+
+func TestOnlyTheSameBatchesMendDamage(t *testing.T) {
+	dir, size := filled(t)
+	l := open(t, dir)
+	sound, err := l.Read(5, 10, math.MaxInt32)
+	must(t, err)
+	edit(t, dir, second+".log", func(b []byte) []byte { clear(b[disk.Overhead+size+5:]); return b })
+	_, err = l.Read(5, 10, 1)
+	damage, _ := errors.AsType[*DamageError](err)
+	otherEpoch, damaged := record.Batch(slices.Clone(sound)), slices.Clone(sound)
+	otherEpoch.Place(5, 1)
+	damaged[100] ^= 1
+	for name, wrong := range map[string][]byte{"none": nil, "later": sound[size:], "of another epoch": otherEpoch, "damaged": damaged, "compacted": record.Filler(5, 6, 0)} {
+		if l.Mend(damage, wrong) == nil {
+			t.Errorf("mended with batches that are %s", name)
+		}
+	}
+	beyond, err := l.Read(8, 10, math.MaxInt32)
+	must(t, err, l.Mend(damage, slices.Concat(sound, beyond)))
+	if got, err := open(t, dir).Read(5, 10, math.MaxInt32); err != nil || !slices.Equal(got, sound) || open(t, dir).End() != 10 {
+		t.Errorf("read %d bytes, %v", len(got), err)
+	}
+	if must(t, l.Truncate(9, false)); l.Mend(damage, sound) == nil {
+		t.Error("mended a log that has changed since")
 	}
 }
 

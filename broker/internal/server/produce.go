@@ -109,10 +109,6 @@ func (l *lookup) append(req *kmsg.ProduceRequest, checker *intake.Request, topic
 	return receipt, err
 }
 
-func checkBatch(records []byte) (record.Batch, error) {
-	return (&intake.Request{Gate: intake.NewGate(), Version: 12}).Take(records, &controller.Settings{}, time.Now())
-}
-
 // enrollBatch makes sure that a marker will follow the batch. Only the first of a transaction needs to ask.
 func (l *lookup) enrollBatch(req *kmsg.ProduceRequest, p *replica.Partition, id controller.PartitionID, stamp record.Stamp) (replica.Terms, error) {
 	standing, terms, err := p.Standing(stamp.ProducerID)
