@@ -26,6 +26,9 @@ var kafkaGoLeftOut = []omission{
 		"TestReaderConsumerGroup/verify_offset_committed",
 		"TestReaderConsumerGroup/verify_offset_committed_when_using_interval_committer",
 	}},
+	{reason: "It expects two readers to get equal shares of three partitions, and fails on Kafka 4.1.1 too.", tests: []string{
+		"TestReaderConsumerGroup/consumer_group_rebalance",
+	}},
 	{reason: "It asks for segments of 200 bytes, which Kafka 4.1.1 refuses too.", tests: []string{"TestReaderReadCompactedMessage"}},
 	{reason: "It commits under a static id that its member never had, which Kafka 4.1.1 refuses too.", tests: []string{"TestClientTxnOffsetCommit"}},
 	{reason: "They change users by request. The broker's come from its configuration, since without ACLs any user could change any other.", tests: []string{

@@ -49,7 +49,8 @@ func TestFranzGoOnThreeNodes(t *testing.T) {
 // one listener, so the address that demands a login is a second cluster.
 func TestKafkaGoOnOneNode(t *testing.T) {
 	inNamespace(t, []string{kafkaGo, kafkaGo + "/compress", kafkaGo + "/sasl", kafkaGo + "/topics"}, func() {
-		startBroker(t, "--nodes", "1", "--listen", "127.0.0.1:9092", "--advertise", "localhost:9092")
+		startBroker(t, "--nodes", "1", "--listen", "127.0.0.1:9092", "--advertise", "localhost:9092",
+			"--group.min.session.timeout.ms", "6000", "--group.initial.rebalance.delay.ms", "3000") // as in Kafka
 		startBroker(t, "--nodes", "1", "--listen", "127.0.0.1:9093", "--advertise", "localhost:9093",
 			"--users-file", usersFile(t, "adminplain=admin-secret", "adminscram256=admin-secret-256", "adminscram512=admin-secret-512"))
 		// Told of a version from 3 on, the root package skips its tests of transactions, and gains none.
