@@ -1,8 +1,11 @@
+// These take hundreds of SQLite databases, which the race detector slows thirtyfold.
+
+//go:build !race
+
 package deduptest_test
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -17,7 +20,6 @@ import (
 	"github.com/onceward/onceward/dedup/sqldedup"
 	"github.com/onceward/onceward/examples/inventory"
 	"github.com/onceward/onceward/examples/orders/sales"
-	"github.com/onceward/onceward/producer/outbox"
 )
 
 func TestCrashPassesCorrectHandlers(t *testing.T) {
@@ -71,35 +73,6 @@ func TestCrashPassesCorrectHandlers(t *testing.T) {
 				t.Errorf("%v: %v", report, err)
 			}
 		})
-	}
-}
-
-func TestCrashStrikesAtEachStatementAndOnBothSidesOfEachCommit(t *testing.T) {
-	t.Parallel()
-	var (
-		mu    sync.Mutex
-		died  = map[string]bool{}
-		steps = []string{"entries", "accounts", "events"}
-	)
-	report, err := deduptest.Crash(t.Context(), payments[:1], service(plain(func(ctx context.Context, tx *sqldedup.Tx, m *consumer.Message) error {
-		at := steps[0]
-		defer func() {
-			mu.Lock()
-			defer mu.Unlock()
-			died[at] = died[at] || ctx.Err() != nil
-		}()
-		err := enter(ctx, tx, m, "")
-		at = steps[1]
-		err = errors.Join(err, credit(ctx, tx, m))
-		at = steps[2]
-		return errors.Join(err, outbox.Enqueue(ctx, tx, kafka.Message{Topic: "events", Key: m.Key}))
-	})))
-	// The outbox takes two statements, after the handler has returned.
-	if want := (deduptest.Report{Duplicates: 4, Crashes: 4 + 2, Failures: 4 + 2, Rebalances: 3 + 1}); err != nil || report != want {
-		t.Errorf("%v: %v; want %v", report, err, want)
-	}
-	if !died["entries"] || !died["accounts"] || died["events"] {
-		t.Errorf("the handler died at %v", died)
 	}
 }
 

@@ -2,42 +2,27 @@ package deduptest_test
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"runtime"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
-	"time"
 
 	"github.com/segmentio/kafka-go"
 
 	"github.com/onceward/onceward/consumer"
 	"github.com/onceward/onceward/dedup/deduptest"
 	"github.com/onceward/onceward/dedup/sqldedup"
+	"github.com/onceward/onceward/producer/outbox"
 )
 
 func noting(note func() string) program {
 	return plain(func(ctx context.Context, tx *sqldedup.Tx, m *consumer.Message) error {
 		return enter(ctx, tx, m, note())
 	})
-}
-
-func TestCrashTellsChanceFromRepetition(t *testing.T) {
-	calls := 0
-	for name, note := range map[string]func() string{
-		"random id": rand.Text,
-		"time":      func() string { return time.Now().String() },
-		// It turns only after the first clean runs have agreed.
-		"coarse clock": func() string { calls++; return strconv.Itoa(calls / 40) },
-	} {
-		t.Run(name, func(t *testing.T) {
-			_, err := deduptest.Crash(t.Context(), payments, service(noting(note)))
-			expect(t, err, deduptest.ErrNondeterministic, "entries: id=p1", "Leave times and random values out")
-		})
-	}
 }
 
 type ownContext struct{ consumer.Handler }
@@ -128,5 +113,34 @@ func TestRowsKeepsValuesApart(t *testing.T) {
 	want := []string{`t: a=NULL b="NULL"`, `t: a="" b="x b=y"`, `t: a=1.5 b="\x1b\x00"`, "SELECT 1 AS one: one=1"}
 	if err != nil || !slices.Equal(got, want) {
 		t.Errorf("got %v:\n%s", err, strings.Join(got, "\n"))
+	}
+}
+
+func TestCrashStrikesAtEachStatementAndOnBothSidesOfEachCommit(t *testing.T) {
+	t.Parallel()
+	var (
+		mu    sync.Mutex
+		died  = map[string]bool{}
+		steps = []string{"entries", "accounts", "events"}
+	)
+	report, err := deduptest.Crash(t.Context(), payments[:1], service(plain(func(ctx context.Context, tx *sqldedup.Tx, m *consumer.Message) error {
+		at := steps[0]
+		defer func() {
+			mu.Lock()
+			defer mu.Unlock()
+			died[at] = died[at] || ctx.Err() != nil
+		}()
+		err := enter(ctx, tx, m, "")
+		at = steps[1]
+		err = errors.Join(err, credit(ctx, tx, m))
+		at = steps[2]
+		return errors.Join(err, outbox.Enqueue(ctx, tx, kafka.Message{Topic: "events", Key: m.Key}))
+	})))
+	// The outbox takes two statements, after the handler has returned.
+	if want := (deduptest.Report{Duplicates: 4, Crashes: 4 + 2, Failures: 4 + 2, Rebalances: 3 + 1}); err != nil || report != want {
+		t.Errorf("%v: %v; want %v", report, err, want)
+	}
+	if !died["entries"] || !died["accounts"] || died["events"] {
+		t.Errorf("the handler died at %v", died)
 	}
 }

@@ -1,10 +1,16 @@
+// These take hundreds of SQLite databases, which the race detector slows thirtyfold.
+
+//go:build !race
+
 package deduptest_test
 
 import (
 	"context"
+	"crypto/rand"
 	"fmt"
 	"strconv"
 	"testing"
+	"time"
 
 	"github.com/segmentio/kafka-go"
 
@@ -169,4 +175,19 @@ func (s singly) Handle(ctx context.Context, run []*consumer.Message) []error {
 		}
 		return nil
 	}).Handle(ctx, run)
+}
+
+func TestCrashTellsChanceFromRepetition(t *testing.T) {
+	calls := 0
+	for name, note := range map[string]func() string{
+		"random id": rand.Text,
+		"time":      func() string { return time.Now().String() },
+		// It turns only after the first clean runs have agreed.
+		"coarse clock": func() string { calls++; return strconv.Itoa(calls / 40) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			_, err := deduptest.Crash(t.Context(), payments, service(noting(note)))
+			expect(t, err, deduptest.ErrNondeterministic, "entries: id=p1", "Leave times and random values out")
+		})
+	}
 }

@@ -1,3 +1,7 @@
+// The race detector slows the many SQLite databases of this test thirtyfold.
+
+//go:build !race
+
 package payment_test
 
 import (
