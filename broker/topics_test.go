@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"slices"
 	"testing"
 
@@ -125,6 +126,28 @@ func TestRefusedWriteWithoutAcksClosesTheConnection(t *testing.T) {
 	if n, err := c.Read(make([]byte, 1)); n > 0 || !errors.Is(err, io.EOF) {
 		t.Errorf("read %d bytes, %v", n, err)
 	}
+}
+
+func TestReplicasMendEachOthersDamageThatNobodyReads(t *testing.T) {
+	r := newRig(t, brokertest.Durable, smallSegments)
+	values := r.fill(13)
+	sound := map[string][]byte{}
+	for node := range 3 {
+		r.Kill(node + 1)
+	}
+	for node := range 3 { // none keeps a whole log
+		name := r.files(node+1, orderLogs+"*/*.log")[node]
+		content, err := os.ReadFile(name)
+		r.must(err)
+		sound[name] = content
+		r.flipBit(name, 400)
+	}
+	r.restart()
+	for name, want := range sound {
+		r.until(func() bool { got, _ := os.ReadFile(name); return slices.Equal(got, want) })
+	}
+	r.expectLog(values...)
+	r.expectReplicas(values...)
 }
 
 func TestFollowerCopiesAnewWhatItCannotMend(t *testing.T) {

@@ -51,13 +51,13 @@ func (s *Server) poll(from caller, req *kmsg.FetchRequest, follower *controller.
 	defer timer.Stop()
 
 	for size, limit := 0, min(int(req.MaxBytes), maxFetchBytes); ; {
-		if !from.room.reserve(limit) {
-			return resp
-		}
 		find, urgent := s.lookup(from), false
 		find.sure = follower != nil
 		for i := range wants {
 			w := &wants[i]
+			if !from.room.atLeast(size + max(0, min(w.next.MaxBytes, limit-size))) {
+				return resp
+			}
 			added, full, err := w.read(find, watcher, limit-size, size == 0)
 			size += added
 			w.result.ErrorCode = code(err)
