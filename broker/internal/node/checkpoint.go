@@ -79,7 +79,7 @@ func readCheckpoint(c *Config) (checkpoint, error) {
 // saveCheckpoint writes only if something has changed.
 func (n *Node) saveCheckpoint(whole bool) error {
 	next := checkpoint{Owner: Owner{Node: n.ID, Nodes: len(n.Routes)}, Whole: whole, Floors: n.replicas.Floors()}
-	next.Floors[controllerDir] = n.raftLog.Synced()
+	next.Floors[controllerDir] = n.quorum.Reached()
 	if image := n.View().Image; n.In(image) {
 		next.ClusterID, next.Runs = image.ClusterID, []string{n.incarnation}
 	} else { // the node may still have to recover

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"sync/atomic"
 	"time"
 
 	"github.com/onceward/onceward/broker/internal/disk"
@@ -25,7 +26,10 @@ const (
 type journal struct {
 	log   *log.Log
 	piece int // the most bytes of a change in one record
-	end   int64
+	// end is the offset after the last change. It never falls, so that a log that ends before it is known to be short.
+	end atomic.Int64
+	// lost is set from when the log drops changes, which a bad disk can make it do, until restart succeeds.
+	lost bool
 }
 
 // replay shows visit each whole change, up to any damage.
@@ -51,15 +55,16 @@ func (j *journal) replay(visit func(change []byte) error) error {
 	if damage, ok := errors.AsType[*log.DamageError](err); ok {
 		err = j.log.Condemn(damage.Offset)
 	}
-	j.end = j.log.End()
+	j.end.Store(j.log.End())
 	return errors.Join(err, problem)
 }
 
-// add makes a change durable, as a whole or not at all.
+// add makes a change durable, as a whole or not at all. While lost is set, only restart may call it.
 func (j *journal) add(change []byte) error {
 	var batches []byte
 	// The batches' epoch means nothing here. But no checksum covers it, and the log lets it only rise.
-	end, epoch := j.end, max(0, j.log.EpochAt(j.end))
+	end := j.log.End()
+	epoch := max(0, j.log.EpochAt(end))
 	for bits := byte(firstPiece); bits&lastPiece == 0; end++ {
 		piece := change[:min(len(change), j.piece)]
 		if change = change[len(piece):]; len(change) == 0 {
@@ -68,15 +73,18 @@ func (j *journal) add(change []byte) error {
 		var b record.Builder
 		b.Add(&record.Record{Timestamp: time.Now().UnixMilli(), Key: []byte{journalVersion, bits}, Value: piece})
 		batch := b.Finish(record.NoStamp())
-		batch.Place(end, epoch) // which the log refuses if it has lost an earlier change
+		batch.Place(end, epoch)
 		batches, bits = append(batches, batch...), bits&^firstPiece
+	}
+	if reached := j.end.Load(); end < reached {
+		batches, end = append(batches, record.Filler(end, reached, epoch)...), reached
 	}
 	err := j.log.Append(batches)
 	if err == nil {
 		err = j.log.Sync()
 	}
 	if err == nil {
-		j.end = end
+		j.end.Store(end)
 	}
 	return j.checked(err)
 }
@@ -84,19 +92,32 @@ func (j *journal) add(change []byte) error {
 // restart is add for a change that makes all earlier ones needless. It begins a
 // segment, so that trim can free all those before.
 func (j *journal) restart(change []byte) (at int64, err error) {
-	if at, err = j.end, j.checked(j.log.Roll()); err != nil {
-		return 0, err
+	if j.lost {
+		err = j.log.Condemn(j.log.End()) // which reads the log again, in case the last attempt failed
 	}
-	return at, j.add(change)
+	if err == nil {
+		err = j.log.Roll()
+	}
+	if at, err = j.log.End(), j.checked(err); err == nil {
+		err = j.add(change)
+	}
+	j.lost = j.lost && err != nil
+	return at, err
 }
 
-// trim frees the changes before one that restart has added.
-func (j *journal) trim(before int64) error { return j.checked(j.log.DeleteBefore(before)) }
+// trim frees the changes before one that restart has added. Damage that it meets is in those, and so harms nothing.
+func (j *journal) trim(before int64) error {
+	if j.lost {
+		return nil
+	}
+	return j.log.DeleteBefore(before)
+}
 
 // checked makes the log usable again after a failed sync.
 func (j *journal) checked(err error) error {
 	if damage, ok := errors.AsType[*log.DamageError](err); ok {
-		err = errors.Join(err, j.log.Condemn(damage.Offset))
+		failure := j.log.Condemn(damage.Offset)
+		err, j.lost = errors.Join(err, failure), j.lost || failure != nil || j.log.End() != j.end.Load()
 	}
 	if err != nil {
 		return fmt.Errorf("write the controller's log: %w", err)

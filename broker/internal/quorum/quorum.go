@@ -111,6 +111,9 @@ func (q *Quorum) Cluster() string { return cmp.Or(q.View().ClusterID, q.ClusterI
 // View returns the latest view.
 func (q *Quorum) View() *View { return q.view.Load() }
 
+// Reached is the Floor for the next start, once the node has caught up.
+func (q *Quorum) Reached() int64 { return q.store.journal.end.Load() }
+
 // Tick is the period of a node's clock.
 func Tick(sessionTimeout time.Duration) time.Duration { return sessionTimeout / sessionTicks }
 

@@ -98,7 +98,17 @@ func (s *store) apply(change *pb.Message, size int) error {
 }
 
 // write makes a change durable, as a whole or not at all, and returns its size.
+// If the disk has lost earlier ones, it first writes them anew from memory.
 func (s *store) write(change *pb.Message) (int, error) {
+	if s.journal.lost && change.Snapshot == nil {
+		whole, err := s.all()
+		if whole.Vote = new(s.vote); err == nil {
+			_, err = s.write(whole)
+		}
+		if err != nil {
+			return 0, err
+		}
+	}
 	data, err := proto.Marshal(change)
 	if err != nil {
 		return 0, err

@@ -226,3 +226,33 @@ func TestChangedEpochOfABatchDoesNotStopTheJournal(t *testing.T) {
 		t.Errorf("the store has\n%s, want\n%s", got, want)
 	}
 }
+
+func TestStoreOutlastsADiskThatCanNeitherSyncNorReadForAWhile(t *testing.T) {
+	steps := history(t)
+	for at := range steps {
+		d := simdisk.New(simdisk.NewMemory(), false, 1)
+		s := openStore(t, d.Mount())
+		for i, step := range steps {
+			reached := s.journal.end.Load()
+			if i == at {
+				d.Fail(func(op simdisk.Op, name string) error {
+					if op == simdisk.Read || op == simdisk.Sync && strings.HasSuffix(name, ".log") {
+						return syscall.EIO
+					}
+					return nil
+				})
+				if step(s) == nil || step(s) == nil {
+					t.Fatalf("step %d met no fault", i)
+				}
+				d.Fail(nil)
+			}
+			if must(t, step(s)); s.journal.log.End() < reached {
+				t.Fatalf("after a fault in step %d the log ends before offset %d, and would pass for short", at, reached)
+			}
+		}
+		must(t, d.LosePower())
+		if got, want := describe(t, openStore(t, d.Mount())), describe(t, s); got != want {
+			t.Fatalf("after a fault in step %d the disk has\n%s, want\n%s", at, got, want)
+		}
+	}
+}
