@@ -39,19 +39,18 @@ func (s strike) visit() {
 	s.host(r)
 }
 
-// host has one more member join r's group for a while, and reports whether it was given partitions.
-func (s strike) host(r *role) (assigned bool) {
+// host has one more member join r's group for a while, and reports whether it got in.
+func (s strike) host(r *role) (joined bool) {
 	visitor := r.visitor()
+	defer visitor.retire()
 	l := visitor.spawn()
-	select {
-	case <-l.assigned:
-		assigned = true
-		s.stir()
-		time.Sleep(s.For / 2)
-	case <-time.After(1500 * ms):
+	for deadline := time.Now().Add(2 * time.Second); !joined && time.Now().Before(deadline); time.Sleep(50 * ms) {
+		c := l.member.Load()
+		joined = c != nil && c.Health().Err == nil
 	}
-	visitor.retire()
-	return assigned
+	s.stir()
+	time.Sleep(s.For / 2)
+	return joined
 }
 
 // freezeConsumer stops a member's handlers and its network past its session, as SIGSTOP would.

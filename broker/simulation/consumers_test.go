@@ -39,10 +39,6 @@ func (l *life) consume(use func(*consumer.Consumer) error) error {
 			for _, p := range partitions {
 				l.record(history.Event{Kind: history.Assign, Group: l.role.group, Topic: p.Topic, Partition: p.Number})
 			}
-			select {
-			case l.assigned <- struct{}{}:
-			default:
-			}
 		},
 		OnRevoked: func(partitions []consumer.Partition) { l.remark(l.name, fmt.Sprint("gives up ", partitions)) },
 		OnLost:    func(partitions []consumer.Partition) { l.remark(l.name, fmt.Sprint("has lost ", partitions)) },
@@ -58,6 +54,7 @@ func (l *life) consume(use func(*consumer.Consumer) error) error {
 		return err
 	}
 	defer c.Close() //nolint:errcheck // no broker may be there to take the last commit
+	l.member.Store(c)
 	return use(c)
 }
 

@@ -65,8 +65,9 @@ func (s strike) cutClient() {
 // strand catches the requests of a moment and resets their connections, so that
 // their senders try again. It returns nil if there were none.
 func (s strike) strand(from string, between func(from, to string) bool) *memnet.Fault {
+	time.Sleep(s.dice.span(s.Latency, 30*ms)) // for a consumer to have something to commit
 	f := s.network.Disturb(memnet.Rule{Between: between, HoldRequests: true, OnlyOpen: true})
-	time.Sleep(s.dice.span(5*ms, 200*ms))
+	time.Sleep(s.dice.span(10*ms, 400*ms))
 	if f.Sever() == 0 {
 		f.End(memnet.DeliverAwaited)
 		return nil
@@ -86,7 +87,7 @@ func (s strike) latePeerRequest() {
 // lateRequest lets a plain commit arrive only after a rebalance. Within one
 // generation nothing in Kafka's protocol keeps it from moving the offset back.
 func (s strike) lateRequest() {
-	r := oneOf(s.dice, s.roles...)
+	r := s.pick(func(r *role) bool { return r.sendsOrders || r.group != "" })
 	f := s.strand(r.name, func(from, _ string) bool { return r.owns(from) })
 	if f == nil {
 		return
@@ -99,6 +100,7 @@ func (s strike) lateRequest() {
 	}
 	s.remark("nemesis", fmt.Sprintf("the requests from %s arrive: %t", r.name, ending == memnet.Deliver))
 	f.End(ending)
+	time.Sleep(300 * ms) // for the observer to look
 }
 
 func (s strike) dropAcks() {

@@ -12,6 +12,7 @@ import (
 	"github.com/segmentio/kafka-go"
 
 	"github.com/onceward/onceward/broker/internal/memnet"
+	"github.com/onceward/onceward/consumer"
 	"github.com/onceward/onceward/internal/history"
 	"github.com/onceward/onceward/producer"
 )
@@ -55,9 +56,9 @@ type life struct {
 	ctx  context.Context
 	quit context.CancelFunc
 	// crashed stops all that the life does to the world outside the network.
-	crashed  atomic.Bool
-	assigned chan struct{}
-	ended    chan struct{}
+	crashed atomic.Bool
+	member  atomic.Pointer[consumer.Consumer]
+	ended   chan struct{}
 }
 
 func (w *world) startClients(ctx context.Context) {
@@ -98,7 +99,7 @@ func (r *role) spawn() *life {
 	}
 	r.lives++
 	w := r.world
-	l := &life{world: w, role: r, name: fmt.Sprint(r.name, ".", r.lives), dice: w.dice(), assigned: make(chan struct{}, 1), ended: make(chan struct{})}
+	l := &life{world: w, role: r, name: fmt.Sprint(r.name, ".", r.lives), dice: w.dice(), ended: make(chan struct{})}
 	l.host = w.network.Boot(l.name)
 	l.dialer = &kafka.Dialer{ClientID: l.name, DialFunc: l.host.Dial}
 	l.ctx, l.quit = context.WithCancel(r.ctx)
