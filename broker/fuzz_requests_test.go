@@ -73,7 +73,11 @@ func (in *inventor) batch() []byte {
 	b.Add(&record.Record{Key: []byte("k"), Value: []byte("v")})
 	var stamp record.Stamp
 	in.fill("", reflect.ValueOf(&stamp).Elem())
-	return b.Finish(stamp)
+	batch := b.Finish(stamp)
+	if in.IntN(2) == 0 {
+		batch.SealTransactional(stamp)
+	}
+	return batch
 }
 
 func (in *inventor) hear(name string, v reflect.Value) {
@@ -109,14 +113,14 @@ func (in *inventor) request(served []kmsg.ApiVersionsResponseApiKey) kmsg.Reques
 }
 
 func (in *inventor) peerRequest() kmsg.Request {
-	key := wire.FirstPrivateKey + int16(in.IntN(10))
+	key := oneOf[int16](in, peer.CopyKey, wire.FirstPrivateKey+int16(in.IntN(10)), wire.FirstPrivateKey+int16(in.IntN(10)))
 	if key == peer.FetchKey {
 		req := peer.NewFetch()
 		in.fill("", reflect.ValueOf(req.FetchRequest).Elem())
 		req.Version = peer.FetchVersion
 		return req
 	}
-	args := reflect.New(oneOf(in, reflect.TypeFor[peer.Led](), reflect.TypeFor[txn.Enrolment](), reflect.TypeFor[int64](), reflect.TypeFor[struct {
+	args := reflect.New(oneOf(in, reflect.TypeFor[peer.Led](), reflect.TypeFor[txn.Enrolment](), reflect.TypeFor[replica.Wanted](), reflect.TypeFor[int64](), reflect.TypeFor[struct {
 		Ending     replica.Ending
 		Partitions []peer.Led
 	}]()))

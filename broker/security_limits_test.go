@@ -38,7 +38,7 @@ func TestLimitsCloseSilentConnections(t *testing.T) {
 func TestLimitsLetNoClientCrowdOutAPeer(t *testing.T) {
 	t.Parallel()
 	g := startGuarded(t, 1, broker.Security{Users: staff, MaxConnections: 2, LoginTimeout: time.Hour})
-	first, second := g.connect().logIn("ann", "sesame"), g.connect().logIn("ann", "sesame")
+	first, second := g.connect().logIn("ann", "sesame"), g.connect().logIn("bob", "barley")
 	third := g.connect()
 	g.must(third.handshake(1, "PLAIN"))
 	if _, err := third.authenticate("ann", "sesame"); err == nil {

@@ -88,7 +88,7 @@ func (g *guarded) store(d *kafka.Dialer, size int) {
 	var b record.Builder
 	b.Add(&record.Record{Value: make([]byte, size)})
 	req := &kmsg.ProduceRequest{Acks: -1, TimeoutMillis: 60_000, Topics: []kmsg.ProduceRequestTopic{{
-		Topic: "orders", Partitions: []kmsg.ProduceRequestTopicPartition{{Records: b.Finish(record.Stamp{ProducerID: -1, Epoch: -1, Sequence: -1})}},
+		Topic: "orders", Partitions: []kmsg.ProduceRequestTopicPartition{{Records: b.Finish(record.NoStamp())}},
 	}}}
 	var refusal error
 	for _, addr := range g.Addrs() {

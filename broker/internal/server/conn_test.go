@@ -37,8 +37,8 @@ func TestAPanicEndsOnlyItsConnection(t *testing.T) {
 		conn.Close()
 	}
 	_ = listener.Close()
-	if <-stopped; strings.Count(log.String(), "caused a panic") != 2 {
-		t.Errorf("the log has:\n%s", &log)
+	if err := <-stopped; strings.Count(log.String(), "caused a panic") != 2 {
+		t.Errorf("it stopped with %v, and the log has:\n%s", err, &log)
 	}
 	if l := s.serving.Load(); l.clients != 0 || len(l.conns) != 0 || l.memory.used != 0 {
 		t.Errorf("%d clients and %d bytes remain", l.clients, l.memory.used)

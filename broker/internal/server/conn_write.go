@@ -63,7 +63,7 @@ func (c *conn) write(to *pending, resp kmsg.Response) error {
 	if buf == nil {
 		buf = new([]byte)
 	}
-	frame := append((*buf)[:0], 0, 0, 0, 0)
+	frame := binary.BigEndian.AppendUint32((*buf)[:0], 0)
 	if !to.bare {
 		frame = binary.BigEndian.AppendUint32(frame, uint32(to.correlationID))
 	}

@@ -85,8 +85,8 @@ func alter(v reflect.Value) {
 			tags.Set(1<<20, nil)
 			return
 		}
-		for i := range v.NumField() {
-			alter(v.Field(i))
+		for _, part := range v.Fields() {
+			alter(part)
 		}
 	case reflect.Float64:
 		v.SetFloat(v.Float() + 1)

@@ -16,9 +16,9 @@ func fill(v reflect.Value) {
 		fill(v.Index(0))
 		fill(v.Index(1))
 	case reflect.Struct:
-		for i := range v.NumField() {
-			if v.Field(i).Type() != reflect.TypeFor[kmsg.Tags]() {
-				fill(v.Field(i))
+		for _, part := range v.Fields() {
+			if part.Type() != reflect.TypeFor[kmsg.Tags]() {
+				fill(part)
 			}
 		}
 	default:
@@ -34,8 +34,8 @@ func elements(v reflect.Value) (n int) {
 			n += 1 + elements(v.Index(i))
 		}
 	case v.Kind() == reflect.Struct:
-		for i := range v.NumField() {
-			n += elements(v.Field(i))
+		for _, part := range v.Fields() {
+			n += elements(part)
 		}
 	case v.Kind() == reflect.Pointer:
 		return elements(v.Elem())
