@@ -16,8 +16,6 @@ import org.apache.kafka.common.utils.Exit;
  * input in hex and its arguments, between tabs. The answer is a line with the exit status, and the output in hex.
  */
 public final class Tools {
-    private static final class Exited extends Error { }
-
     private static final List<Runnable> HOOKS = new ArrayList<>();
     private static Integer status;
 
@@ -27,10 +25,7 @@ public final class Tools {
         ByteArrayOutputStream output = new ByteArrayOutputStream();
         System.setOut(new PrintStream(output, true, StandardCharsets.UTF_8));
         Exit.setShutdownHookAdder((name, hook) -> HOOKS.add(hook));
-        Exit.setExitProcedure((code, message) -> {
-            status = status == null ? code : status;
-            throw new Exited();
-        });
+        Exit.setExitProcedure((code, message) -> status = status == null ? code : status);
         for (String line = commands.readLine(); line != null; line = commands.readLine()) {
             String[] fields = line.split("\t");
             System.setIn(new ByteArrayInputStream(HexFormat.of().parseHex(fields[1])));
@@ -45,10 +40,8 @@ public final class Tools {
         try {
             Class.forName(tool).getMethod("main", String[].class).invoke(null, (Object) args);
         } catch (InvocationTargetException e) {
-            if (!(e.getCause() instanceof Exited)) {
-                e.getCause().printStackTrace();
-                status = 1;
-            }
+            e.getCause().printStackTrace();
+            status = 1;
         }
         HOOKS.forEach(Runnable::run);
         HOOKS.clear();

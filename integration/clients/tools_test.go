@@ -98,8 +98,7 @@ func testGroups(b toolbox) {
 
 	b.expect(groups+"--group audit --reset-offsets --topic orders:1 --to-latest --execute", "audit orders 1 0")
 	b.expect(groups+"--group audit --delete-offsets --topic events", "events 0 Successful")
-	b.expectOnly(describe, "Consumer group 'audit' has no active members.",
-		"GROUP TOPIC PARTITION CURRENT-OFFSET LOG-END-OFFSET LAG CONSUMER-ID HOST CLIENT-ID", "audit orders 1 0 0 0 - - -")
+	b.expectOnly(describe, "GROUP TOPIC PARTITION CURRENT-OFFSET LOG-END-OFFSET LAG CONSUMER-ID HOST CLIENT-ID", "audit orders 1 0 0 0 - - -")
 	b.expect(groups+"--group audit --delete", `Deletion of requested consumer groups \('audit'\) was successful.`)
 	if list := b.run(groups + "--list"); strings.Contains(list, "audit") {
 		b.Errorf("the groups after the deletion:\n%s", list)
