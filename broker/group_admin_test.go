@@ -128,6 +128,17 @@ func TestOffsetsAreDeletedOnlyWhereNoMemberSubscribes(t *testing.T) {
 	r.expectNoOffset()
 }
 
+func TestGroupThatIsNamedManyTimesIsAnsweredOnce(t *testing.T) {
+	r := newRig(t)
+	member, generation := r.joinAlone()
+	r.must(r.commit(r.coordinator(), member, generation, 10))
+	offsets := exactly[*kmsg.OffsetFetchResponse](r, r.coordinator(), 8, &kmsg.OffsetFetchRequest{Groups: slices.Repeat([]kmsg.OffsetFetchRequestGroup{{Group: groupID}}, 100)})
+	described := exactly[*kmsg.DescribeGroupsResponse](r, r.coordinator(), 5, &kmsg.DescribeGroupsRequest{Groups: slices.Repeat([]string{groupID}, 100)})
+	if len(offsets.Groups) != 1 || len(described.Groups) != 1 {
+		t.Fatalf("%d and %d answers", len(offsets.Groups), len(described.Groups))
+	}
+}
+
 func TestDeletedGroupTakesTheOffsetsOfAnOpenTransactionWithIt(t *testing.T) {
 	r := newRig(t)
 	x := r.transactor(false, patience)

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"bytes"
 	"errors"
 	"net"
 
@@ -13,6 +14,9 @@ import (
 func (s *Server) joinGroup(from caller, req *kmsg.JoinGroupRequest) reply {
 	if req.RebalanceTimeoutMillis <= 0 { // as in version 0, which has none
 		req.RebalanceTimeoutMillis = req.SessionTimeoutMillis
+	}
+	for i, p := range req.Protocols { // or the group would hold on to the whole frame
+		req.Protocols[i].Metadata = bytes.Clone(p.Metadata)
 	}
 	host, _, _ := net.SplitHostPort(from.addr.String())
 	answer := s.Groups.Join(req.Group, group.Join{

@@ -18,8 +18,15 @@ func (s *Server) offsetFetch(from caller, req *kmsg.OffsetFetchRequest) reply {
 		find := s.lookup(from)
 		find.catchUp() // or the offsets of a topic that was just deleted could show
 		if req.Version >= 8 {
+			toldAll := map[string]bool{}
 			for _, want := range req.Groups {
-				resp.Groups = append(resp.Groups, find.groupOffsets(want, req.RequireStable))
+				if want.Topics == nil && toldAll[want.Group] { // or a small request could ask for gigabytes
+					continue
+				}
+				found := find.groupOffsets(want, req.RequireStable)
+				if resp.Groups = append(resp.Groups, found); want.Topics == nil && len(found.Topics) > 0 {
+					toldAll[want.Group] = true
+				}
 			}
 			return resp
 		}
