@@ -14,13 +14,11 @@ import (
 	"github.com/onceward/onceward/internal/wire"
 )
 
-func (r *rig) describeTransaction(id string) kmsg.DescribeTransactionsResponseTransactionState {
+func (r *rig) describeTransaction() kmsg.DescribeTransactionsResponseTransactionState {
 	r.Helper()
-	node, err := r.TransactionCoordinator(r.ctx, id)
-	r.must(err)
 	var state kmsg.DescribeTransactionsResponseTransactionState
 	_ = r.whenLoaded(func() error {
-		state = ask[*kmsg.DescribeTransactionsResponse](r, node, &kmsg.DescribeTransactionsRequest{TransactionalIDs: []string{id}}).TransactionStates[0]
+		state = ask[*kmsg.DescribeTransactionsResponse](r, r.txnCoordinator(), &kmsg.DescribeTransactionsRequest{TransactionalIDs: []string{txnID}}).TransactionStates[0]
 		return wire.Error(state.ErrorCode)
 	})
 	return state
@@ -49,13 +47,13 @@ func (r *rig) writeMarker(m kmsg.WriteTxnMarkersRequestMarker) error {
 
 func TestTransactionsAreListedAndDescribed(t *testing.T) {
 	r := newRig(t)
-	r.expect(wire.Error(r.describeTransaction(txnID).ErrorCode), kafka.TransactionalIDNotFound)
+	r.expect(wire.Error(r.describeTransaction().ErrorCode), kafka.TransactionalIDNotFound)
 	x, before := r.transactor(false, patience), time.Now().UnixMilli()
-	if d := r.describeTransaction(txnID); d.State != "Empty" || d.StartTimestamp != -1 || d.ProducerID != x.id || int64(d.TimeoutMillis) != patience.Milliseconds() {
+	if d := r.describeTransaction(); d.State != "Empty" || d.StartTimestamp != -1 || d.ProducerID != x.id || int64(d.TimeoutMillis) != patience.Milliseconds() {
 		t.Fatalf("%+v", d)
 	}
 	r.must(x.write("a"))
-	if d := r.describeTransaction(txnID); d.State != "Ongoing" || d.StartTimestamp < before || len(d.Topics) != 1 || d.Topics[0].Topic != topic {
+	if d := r.describeTransaction(); d.State != "Ongoing" || d.StartTimestamp < before || len(d.Topics) != 1 || d.Topics[0].Topic != topic {
 		t.Fatalf("%+v", d)
 	}
 	const open, none, anyAge = "0 [] checkout Ongoing", "0 []", -1
@@ -75,7 +73,7 @@ func TestTransactionsAreListedAndDescribed(t *testing.T) {
 		r.expectEqual(r.listedTransactions(c.req), c.want)
 	}
 	r.must(x.end(true))
-	if d := r.describeTransaction(txnID); d.State != "CompleteCommit" || d.ProducerEpoch != x.epoch || len(d.Topics) > 0 {
+	if d := r.describeTransaction(); d.State != "CompleteCommit" || d.ProducerEpoch != x.epoch || len(d.Topics) > 0 {
 		t.Fatalf("%+v", d)
 	}
 }
@@ -116,7 +114,7 @@ func TestOperatorAbortsATransactionThatNoCoordinatorKnows(t *testing.T) {
 	}
 	r.must(os.Remove(r.files(1, "checkpoint")[0]))
 	r.restart()
-	r.expect(wire.Error(r.describeTransaction(txnID).ErrorCode), kafka.TransactionalIDNotFound)
+	r.expect(wire.Error(r.describeTransaction().ErrorCode), kafka.TransactionalIDNotFound)
 	r.store(0, 1, "behind it")
 	r.expectStable(0)
 
