@@ -69,8 +69,10 @@ func Size(buf []byte) (int, error) {
 	if len(buf) <= atMagic {
 		return 0, ErrShort
 	}
-	if buf[atMagic] != magic {
+	if buf[atMagic] < magic {
 		return 0, fmt.Errorf("%w: found magic %d", ErrOldFormat, buf[atMagic])
+	} else if buf[atMagic] > magic {
+		return 0, fmt.Errorf("%w: magic %d", ErrCorrupt, buf[atMagic])
 	}
 	length := binary.BigEndian.Uint32(buf[atLength:])
 	if length < HeaderSize-atLeaderEpoch || length > math.MaxInt32-atLeaderEpoch {

@@ -80,3 +80,9 @@ func (b Batch) SetAppendTime(timestamp int64) {
 	binary.BigEndian.PutUint64(b[atMaxTime:], uint64(timestamp))
 	b.Seal(b.Stamp())
 }
+
+// ClearAppendTime gives the records their own times back.
+func (b Batch) ClearAppendTime() {
+	b[atAttributes+1] &^= attrLogAppendTime
+	b.Seal(b.Stamp())
+}

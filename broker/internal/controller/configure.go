@@ -40,21 +40,11 @@ func (m *Image) CheckSettings(c *Configure) (Settings, error) {
 	if t == nil {
 		return Settings{}, kafka.UnknownTopicOrPartition
 	}
-	if len(c.Changes) > maxChanges {
-		return Settings{}, fmt.Errorf("%d changes exceed the limit of %d: %w", len(c.Changes), maxChanges, kafka.InvalidConfiguration)
+	changed, err := c.Apply(t.Given)
+	if err != nil || !Internal(t.Name) {
+		return changed, err
 	}
-	given := map[string]string{}
-	if !c.Reset {
-		maps.Copy(given, t.Given)
-	}
-	for _, change := range c.Changes {
-		if err := change.apply(given); err != nil {
-			return Settings{}, err
-		}
-	}
-	if !Internal(t.Name) {
-		return NewSettings(given)
-	}
+	given := changed.Given
 	for name, value := range InternalSettings().Given {
 		given[name] = cmp.Or(given[name], value)
 	}
@@ -139,4 +129,21 @@ func (e editor) configure(c *Configure) error {
 		})
 	}
 	return nil
+}
+
+// Apply returns what the changes make of the settings that a topic was given.
+func (c *Configure) Apply(before map[string]string) (Settings, error) {
+	if len(c.Changes) > maxChanges {
+		return Settings{}, fmt.Errorf("%d changes exceed the limit of %d: %w", len(c.Changes), maxChanges, kafka.InvalidConfiguration)
+	}
+	given := map[string]string{}
+	if !c.Reset {
+		maps.Copy(given, before)
+	}
+	for _, change := range c.Changes {
+		if err := change.apply(given); err != nil {
+			return Settings{}, err
+		}
+	}
+	return NewSettings(given)
 }

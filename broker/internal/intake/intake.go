@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/segmentio/kafka-go"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/onceward/onceward/broker/internal/controller"
 	"github.com/onceward/onceward/internal/record"
@@ -28,21 +29,41 @@ type Request struct {
 	unpacked int
 }
 
-// Take returns the batch to store, which may be records itself, changed in
-// place. It lets through only what every consumer can read. Its error wraps a kafka.Error.
-func (r *Request) Take(records []byte, topic *controller.Settings, now time.Time) (record.Batch, error) {
-	b, err := r.split(records)
-	if err == nil {
-		err = checkSize(b, topic)
+// Screen finds the faults for which Kafka refuses all of a request's batches.
+func Screen(req *kmsg.ProduceRequest) error {
+	for i := range req.Topics {
+		for _, part := range req.Topics[i].Partitions {
+			switch b, _, err := record.Split(part.Records); {
+			case errors.Is(err, record.ErrCorrupt):
+				return fmt.Errorf("%w: %w", err, kafka.InvalidMessage)
+			case err == nil && b.Transactional() && req.TransactionID == nil:
+				return fmt.Errorf("a transactional batch needs a transactional id: %w", kafka.TransactionalIDAuthorizationFailed)
+			}
+		}
 	}
-	if err != nil {
+	return nil
+}
+
+// Take returns the batch to store, which may be b itself, changed in place.
+// It lets through only what every consumer can read. Its error wraps a kafka.Error.
+func (r *Request) Take(b record.Batch, topic *controller.Settings, now time.Time) (record.Batch, error) {
+	if b.BaseOffset() != 0 {
+		return nil, fmt.Errorf("a producer's batch must begin at offset 0, not %d: %w", b.BaseOffset(), kafka.InvalidRecord)
+	}
+	if err := checkSize(b, topic); err != nil {
 		return nil, err
+	}
+	if b.Count() <= 0 || b.Span() <= 0 {
+		return nil, fmt.Errorf("a batch of %d records over %d offsets: %w", b.Count(), b.Span(), kafka.InvalidRecord)
 	}
 	if err := b.Verify(); err != nil {
 		return nil, fmt.Errorf("%w: %w", err, kafka.InvalidMessage)
 	}
 	if err := checkHeader(b); err != nil {
 		return nil, fmt.Errorf("%w: %w", err, kafka.InvalidRecord)
+	}
+	if b.HasAppendTime() && !topic.LogAppendTime {
+		b.ClearAppendTime() // first, so that it is the records' own times that are checked
 	}
 	plain, held, err := r.unpack(b)
 	defer held.leave()
@@ -65,11 +86,10 @@ func (r *Request) Take(records []byte, topic *controller.Settings, now time.Time
 	return b, checkSize(b, topic)
 }
 
-func (r *Request) split(records []byte) (record.Batch, error) {
+// Split returns the one batch that records must be.
+func (r *Request) Split(records []byte) (record.Batch, error) {
 	b, rest, err := record.Split(records)
 	switch {
-	case errors.Is(err, record.ErrCorrupt):
-		return nil, fmt.Errorf("%w: %w", err, kafka.InvalidMessage)
 	case err != nil:
 		return nil, fmt.Errorf("%w: %w", err, kafka.InvalidRecord)
 	case b.Codec() == kafka.Zstd && r.Version < firstWithZstd:

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/segmentio/kafka-go"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/onceward/onceward/broker/internal/controller"
 	"github.com/onceward/onceward/internal/record"
@@ -65,7 +66,7 @@ func TestTopicsSettingsDecide(t *testing.T) {
 		"larger than a segment": {"max.message.bytes=2000000 segment.bytes=1048576", 3, batch(t, 0, 1<<20, 0), kafka.RecordListTooLarge},
 	} {
 		r := Request{Gate: NewGate(), Version: c.version}
-		if _, err := r.Take(c.batch, settings(t, c.settings), time.UnixMilli(now)); !errors.Is(err, c.want) {
+		if _, err := r.admit(c.batch, settings(t, c.settings), time.UnixMilli(now)); !errors.Is(err, c.want) {
 			t.Errorf("%s: got %v, want %v", name, err, c.want)
 		}
 	}
@@ -76,7 +77,7 @@ func TestEveryCodecBecomesEveryOther(t *testing.T) {
 	for from := range kafka.Zstd + 1 {
 		for to, name := range []string{"uncompressed", "gzip", "snappy", "lz4", "zstd"} {
 			r := Request{Gate: NewGate(), Version: 7}
-			b, err := r.Take(batch(t, from, 100, 1, 2), settings(t, "compression.type="+name), time.UnixMilli(now))
+			b, err := r.admit(batch(t, from, 100, 1, 2), settings(t, "compression.type="+name), time.UnixMilli(now))
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -92,7 +93,7 @@ func TestRequestUnpacksOnlySoMuch(t *testing.T) {
 	large, topic := batch(t, kafka.Zstd, record.MaxDecompressed-100, 0), settings(t, "")
 	r := Request{Gate: NewGate(), Version: 7}
 	for i := range 100 {
-		if _, err := r.Take(large, topic, time.UnixMilli(now)); (err == nil) != (i < 4) || err != nil && !errors.Is(err, kafka.MessageSizeTooLarge) {
+		if _, err := r.admit(large, topic, time.UnixMilli(now)); (err == nil) != (i < 4) || err != nil && !errors.Is(err, kafka.MessageSizeTooLarge) {
 			t.Fatalf("batch %d: %v", i, err)
 		}
 	}
@@ -107,7 +108,7 @@ func TestLargeBatchesHoldUpNoOthers(t *testing.T) {
 		r.Gate.large <- struct{}{}
 	}
 	for codec := range kafka.Zstd + 1 {
-		if _, err := r.Take(batch(t, codec, 1<<19, 0), settings(t, ""), time.UnixMilli(now)); err != nil {
+		if _, err := r.admit(batch(t, codec, 1<<19, 0), settings(t, ""), time.UnixMilli(now)); err != nil {
 			t.Error(err)
 		}
 	}
@@ -124,7 +125,7 @@ func FuzzTake(f *testing.F) {
 		if first, _, err := record.Split(records); err == nil {
 			first.Seal(first.Stamp()) // or the CRC would stop nearly everything
 		}
-		b, err := (&Request{Gate: gate, Version: 7}).Take(records, topics[int(topic)%len(topics)], time.UnixMilli(now))
+		b, err := (&Request{Gate: gate, Version: 7}).admit(records, topics[int(topic)%len(topics)], time.UnixMilli(now))
 		if err != nil {
 			if !errors.As(err, new(kafka.Error)) {
 				t.Fatalf("no error code for %v", err)
@@ -141,4 +142,18 @@ func FuzzTake(f *testing.F) {
 			t.Fatalf("took a batch of which %d of %d records can be read: %v", count, b.Span(), err)
 		}
 	})
+}
+
+// admit puts records through the checks in the order of a request.
+func (r *Request) admit(records []byte, topic *controller.Settings, now time.Time) (record.Batch, error) {
+	if err := Screen(&kmsg.ProduceRequest{
+		TransactionID: new("id"), Topics: []kmsg.ProduceRequestTopic{{Partitions: []kmsg.ProduceRequestTopicPartition{{Records: records}}}},
+	}); err != nil {
+		return nil, err
+	}
+	b, err := r.Split(records)
+	if err != nil {
+		return nil, err
+	}
+	return r.Take(b, topic, now)
 }

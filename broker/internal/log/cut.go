@@ -41,7 +41,10 @@ func (l *Log) Truncate(offset int64, keep bool) error {
 // what had been synced.
 func (l *Log) Condemn(offset int64) error {
 	neverSynced := offset >= l.Synced() && l.Flaw() <= Torn
-	if err := l.load(min(offset, l.End()), thorough); err != nil || len(l.segments) == 0 {
+	if offset = min(offset, l.End()); l.unloaded != nil {
+		offset, neverSynced = l.unloaded.Offset, false
+	}
+	if err := l.load(offset, thorough); err != nil || len(l.segments) == 0 {
 		return err
 	}
 	l.mu.Lock()

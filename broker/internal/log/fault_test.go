@@ -182,6 +182,26 @@ func TestNoFailingChangeOfTheDiskLosesWhatWasAcknowledged(t *testing.T) {
 	}
 }
 
+func TestLogThatCouldNotBeReadComesBack(t *testing.T) {
+	medium := simdisk.New(simdisk.NewMemory(), false, 1)
+	g := &ledger{T: t, Log: New(medium.Mount(), "log", 1000), deleted: 8}
+	for range 20 {
+		must(t, g.write())
+	}
+	must(t, g.DeleteBefore(g.deleted))
+	medium.Fail(func(simdisk.Op, string) error { return syscall.EIO })
+	if g.Condemn(20) == nil || g.Reload() == nil {
+		t.Fatal("the log was read")
+	}
+	medium.Fail(nil)
+	if damage, ok := errors.AsType[*DamageError](g.write()); !ok || damage.Offset != 20 {
+		t.Fatal(damage)
+	}
+	must(t, g.Reload())
+	g.check()
+	must(t, g.write())
+}
+
 func TestRetentionMakesRoomOnAFullDisk(t *testing.T) {
 	medium := simdisk.New(simdisk.NewMemory(), false, 1)
 	g := &ledger{T: t, Log: New(medium.Mount(), "log", 1000)}

@@ -137,11 +137,11 @@ func (l *Log) CheckSequence(b record.Batch) (offset int64, duplicate bool, err e
 			next = record.AddSequence(w.Sequence, w.Span)
 		}
 	}
-	if _, open := l.history.Open[stamp.ProducerID]; open && !b.Transactional() {
-		return 0, false, fmt.Errorf("producer %d has an open transaction: %w", stamp.ProducerID, kafka.InvalidTransactionState)
-	}
 	if stamp.Sequence != next {
 		return 0, false, fmt.Errorf("producer %d must send sequence %d, not %d: %w", stamp.ProducerID, next, stamp.Sequence, kafka.OutOfOrderSequenceNumber)
+	}
+	if _, open := l.history.Open[stamp.ProducerID]; open && !b.Transactional() {
+		return 0, false, fmt.Errorf("producer %d has an open transaction: %w", stamp.ProducerID, kafka.InvalidTransactionState)
 	}
 	return l.end, false, nil
 }

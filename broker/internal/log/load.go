@@ -46,8 +46,14 @@ func (l *Log) load(limit int64, d depth) (err error) {
 	if errors.Is(l.broken, errClosed) {
 		return errClosed
 	}
+	reach := min(limit, l.end)
+	if l.unloaded != nil {
+		reach = min(limit, l.unloaded.Offset)
+	}
 	defer func() {
-		if l.broken = err; err != nil {
+		if l.broken, l.unloaded = nil, nil; err != nil {
+			l.unloaded = &DamageError{l.dir, reach, err}
+			l.broken = l.unloaded
 			l.segments, l.cached, l.history, l.end, l.origin = nil, nil, history{}, 0, origin{}
 		}
 		l.synced = max(min(l.synced, l.end), l.origin.Base)
@@ -155,6 +161,14 @@ func (l *Log) activate(limit int64) error {
 		return fmt.Errorf("%s: %w", name, err)
 	}
 	return nil
+}
+
+// Reload tries again if the log's files could not be read, and it has passed for empty since.
+func (l *Log) Reload() error {
+	if l.unloaded == nil {
+		return nil
+	}
+	return l.Condemn(l.unloaded.Offset)
 }
 
 // Unread is the offset below which the log's batches were not read when it was opened.

@@ -49,6 +49,8 @@ type Log struct {
 	begun time.Time
 	// aside is the suffix for the files of a cut that is under way.
 	aside string
+	// unloaded is set while the last load has failed. Its Offset is how far the next should go.
+	unloaded *DamageError
 
 	rebuilding sync.Mutex // is held to write a full segment's lost summary
 

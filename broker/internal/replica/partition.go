@@ -174,6 +174,9 @@ func (p *Partition) addNews(u *controller.Update, now time.Time) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.failure.recover(now) {
+		if err := p.log.Reload(); err != nil {
+			p.fail(p.log.End(), err)
+		}
 		p.takeRole()
 	}
 	image := p.set.image.Load()

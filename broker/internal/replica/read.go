@@ -77,6 +77,9 @@ func (p *Partition) plan(f Fetch, w Watcher) (out Fetched, err error) {
 	}
 	out = Fetched{Start: p.log.Start(), Stable: p.log.Stable(p.hw), HighWatermark: p.hw}
 	if f.LastEpoch != log.NoEpoch {
+		if f.Follower == nil && (f.LastEpoch > p.state.LeaderEpoch || f.Offset < out.Start) {
+			return out, kafka.OffsetOutOfRange
+		}
 		if epoch, end := p.log.EndOf(f.LastEpoch); epoch < f.LastEpoch || end < f.Offset {
 			out.Diverging = &EpochEnd{epoch, end}
 			return out, nil
@@ -183,14 +186,18 @@ func (p *Partition) Locate(leaderEpoch int32, timestamp int64, committed bool) (
 	switch timestamp {
 	case EarliestOffset, EarliestLocal:
 		found.Offset = p.log.Start()
-		found.Epoch = p.log.EpochAt(found.Offset)
+		if found.Epoch = p.log.EpochAt(found.Offset); found.Epoch == log.NoEpoch {
+			found.Epoch = epoch
+		}
 	case LatestOffset:
 		if settled {
 			found.Offset, found.Epoch = hw, epoch
 		}
 	case LatestTiered: // there is no other tier
 	case LatestTimestamp:
-		found, err = p.log.Latest(hw)
+		if found, err = p.log.Latest(p.log.End()); found.Offset >= hw {
+			found = log.NoPosition()
+		}
 	default:
 		found, err = p.log.FirstAt(timestamp, hw)
 	}

@@ -2,6 +2,7 @@ package server
 
 import (
 	"crypto/rand"
+	"errors"
 	"fmt"
 
 	"github.com/segmentio/kafka-go"
@@ -64,8 +65,15 @@ func (l *lookup) alter(want alteration, reset, validateOnly bool) error {
 	if want.ResourceType != kmsg.ConfigResourceTypeTopic {
 		return fmt.Errorf("only a topic's settings can change while the broker runs: %w", kafka.InvalidRequest)
 	}
-	t, err := l.topic(want.ResourceName, byName)
+	if want.ResourceName == "" {
+		return fmt.Errorf("topics have no defaults that could be changed: %w", kafka.InvalidRequest)
+	}
+	t, err := l.namedTopic(want.ResourceName)
 	if err != nil {
+		// As in Kafka, a bad change counts for more than a missing topic.
+		if _, bad := c.Apply(nil); bad != nil && errors.Is(err, kafka.UnknownTopicOrPartition) {
+			return bad
+		}
 		return err
 	}
 	c.Topic = t.ID

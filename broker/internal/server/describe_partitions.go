@@ -47,6 +47,7 @@ func (s *Server) describeTopicPartitions(from caller, req *kmsg.DescribeTopicPar
 			}
 			if answer.Topic, answer.ErrorCode = &name, code(err); err == nil {
 				first := 0
+				answer.AuthorizedOperations = topicOperations
 				if name == cursor.Topic {
 					first = min(int(cursor.Partition), len(t.Partitions))
 				}

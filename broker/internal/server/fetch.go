@@ -93,7 +93,7 @@ func planFetch(req *kmsg.FetchRequest, follower *controller.Registration) (resp 
 			results[j].Partition, results[j].HighWatermark, results[j].RecordBatches = p.Partition, -1, []byte{}
 			wants = append(wants, wanted{topic: topic, takesEmpty: req.Version >= firstWithEmptyBatches, result: &results[j], next: replica.Fetch{
 				Follower:    follower,
-				LeaderEpoch: p.CurrentLeaderEpoch,
+				LeaderEpoch: max(p.CurrentLeaderEpoch, replica.AnyEpoch),
 				Offset:      p.FetchOffset,
 				LastEpoch:   p.LastFetchedEpoch,
 				MaxBytes:    int(p.PartitionMaxBytes),

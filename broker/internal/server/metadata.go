@@ -17,6 +17,11 @@ const (
 	// firstWithChoice is the version from which a client says whether it wants
 	// missing topics created. Older ones always do.
 	firstWithChoice = 4
+	// firstWithIDs is the version from which topics may be asked for by id. Two older ones have the field.
+	firstWithIDs = 12
+	// topicOperations are all that there are on a topic, since whoever is admitted may do anything.
+	topicOperations = 1<<kmsg.ACLOperationRead | 1<<kmsg.ACLOperationWrite | 1<<kmsg.ACLOperationCreate | 1<<kmsg.ACLOperationDelete |
+		1<<kmsg.ACLOperationAlter | 1<<kmsg.ACLOperationDescribe | 1<<kmsg.ACLOperationDescribeConfigs | 1<<kmsg.ACLOperationAlterConfigs
 	// maxAutoCreated is for one request. Further topics are left to its repeat.
 	maxAutoCreated = 64
 )
@@ -27,6 +32,12 @@ func (s *Server) metadata(from caller, req *kmsg.MetadataRequest) reply {
 		if !s.informed(find.view) {
 			return nil
 		}
+		if req.Version < firstWithIDs && slices.ContainsFunc(req.Topics, func(t kmsg.MetadataRequestTopic) bool { return t.TopicID != byName }) {
+			for _, want := range req.Topics {
+				resp.Topics = append(resp.Topics, kmsg.MetadataResponseTopic{Topic: new(text(want.Topic)), TopicID: want.TopicID, ErrorCode: code(kafka.InvalidRequest)})
+			}
+			return resp
+		}
 		if req.Topics == nil || req.Version == 0 && len(req.Topics) == 0 {
 			find.catchUp()
 			for _, t := range find.view.SortedTopics() {
@@ -34,6 +45,12 @@ func (s *Server) metadata(from caller, req *kmsg.MetadataRequest) reply {
 			}
 		}
 		resp.Topics = append(resp.Topics, find.describe(req.Topics, req.AllowAutoTopicCreation || req.Version < firstWithChoice)...)
+		for i := 0; req.IncludeTopicAuthorizedOperations && i < len(resp.Topics); i++ {
+			resp.Topics[i].AuthorizedOperations = topicOperations
+		}
+		if req.IncludeClusterAuthorizedOperations {
+			resp.AuthorizedOperations = clusterOperations
+		}
 
 		resp.ClusterID, resp.ControllerID = &find.view.ClusterID, s.Self // any node takes what is meant for the controller
 		if find.view.Live(find.view.Controller) {
@@ -71,7 +88,7 @@ func (l *lookup) autoCreate(name string) error {
 
 func (l *lookup) describe(topics []kmsg.MetadataRequestTopic, create bool) (answers []kmsg.MetadataResponseTopic) {
 	seen, created := map[controller.TopicID]bool{}, 0
-	for want := range once(topics, func(t kmsg.MetadataRequestTopic) string { return string(t.TopicID[:]) + text(t.Topic) }) {
+	for _, want := range distinct(topics, func(t kmsg.MetadataRequestTopic) string { return string(t.TopicID[:]) + text(t.Topic) }) {
 		var t *controller.Topic
 		var err error
 		if want.TopicID != byName {

@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -18,6 +19,12 @@ import (
 const (
 	acksAll  = -1
 	acksNone = 0
+
+	// firstWithBatches is the first version that is not only advertised.
+	firstWithBatches = 3
+	// firstWithAbortable is the first version that knows transactionAbortable (KIP-890).
+	firstWithAbortable   = 11
+	transactionAbortable = kafka.Error(120)
 )
 
 type appended struct {
@@ -27,11 +34,15 @@ type appended struct {
 
 // produce appends at once, and keeps nothing that points into the request's frame.
 func (s *Server) produce(from caller, req *kmsg.ProduceRequest) reply {
+	if req.Version < firstWithBatches {
+		return hangUp
+	}
 	resp := req.ResponseKind().(*kmsg.ProduceResponse)
 	resp.Topics = make([]kmsg.ProduceResponseTopic, len(req.Topics))
 	find := s.lookup(from)
 	checker := intake.Request{Gate: s.Replicas.Gate, Version: req.Version}
 	var waiting []appended
+	unfit := intake.Screen(req)
 	refused := false
 	for i, topic := range req.Topics {
 		results := make([]kmsg.ProduceResponseTopicPartition, len(topic.Partitions))
@@ -39,7 +50,10 @@ func (s *Server) produce(from caller, req *kmsg.ProduceRequest) reply {
 		for j, part := range topic.Partitions {
 			results[j].Default()
 			results[j].Partition = part.Partition
-			if receipt, err := find.append(req, &checker, topic.Topic, part); err != nil {
+			if unfit != nil {
+				refused = true
+				failProduce(&results[j], unfit)
+			} else if receipt, err := find.append(req, &checker, topic.Topic, part); err != nil {
 				refused = true
 				failProduce(&results[j], err)
 			} else {
@@ -80,26 +94,34 @@ func failProduce(result *kmsg.ProduceResponseTopicPartition, err error) {
 	result.BaseOffset, result.ErrorCode, result.ErrorMessage = -1, code(err), message(err)
 }
 
+// append looks for faults in Kafka's order, so that a batch with several gets the same error.
 func (l *lookup) append(req *kmsg.ProduceRequest, checker *intake.Request, topic string, part kmsg.ProduceRequestTopicPartition) (*replica.Receipt, error) {
+	p, absent := l.partition(topic, byName, part.Partition)
+	if absent != nil && !errors.Is(absent, kafka.NotLeaderForPartition) {
+		return nil, absent
+	}
+	batch, err := checker.Split(part.Records)
 	switch {
-	case req.Version < 3:
-		return nil, kafka.UnsupportedVersion
+	case err != nil:
+		return nil, err
 	case req.Acks < acksAll || req.Acks > 1:
 		return nil, kafka.InvalidRequiredAcks
 	case controller.Internal(topic):
 		return nil, fmt.Errorf("only the broker writes to %s: %w", topic, kafka.InvalidTopic)
-	}
-	p, err := l.partition(topic, byName, part.Partition)
-	if err != nil {
-		return nil, err
+	case absent != nil:
+		return nil, absent
 	}
 	t := l.view.Topics[topic]
-	batch, err := checker.Take(part.Records, &t.Settings, time.Now())
 	terms := replica.Terms{LeaderEpoch: replica.AnyEpoch, All: req.Acks == acksAll}
-	if err == nil && batch.Transactional() {
-		terms, err = l.enrollBatch(req, p, controller.PartitionID{Topic: t.ID, Index: part.Partition}, batch.Stamp())
+	if batch.Transactional() && batch.Stamp().ProducerID >= 0 {
+		if terms, err = l.enrollBatch(req, p, controller.PartitionID{Topic: t.ID, Index: part.Partition}, batch.Stamp()); err != nil {
+			return nil, err
+		}
 	}
-	if err != nil {
+	if batch, err = checker.Take(batch, &t.Settings, time.Now()); err != nil {
+		if t.Partitions[part.Partition].Leader != l.Self {
+			err = kafka.NotLeaderForPartition
+		}
 		return nil, err
 	}
 	receipt, err := p.Append(batch, terms)
@@ -115,8 +137,12 @@ func (l *lookup) enrollBatch(req *kmsg.ProduceRequest, p *replica.Partition, id 
 	if err != nil || standing.Open && standing.Epoch == stamp.Epoch {
 		return terms, err
 	}
-	return terms, l.enroll(l.ctx, txn.Enrolment{
+	if stamp.Epoch < standing.Epoch {
+		return terms, kafka.InvalidProducerEpoch
+	}
+	err = l.enroll(l.ctx, txn.Enrolment{
 		ID: text(req.TransactionID), Producer: txn.Producer{ID: stamp.ProducerID, Epoch: stamp.Epoch},
 		Partitions: []controller.PartitionID{id}, Mode: writeMode(req.Version, implicitProduce),
 	}, kafka.NotEnoughReplicas)
+	return terms, err
 }

@@ -3,6 +3,7 @@ package server
 import (
 	"fmt"
 	"iter"
+	"slices"
 
 	"github.com/segmentio/kafka-go"
 )
@@ -39,4 +40,14 @@ func once[T any, K comparable](items []T, key func(T) K) iter.Seq2[T, error] {
 			seen[key(item)] = true
 		}
 	}
+}
+
+// distinct removes the items whose key an earlier one has.
+func distinct[T any, K comparable](items []T, key func(T) K) []T {
+	seen := map[K]bool{}
+	return slices.DeleteFunc(items, func(item T) bool {
+		repeated := seen[key(item)]
+		seen[key(item)] = true
+		return repeated
+	})
 }
