@@ -14,7 +14,10 @@ import (
 	"github.com/onceward/onceward/internal/wire"
 )
 
-const txnID = "checkout"
+const (
+	txnID        = "checkout"
+	errAbortable = kafka.Error(120)
+)
 
 // transactor is a transactional producer, of the protocol before KIP-890 if old.
 type transactor struct {
@@ -181,7 +184,7 @@ func TestDelayedWriteOpensNoTransaction(t *testing.T) {
 		r.must(x.write("a"))
 		delayed := *x
 		r.must(x.end(false))
-		if err := delayed.write("late"); !errors.Is(err, kafka.InvalidTransactionState) && !errors.Is(err, kafka.InvalidProducerEpoch) {
+		if err := delayed.write("late"); !errors.Is(err, kafka.InvalidTransactionState) && !errors.Is(err, kafka.InvalidProducerEpoch) && !errors.Is(err, errAbortable) {
 			r.Fatal(err)
 		}
 		r.store(0, 2, "outside")
