@@ -237,8 +237,10 @@ func TestNodeWhoseConnectionsBreakIsFencedLongBeforeItsSessionEnds(t *testing.T)
 			}
 			start := time.Now()
 			r.hosts[victim].Kill()
-			r.network.Boot(addrOf(victim))   // which never accepts
-			_ = r.Stop([]int32{victim}, nil) // it has lost its listener
+			r.network.Boot(addrOf(victim)) // which never accepts
+			if <-r.Failed(); r.Stop([]int32{victim}, nil) == nil {
+				r.Error("a node that lost its listener gave no cause")
+			}
 			if r.settle(); time.Since(start) > sessionTimeout/3 {
 				r.Errorf("it took %v", time.Since(start))
 			}

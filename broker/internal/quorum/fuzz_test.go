@@ -2,68 +2,13 @@ package quorum
 
 import (
 	"encoding/binary"
-	"errors"
-	"log/slog"
 	"testing"
-	"time"
 
 	pb "go.etcd.io/raft/v3/raftpb"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/onceward/onceward/broker/internal/disk"
 	"github.com/onceward/onceward/broker/internal/simdisk"
 )
-
-// bench drives node 1 of 3 by hand, so that a panic of the library reaches the test.
-type bench struct {
-	*testing.T
-	*loop
-}
-
-func newBench(t *testing.T, fs disk.FS) (*bench, error) {
-	q, err := New(Config{
-		Self: 1, Voters: []int32{1, 2, 3}, Log: openLog(t, fs), SessionTimeout: time.Second,
-		SnapshotEntries: 3, Logger: slog.New(slog.DiscardHandler), OnView: func(*View) {},
-	})
-	if err != nil {
-		return nil, err
-	}
-	b := &bench{t, &loop{Quorum: q, calls: map[string]*call{}}}
-	must(t, b.start(), b.flush(t.Context()))
-	return b, nil
-}
-
-// take reports whether the message was accepted.
-func (b *bench) take(body []byte) bool {
-	if b.Receive(body) != nil || len(b.inbox) == 0 {
-		return false
-	}
-	if err := b.step(b.Context(), <-b.inbox); !errors.Is(err, errRewound) {
-		must(b, err)
-	}
-	return true
-}
-
-func (b *bench) from(node uint64, m *pb.Message) bool {
-	m.From, m.To = &node, new(uint64(1))
-	body, err := b.encode(m)
-	must(b, err)
-	return b.take(body)
-}
-
-func (b *bench) settle() { must(b, b.flush(b.Context())) }
-
-// win has node 2 grant what node 1 needs to lead and to commit.
-func (b *bench) win() {
-	_ = b.node.ForgetLeader()
-	must(b, b.node.Campaign())
-	term := b.node.BasicStatus().GetTerm() + 1
-	for _, kind := range []pb.MessageType{pb.MsgPreVoteResp, pb.MsgVoteResp, pb.MsgAppResp} {
-		b.settle()
-		b.from(2, &pb.Message{Type: &kind, Term: &term, Index: new(b.store.last())})
-	}
-	b.settle()
-}
 
 // FuzzMessages plays sequences of well-formed messages with small numbers, which get far deeper than random bytes.
 func FuzzMessages(f *testing.F) {
@@ -161,18 +106,4 @@ func FuzzChanges(f *testing.F) {
 			b.win()
 		}
 	})
-}
-
-func TestBenchReachesEveryRole(t *testing.T) {
-	b, err := newBench(t, simdisk.NewMemory())
-	must(t, err)
-	if b.win(); b.View().Controller != 1 || b.applied != 1 {
-		t.Errorf("node %d leads, and %d entries are applied", b.View().Controller, b.applied)
-	}
-	if !b.from(3, &pb.Message{Type: pb.MsgSnap.Enum(), Term: new(uint64(5)), Snapshot: snapshotAt(t, 4, 9)}) {
-		t.Fatal("a sound snapshot was refused")
-	}
-	if b.settle(); b.View().Controller != 3 || b.Cluster() != "at 9" {
-		t.Errorf("node %d leads cluster %q", b.View().Controller, b.Cluster())
-	}
 }
