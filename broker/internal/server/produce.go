@@ -144,5 +144,8 @@ func (l *lookup) enrollBatch(req *kmsg.ProduceRequest, p *replica.Partition, id 
 		ID: text(req.TransactionID), Producer: txn.Producer{ID: stamp.ProducerID, Epoch: stamp.Epoch},
 		Partitions: []controller.PartitionID{id}, Mode: writeMode(req.Version, implicitProduce),
 	}, kafka.NotEnoughReplicas)
+	if errors.Is(err, kafka.InvalidTransactionState) && req.Version >= firstWithAbortable {
+		err = transactionAbortable
+	}
 	return terms, err
 }
