@@ -16,11 +16,11 @@ import (
 )
 
 // tamper takes the fragile node down, and changes its files for good.
-func (s strike) tamper(change func(m *machine, files disk.FS) (detail string, err error)) {
+func (s strike) tamper(change func(m *machine) (detail string, err error)) {
 	m := s.fragile()
 	defer m.takeDown(func() {
 		m.crash(s.dice.percent(30))
-		detail, err := change(m, m.medium)
+		detail, err := change(m)
 		if s.check(err) && detail != "" {
 			s.count(m.name + ", " + detail)
 		}
@@ -29,12 +29,15 @@ func (s strike) tamper(change func(m *machine, files disk.FS) (detail string, er
 }
 
 func (s strike) wipe() {
-	s.tamper(func(m *machine, _ disk.FS) (string, error) { return "all files", m.disk.Wipe() })
+	s.tamper(func(m *machine) (string, error) { return "all files", m.disk.Wipe() })
 }
 
 // anyFile favours segments, and among them the newest. It returns "" if there is none.
 func (s strike) anyFile(m *machine) string {
 	files, err := m.disk.Files(oneOf(s.dice, ".", "topics", "topics", "controller"))
+	if slices.ContainsFunc(s.faults, func(f fault) bool { return f.kind.name == lostFile }) { // which only the checkpoint can reveal
+		files = slices.DeleteFunc(files, func(name string) bool { return name == "checkpoint" })
+	}
 	if s.dice.percent(40) {
 		files = slices.DeleteFunc(files, func(name string) bool { return !strings.Contains(name, orders) })
 	}
@@ -66,7 +69,7 @@ func (s strike) anyPlace(content []byte) int {
 
 // damage inverts a byte, of a node that runs on or is restarted.
 func (s strike) damage() {
-	rot := func(m *machine, _ disk.FS) (detail string, err error) {
+	rot := func(m *machine) (detail string, err error) {
 		if name := s.anyFile(m); name != "" {
 			_, err = m.disk.Rot(name, func(content []byte) int {
 				at := s.anyPlace(content)
@@ -80,30 +83,39 @@ func (s strike) damage() {
 	}
 	if s.dice.percent(70) {
 		s.tamper(rot)
-	} else if detail, err := rot(s.fragile(), nil); s.check(err) && detail != "" {
+	} else if detail, err := rot(s.fragile()); s.check(err) && detail != "" {
 		s.count(s.fragile().name + ", running, " + detail)
 	}
 }
 
-// loseFile deletes a file, or cuts it short.
+// loseFile deletes a file, or cuts it short, once its node has stopped cleanly. What
+// vanishes of the writes since the last checkpoint cannot be told from a torn write.
 func (s strike) loseFile() {
-	s.tamper(func(m *machine, files disk.FS) (string, error) {
-		err := m.disk.LosePower() // after which the disk keeps nothing to undo
-		name := s.anyFile(m)
-		if err != nil || name == "" {
-			return "", err
+	m := s.fragile()
+	defer m.takeDown(func() {
+		if !s.cluster.Running(m.id) || m.stop() != nil || !s.check(m.disk.LosePower()) { // after which the disk keeps nothing to undo
+			return
 		}
-		content, err := disk.ReadAll(files, name)
-		if err = errors.Join(err, files.Remove(name)); err != nil || s.dice.percent(50) {
-			return "all of " + name, err
+		if name := s.anyFile(m); name != "" {
+			s.check(s.shorten(m, name))
 		}
-		content = content[:max(0, s.anyPlace(content))]
-		f, err := files.Create(name)
-		if err == nil {
-			_, err = f.WriteAt(content, 0)
-		}
-		return fmt.Sprintf("all but %d bytes of %s", len(content), name), err
-	})
+	})()
+	time.Sleep(s.For)
+}
+
+func (s strike) shorten(m *machine, name string) error {
+	content, err := disk.ReadAll(m.medium, name)
+	if err = errors.Join(err, m.medium.Remove(name)); err != nil || s.dice.percent(50) {
+		s.count(m.name + ", all of " + name)
+		return err
+	}
+	content = content[:max(0, s.anyPlace(content))]
+	s.count(fmt.Sprintf("%s, all but %d bytes of %s", m.name, len(content), name))
+	f, err := m.medium.Create(name)
+	if err == nil {
+		_, err = f.WriteAt(content, 0)
+	}
+	return err
 }
 
 // spoil counts the fault only if a disk has refused something.

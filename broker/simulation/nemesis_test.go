@@ -19,6 +19,8 @@ type faultKind struct {
 	inject func(strike)
 }
 
+const lostFile = "lost file"
+
 func replicated(s setting) bool { return s.Nodes > 1 }
 func durable(s setting) bool    { return !s.NoSync }
 
@@ -30,7 +32,7 @@ var faultKinds = []*faultKind{
 	{"power loss of all", 2, durable, strike.loseAllPower},
 	{"wipe", 1, replicated, strike.wipe},
 	{"damage", 2, replicated, strike.damage},
-	{"lost file", 1, replicated, strike.loseFile},
+	{lostFile, 1, replicated, strike.loseFile},
 	{"full disk", 2, nil, strike.fillDisk},
 	{"failing disk", 2, func(s setting) bool { return durable(s) || replicated(s) }, strike.failDisk},
 	{"slow follower", 2, replicated, strike.slowFollower},
