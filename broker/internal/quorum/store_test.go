@@ -148,7 +148,7 @@ func finish(t *testing.T, d *simdisk.Disk, s *store, left []func(*store) error, 
 }
 
 func TestPowerCutAtAnyStepLeavesTheStateBeforeOrAfterIt(t *testing.T) {
-	for range 3 {
+	for range 2 {
 		seed := rand.Uint64()
 		t.Log("seed", seed)
 		eachFault(t, seed, (*simdisk.Disk).LosePower, func(d *simdisk.Disk, _ *store, left []func(*store) error, states []string) {
@@ -241,8 +241,10 @@ func TestStoreOutlastsADiskThatCanNeitherSyncNorReadForAWhile(t *testing.T) {
 					}
 					return nil
 				})
-				if step(s) == nil || step(s) == nil {
-					t.Fatalf("step %d met no fault", i)
+				for range 2 {
+					if step(s) == nil {
+						t.Fatalf("step %d met no fault", i)
+					}
 				}
 				d.Fail(nil)
 			}

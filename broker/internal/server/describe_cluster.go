@@ -17,8 +17,8 @@ import (
 const (
 	brokerEndpoint, controllerEndpoint = 1, 2
 
-	mismatchedEndpointType  = kafka.Error(114)
-	unsupportedEndpointType = kafka.Error(115)
+	errMismatchedEndpoint  = kafka.Error(114)
+	errUnsupportedEndpoint = kafka.Error(115)
 
 	// clusterOperations are all that there are on a cluster, since whoever is admitted may do anything.
 	clusterOperations = 1<<kmsg.ACLOperationCreate | 1<<kmsg.ACLOperationAlter | 1<<kmsg.ACLOperationDescribe | 1<<kmsg.ACLOperationClusterAction |
@@ -35,10 +35,10 @@ func (s *Server) describeCluster(_ caller, req *kmsg.DescribeClusterRequest) rep
 		case !s.informed(view):
 			return nil
 		case req.Version > 0 && req.EndpointType == controllerEndpoint:
-			resp.ErrorCode, resp.ErrorMessage = code(mismatchedEndpointType), new("every port is a broker's: the controller has none of its own")
+			resp.ErrorCode, resp.ErrorMessage = code(errMismatchedEndpoint), new("every port is a broker's: the controller has none of its own")
 			return resp
 		case req.Version > 0 && req.EndpointType != brokerEndpoint:
-			resp.ErrorCode, resp.ErrorMessage = code(unsupportedEndpointType), new("unknown endpoint type")
+			resp.ErrorCode, resp.ErrorMessage = code(errUnsupportedEndpoint), new("unknown endpoint type")
 			return resp
 		}
 		resp.EndpointType, resp.ClusterID, resp.ControllerID = brokerEndpoint, view.ClusterID, s.Self
