@@ -46,7 +46,7 @@ func (r *rig) joinAlone() (member string, generation int32) {
 	joined := ask[*kmsg.JoinGroupResponse](r, r.coordinator(), join)
 	r.must(wire.Error(joined.ErrorCode))
 	r.expect(r.commit(r.coordinator(), joined.MemberID, joined.Generation, 1), kafka.RebalanceInProgress)
-	sync := &kmsg.SyncGroupRequest{Group: groupID, MemberID: joined.MemberID, Generation: joined.Generation}
+	sync := &kmsg.SyncGroupRequest{Group: groupID, MemberID: joined.MemberID, Generation: joined.Generation, ProtocolType: joined.ProtocolType, Protocol: joined.Protocol}
 	r.must(wire.Error(ask[*kmsg.SyncGroupResponse](r, r.coordinator(), sync).ErrorCode))
 	return joined.MemberID, joined.Generation
 }
@@ -62,7 +62,11 @@ func (r *rig) commit(node int, member string, generation int32, offset int64) er
 func (r *rig) committed(node int) (kmsg.OffsetFetchResponseTopicPartition, error) {
 	r.Helper()
 	req := &kmsg.OffsetFetchRequest{Group: groupID, Topics: []kmsg.OffsetFetchRequestTopic{{Topic: topic, Partitions: []int32{0}}}}
-	p := ask[*kmsg.OffsetFetchResponse](r, node, req).Topics[0].Partitions[0]
+	resp := ask[*kmsg.OffsetFetchResponse](r, node, req)
+	if resp.ErrorCode != 0 {
+		return kmsg.OffsetFetchResponseTopicPartition{}, wire.Error(resp.ErrorCode)
+	}
+	p := resp.Topics[0].Partitions[0]
 	return p, wire.Error(p.ErrorCode)
 }
 

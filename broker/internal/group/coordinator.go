@@ -105,10 +105,18 @@ func (c *Coordinator) withNamed(id string, act func(s *shard, g *entry, now time
 func (c *Coordinator) Join(id string, j Join) <-chan Joined {
 	reply := make(chan Joined, 1)
 	result := reply
-	j.rules = c.Rules
+	if j.rules = c.Rules; id != "" && !j.sessionAllowed() {
+		reply <- Joined{Err: kafka.InvalidSessionTimeout, MemberID: j.MemberID}
+		return reply
+	}
 	err := c.withNamed(id, func(s *shard, g *entry, now time.Time) error {
 		if g.empty() && len(s.term.active) >= maxActive || !s.term.hasRoom(g) {
 			return kafka.PolicyViolation
+		}
+		if j.MemberID == "" {
+			s.term.list(g, now) // as Kafka does, even if it refuses the member
+		} else if !g.listed {
+			return kafka.UnknownMemberId
 		}
 		answer := make(chan Joined, 1)
 		if result = answer; !g.join(j, fmt.Sprintf("%.100s-%s", j.ClientID, rand.Text()), answer, now) {

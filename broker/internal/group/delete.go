@@ -59,10 +59,9 @@ func (c *Coordinator) DeleteOffsets(ctx context.Context, id string, partitions [
 		case !g.vacant() && g.protocolType != consumerProtocol:
 			return kafka.NonEmptyGroup
 		}
-		topics, known := g.subscribedTopics()
 		subscribed = map[string]bool{}
 		free := slices.DeleteFunc(slices.Clone(partitions), func(p TopicPartition) bool {
-			subscribed[p.Topic] = topics[p.Topic] || !known
+			subscribed[p.Topic] = g.topics[p.Topic] || g.opaque
 			return subscribed[p.Topic]
 		})
 		receipt, err = s.term.erase(id, free, now)
@@ -74,19 +73,18 @@ func (c *Coordinator) DeleteOffsets(ctx context.Context, id string, partitions [
 	return subscribed, err
 }
 
-// subscribedTopics reads only the part of a subscription that all versions share.
-// known is false if one cannot be read.
-func (g *group) subscribedTopics() (topics map[string]bool, known bool) {
-	topics = map[string]bool{}
+// noteSubscriptions reads only the part of a subscription that all versions share.
+func (g *group) noteSubscriptions() {
+	g.topics, g.opaque = map[string]bool{}, false
 	for _, m := range g.members {
 		subscription, _ := m.subscription(g.protocol)
 		var read kmsg.ConsumerMemberMetadata
 		if len(subscription) < 2 || read.ReadFrom(append([]byte{0, 0}, subscription[2:]...)) != nil {
-			return nil, false
+			g.opaque = true
+			return
 		}
 		for _, topic := range read.Topics {
-			topics[topic] = true
+			g.topics[topic] = true
 		}
 	}
-	return topics, true
 }

@@ -30,6 +30,9 @@ type group struct {
 	protocol     string
 	leader       string
 	members      map[string]*member
+	// topics are those that this generation subscribes to. opaque means that a subscription could not be read.
+	topics map[string]bool
+	opaque bool
 	// invited holds the member ids that were handed out and not used yet, with when they lapse.
 	invited map[string]time.Time
 	// deadline ends the wait for joins, or for syncs.
@@ -152,7 +155,9 @@ func (g *group) leave(who Identity, now time.Time) error {
 		who.MemberID = m.id
 	}
 	if _, invited := g.invited[who.MemberID]; invited {
-		delete(g.invited, who.MemberID)
+		if delete(g.invited, who.MemberID); !g.vacant() {
+			g.rebalance(now)
+		}
 	} else if m, err := g.find(who); err == nil {
 		g.remove(m, now)
 	} else {

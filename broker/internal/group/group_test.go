@@ -168,7 +168,6 @@ func TestRepeatedJoinOfAFollowerCausesNoRebalance(t *testing.T) {
 func TestBadJoinsLeaveTheGroupAlone(t *testing.T) {
 	s := pair(t)
 	for want, change := range map[error]func(*Join){
-		kafka.InvalidSessionTimeout:     func(j *Join) { j.SessionTimeout = time.Millisecond },
 		kafka.UnknownMemberId:           func(j *Join) { j.MemberID = "made-up" },
 		kafka.InconsistentGroupProtocol: func(j *Join) { j.Protocols[0].Name = "unheard-of" },
 		kafka.MemberIDRequired:          func(j *Join) { j.Invite = true },
@@ -284,5 +283,14 @@ func TestFirstMembersWaitForMoreIfTheRulesSaySo(t *testing.T) {
 	enters("b")
 	if got := answered(s, enters("a")); got.Generation != 2 {
 		t.Fatalf("%+v", got)
+	}
+}
+
+func TestSessionTimeoutMustBeWithinTheRules(t *testing.T) {
+	c := Coordinator{Rules: Rules{MinSessionTimeout: session}}
+	for _, timeout := range []time.Duration{session - 1, MaxSessionTimeout + 1} {
+		if err := (<-c.Join("g", Join{SessionTimeout: timeout})).Err; !errors.Is(err, kafka.InvalidSessionTimeout) {
+			t.Errorf("%v got %v", timeout, err)
+		}
 	}
 }

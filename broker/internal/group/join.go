@@ -93,7 +93,7 @@ func (g *group) join(j Join, freshID string, reply chan<- Joined, now time.Time)
 	m.sessionTimeout, m.rebalanceTimeout, m.protocols = j.SessionTimeout, j.RebalanceTimeout, j.Protocols
 	m.expires, g.protocolType = now.Add(m.sessionTimeout), j.ProtocolType
 
-	if oldID != "" && g.phase == stable && g.allSpeak(g.protocol, "") {
+	if oldID != "" && g.phase == stable && g.allSpeak(g.protocol) {
 		reply <- g.rejoined(m, oldID, j.CanSkipAssignment)
 		return true
 	}
@@ -129,6 +129,10 @@ func (g *group) rejoined(m *member, oldID string, canSkip bool) Joined {
 	return answer
 }
 
+func (j Join) sessionAllowed() bool {
+	return j.SessionTimeout >= cmp.Or(j.rules.MinSessionTimeout, defaultMinSession) && j.SessionTimeout <= MaxSessionTimeout
+}
+
 func (g *group) admits(j Join) error {
 	_, invited := g.invited[j.MemberID]
 	_, unknown := g.find(Identity{MemberID: j.MemberID, InstanceID: j.InstanceID})
@@ -136,17 +140,15 @@ func (g *group) admits(j Join) error {
 	if m := g.byInstance(j.InstanceID); m != nil {
 		self = m.id
 	}
-	shared := func(p kmsg.JoinGroupRequestProtocol) bool { return g.allSpeak(p.Name, self) }
+	shared := func(p kmsg.JoinGroupRequestProtocol) bool { return g.allSpeak(p.Name) }
 	switch {
-	case j.SessionTimeout < cmp.Or(j.rules.MinSessionTimeout, defaultMinSession) || j.SessionTimeout > MaxSessionTimeout:
-		return kafka.InvalidSessionTimeout
-	case j.MemberID != "" && (!invited || j.InstanceID != nil) && unknown != nil:
-		return unknown
 	case self == "" && len(g.members)+len(g.invited) >= maxMembers, g.bytesWith(j, self) > maxGroupBytes:
 		return kafka.GroupMaxSizeReached
 	case j.ProtocolType == "", len(g.members) > 0 && j.ProtocolType != g.protocolType,
 		len(j.Protocols) > maxProtocols, !slices.ContainsFunc(j.Protocols, shared):
 		return kafka.InconsistentGroupProtocol
+	case j.MemberID != "" && (!invited || j.InstanceID != nil) && unknown != nil:
+		return unknown
 	}
 	return nil
 }
@@ -177,9 +179,9 @@ func (m *member) subscription(protocol string) (metadata []byte, ok bool) {
 	return nil, false
 }
 
-func (g *group) allSpeak(protocol, except string) bool {
+func (g *group) allSpeak(protocol string) bool {
 	for _, m := range g.members {
-		if _, ok := m.subscription(protocol); !ok && m.id != except {
+		if _, ok := m.subscription(protocol); !ok {
 			return false
 		}
 	}
@@ -204,10 +206,11 @@ func (g *group) closeJoins(now time.Time) {
 	}
 	g.generation, g.gathering = g.generation+1, time.Time{}
 	if len(members) == 0 {
-		g.phase = stable
+		g.phase, g.topics, g.opaque = stable, nil, false
 		return
 	}
 	g.leader, g.protocol = members[first].id, g.vote(members)
+	g.noteSubscriptions()
 	g.enter(syncing, now)
 	for _, m := range members {
 		if m.assignment = nil; m.joining != nil {
@@ -221,7 +224,7 @@ func (g *group) closeJoins(now time.Time) {
 func (g *group) vote(members []*member) (winner string) {
 	votes := map[string]int{}
 	for _, p := range members[0].protocols {
-		if g.allSpeak(p.Name, "") {
+		if g.allSpeak(p.Name) {
 			votes[p.Name] = 0
 		}
 	}

@@ -118,7 +118,7 @@ func FuzzOffsetsTopic(f *testing.F) {
 			t.Fatalf("one record made %d groups", len(loaded.groups))
 		}
 		for _, g := range loaded.groups {
-			g.subscribedTopics()
+			g.noteSubscriptions()
 			join := Join{SessionTimeout: session, ProtocolType: g.protocolType, Protocols: []kmsg.JoinGroupRequestProtocol{{Name: g.protocol}}}
 			g.join(join, "newcomer", make(chan Joined, 1), now)
 			for range 3 {

@@ -123,5 +123,6 @@ func restoreGroup(stored []byte, now time.Time) (*group, error) {
 			assignment:       m.Assignment,
 		})
 	}
+	g.noteSubscriptions()
 	return g, nil
 }

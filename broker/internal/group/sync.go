@@ -11,6 +11,8 @@ import (
 type Sync struct {
 	Identity
 	Assignments []kmsg.SyncGroupRequestGroupAssignment
+	// ProtocolType and Protocol must be the group's, unless nil.
+	ProtocolType, Protocol *string
 }
 
 // Synced answers a Sync.
@@ -27,6 +29,9 @@ func (g *group) sync(s Sync, reply chan<- Synced, now time.Time) (store bool) {
 	switch {
 	case err != nil:
 		reply <- Synced{Err: err}
+		return false
+	case s.ProtocolType != nil && *s.ProtocolType != g.protocolType, s.Protocol != nil && *s.Protocol != g.protocol:
+		reply <- Synced{Err: kafka.InconsistentGroupProtocol}
 		return false
 	case g.phase == joining:
 		reply <- Synced{Err: kafka.RebalanceInProgress}

@@ -44,7 +44,9 @@ func (s *Server) joinGroup(from caller, req *kmsg.JoinGroupRequest) reply {
 }
 
 func (s *Server) syncGroup(from caller, req *kmsg.SyncGroupRequest) reply {
-	answer := s.Groups.Sync(req.Group, group.Sync{Identity: identity(req.MemberID, req.InstanceID, req.Generation), Assignments: req.GroupAssignment})
+	answer := s.Groups.Sync(req.Group, group.Sync{
+		Identity: identity(req.MemberID, req.InstanceID, req.Generation), Assignments: req.GroupAssignment, ProtocolType: req.ProtocolType, Protocol: req.Protocol,
+	})
 	return func() kmsg.Response {
 		synced := await(from, answer)
 		resp := req.ResponseKind().(*kmsg.SyncGroupResponse)

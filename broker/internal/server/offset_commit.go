@@ -1,8 +1,8 @@
 package server
 
 import (
-	"cmp"
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/segmentio/kafka-go"
@@ -14,11 +14,17 @@ import (
 	"github.com/onceward/onceward/broker/internal/txn"
 )
 
+// abortableCommit is the first version of TxnOffsetCommit that knows TRANSACTION_ABORTABLE (KIP-890).
+const abortableCommit = 4
+
 func (s *Server) offsetCommit(from caller, req *kmsg.OffsetCommitRequest) reply {
 	resp := req.ResponseKind().(*kmsg.OffsetCommitResponse)
 	var commits []group.Commit
 	find := s.lookup(from)
 	resp.Topics, commits = find.checkCommits(req.Topics)
+	if !anyForCoordinator(resp.Topics) {
+		return ready(resp)
+	}
 	wait := s.Groups.Commit(req.Group, identity(req.MemberID, req.InstanceID, req.Generation), nil, commits)
 	return func() kmsg.Response {
 		settleCommits(resp.Topics, find.confirmCommits(commits, wait))
@@ -36,9 +42,10 @@ func (l *lookup) checkCommits(topics []kmsg.OffsetCommitRequestTopic) (answers [
 			switch {
 			case err != nil && l.tried && !l.sure:
 				err = kafka.GroupCoordinatorNotAvailable
+			case err != nil:
 			case len(offset.Metadata) > group.MaxMetadata:
 				err = kafka.OffsetMetadataTooLarge
-			case err == nil:
+			default:
 				commits = append(commits, group.Commit{TopicPartition: group.TopicPartition{Topic: topic.Topic, Partition: p.Partition}, Offset: offset})
 			}
 			answer.Partitions = append(answer.Partitions, kmsg.OffsetCommitResponseTopicPartition{Partition: p.Partition, ErrorCode: code(err)})
@@ -65,10 +72,21 @@ func (l *lookup) confirmCommits(commits []group.Commit, wait func(context.Contex
 	return nil
 }
 
+// forCoordinator tells whether Kafka would pass the partition on to the group's coordinator.
+func forCoordinator(p kmsg.OffsetCommitResponseTopicPartition) bool {
+	return p.ErrorCode == 0 || p.ErrorCode == code(kafka.OffsetMetadataTooLarge)
+}
+
+func anyForCoordinator(answers []kmsg.OffsetCommitResponseTopic) bool {
+	return slices.ContainsFunc(answers, func(t kmsg.OffsetCommitResponseTopic) bool { return slices.ContainsFunc(t.Partitions, forCoordinator) })
+}
+
 func settleCommits(answers []kmsg.OffsetCommitResponseTopic, outcome error) {
 	for _, topic := range answers {
-		for i := range topic.Partitions {
-			topic.Partitions[i].ErrorCode = cmp.Or(topic.Partitions[i].ErrorCode, code(outcome))
+		for i, p := range topic.Partitions {
+			if outcome != nil && forCoordinator(p) {
+				topic.Partitions[i].ErrorCode = code(outcome)
+			}
 		}
 	}
 }
@@ -86,11 +104,9 @@ func (s *Server) txnOffsetCommit(from caller, req *kmsg.TxnOffsetCommitRequest) 
 	return func() kmsg.Response {
 		find := s.lookup(from)
 		answers, commits := find.checkCommits(topics)
-		writer, err := find.enrollGroup(req)
-		if err == nil {
-			err = find.confirmCommits(commits, s.Groups.Commit(req.Group, identity(req.MemberID, req.InstanceID, req.Generation), writer, commits))
+		if anyForCoordinator(answers) {
+			settleCommits(answers, find.commitInTransaction(req, commits))
 		}
-		settleCommits(answers, err)
 		resp := req.ResponseKind().(*kmsg.TxnOffsetCommitResponse)
 		for _, topic := range answers {
 			answer := kmsg.TxnOffsetCommitResponseTopic{Topic: topic.Topic}
@@ -103,17 +119,33 @@ func (s *Server) txnOffsetCommit(from caller, req *kmsg.TxnOffsetCommitRequest) 
 	}
 }
 
+func (l *lookup) commitInTransaction(req *kmsg.TxnOffsetCommitRequest, commits []group.Commit) error {
+	writer, err := l.enrollGroup(req)
+	if errors.Is(err, kafka.InvalidTransactionState) && req.Version >= abortableCommit {
+		return transactionAbortable
+	} else if err != nil {
+		return err
+	}
+	return l.confirmCommits(commits, l.Groups.Commit(req.Group, identity(req.MemberID, req.InstanceID, req.Generation), writer, commits))
+}
+
 func (l *lookup) enrollGroup(req *kmsg.TxnOffsetCommitRequest) (*statelog.Writer, error) {
 	id, err := l.partitionID(controller.OffsetsTopic, byName, controller.ShardOf(req.Group))
 	p := l.Replicas.Partition(id)
 	if err != nil || p == nil {
 		return nil, kafka.NotCoordinatorForGroup
 	}
-	_, terms, err := p.Standing(req.ProducerID)
+	standing, terms, err := p.Standing(req.ProducerID)
 	if err != nil {
 		return nil, kafka.NotCoordinatorForGroup
+	} else if req.ProducerEpoch < standing.Epoch {
+		return nil, kafka.InvalidProducerEpoch
 	}
-	return &statelog.Writer{ProducerID: req.ProducerID, Epoch: req.ProducerEpoch, Terms: terms}, l.enroll(l.ctx, txn.Enrolment{
+	writer := &statelog.Writer{ProducerID: req.ProducerID, Epoch: req.ProducerEpoch, Terms: terms}
+	if standing.Open && standing.Epoch == req.ProducerEpoch {
+		return writer, nil
+	}
+	return writer, l.enroll(l.ctx, txn.Enrolment{
 		ID: req.TransactionalID, Producer: txn.Producer{ID: req.ProducerID, Epoch: req.ProducerEpoch},
 		Partitions: []controller.PartitionID{id}, Mode: writeMode(req.Version, implicitCommit),
 	}, kafka.GroupLoadInProgress)

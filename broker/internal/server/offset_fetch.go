@@ -24,6 +24,9 @@ func (s *Server) offsetFetch(from caller, req *kmsg.OffsetFetchRequest) reply {
 					continue
 				}
 				found := find.groupOffsets(want, req.RequireStable)
+				if found.ErrorCode != 0 {
+					found.Topics = nil
+				}
 				if resp.Groups = append(resp.Groups, found); want.Topics == nil && len(found.Topics) > 0 {
 					toldAll[want.Group] = true
 				}
@@ -38,7 +41,9 @@ func (s *Server) offsetFetch(from caller, req *kmsg.OffsetFetchRequest) reply {
 			want.Topics = append(want.Topics, kmsg.OffsetFetchRequestGroupTopic{Topic: topic.Topic, Partitions: topic.Partitions})
 		}
 		found := find.groupOffsets(want, req.RequireStable)
-		resp.ErrorCode = found.ErrorCode
+		if resp.ErrorCode = found.ErrorCode; resp.ErrorCode != 0 && req.Version >= 2 {
+			return resp
+		}
 		for _, topic := range found.Topics {
 			answer := kmsg.OffsetFetchResponseTopic{Topic: topic.Topic}
 			for _, p := range topic.Partitions {

@@ -135,17 +135,24 @@ func (c *Coordinator) change(ctx context.Context, id string, create bool, step f
 }
 
 // Init gives the id to a new producer, or a new epoch to its present one.
-// caller.ID is negative for a new one.
+// caller is {-1, -1} for a new one.
 func (c *Coordinator) Init(ctx context.Context, id string, caller Producer, timeout time.Duration) (Producer, error) {
-	if timeout <= 0 || timeout > maxTimeout {
+	if id != "" && (timeout <= 0 || timeout > maxTimeout) {
 		return nobody, kafka.InvalidTransactionTimeout
 	}
-	return c.change(ctx, id, true, func(s *state, now time.Time) (state, error) {
-		if s == nil {
-			return fresh(rand.Int64(), timeout, now), nil
+	for {
+		aborted := false
+		p, err := c.change(ctx, id, true, func(s *state, now time.Time) (state, error) {
+			if s == nil {
+				return fresh(rand.Int64(), timeout, now), nil
+			}
+			aborted = s.Phase == ongoing
+			return s.init(caller, timeout, rand.Int64(), now)
+		})
+		if err != nil || !aborted {
+			return p, err
 		}
-		return s.init(caller, timeout, rand.Int64(), now)
-	})
+	}
 }
 
 // Enrolment asks that partitions be part of a producer's transaction.

@@ -75,23 +75,20 @@ func fresh(id int64, timeout time.Duration, now time.Time) state {
 	return state{Producer: Producer{id, 0}, Last: nobody, Timeout: timeout, Since: now}
 }
 
-// init fences the present producer and aborts its transaction. A caller that
-// names itself fences only itself, and may ask again (KIP-360).
+// init fences the present producer. If that has a transaction open it only aborts
+// it, and must be called again. A caller that names itself fences only itself,
+// and may ask again (KIP-360).
 func (s state) init(caller Producer, timeout time.Duration, freshID int64, now time.Time) (state, error) {
 	switch {
-	case caller.ID < 0:
-		caller = nobody
-	case caller == s.Last:
-		return s, nil
-	case caller != s.Producer:
+	case caller == nobody, caller == s.Producer:
+		s = s.bump(freshID)
+	case caller != s.Last:
 		return s, kafka.ProducerFenced
 	}
-	if s = s.bump(freshID); s.Phase == ongoing {
-		s = s.decide(false, now)
-	} else {
-		s.Phase, s.Since, s.Began = idle, now, 0
+	if s.Last = caller; s.Phase == ongoing {
+		return s.decide(false, now), nil
 	}
-	s.Last, s.Timeout = caller, timeout
+	s.Phase, s.Since, s.Began, s.Timeout = idle, now, 0, timeout
 	return s, nil
 }
 
@@ -99,9 +96,7 @@ func (s state) check(caller Producer) error {
 	switch {
 	case caller == s.Producer:
 		return nil
-	case caller == s.Last && caller != nobody:
-		return kafka.InvalidProducerEpoch
-	case caller.ID != s.Producer.ID:
+	case caller.ID != s.Producer.ID && (caller != s.Last || caller == nobody):
 		return kafka.InvalidProducerIDMapping
 	}
 	return kafka.ProducerFenced
@@ -147,6 +142,9 @@ func (s state) end(caller Producer, commit, bump bool, freshID int64, now time.T
 		s = s.bump(freshID)
 	default:
 		s.Marked = s.Producer
+	}
+	if s.Phase != ongoing {
+		s.Began = now.UnixMilli()
 	}
 	return s.decide(commit, now), nil
 }

@@ -66,7 +66,7 @@ func TestTransitions(t *testing.T) {
 		"nothing can be aborted but not committed": {{"commit", 0, 0, "", kafka.InvalidTransactionState}, {"abort", 0, 1, "", nil}},
 		"a time-out fences an older client":        {{do: "old add"}, {"wait", 0, 1, "abort", nil}, {"init", 0, 1, "", kafka.ProducerFenced}},
 		"a time-out aborts, and the producer can recover": {
-			{do: "wait"}, add, {"wait", 0, 1, "abort", nil}, {"add", 0, 1, "", kafka.InvalidProducerEpoch}, {"commit", 0, 1, "", kafka.InvalidTransactionState}, {"init", 0, 1, "", nil},
+			{do: "wait"}, add, {"wait", 0, 1, "abort", nil}, {"add", 0, 1, "", kafka.ProducerFenced}, {"commit", 0, 1, "", kafka.InvalidTransactionState}, {"init", 0, 1, "", nil},
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
