@@ -60,6 +60,9 @@ func (r *rig) torment(ctx context.Context, plan func(time.Duration) []fault) err
 		end := time.After(length)
 		r.round(ctx, plan(length))
 		healed := time.Now()
+		if err := r.ledgers.glance(ctx); err != nil {
+			return err
+		}
 		if err := r.demandProgress(ctx); err != nil {
 			return err
 		}

@@ -17,6 +17,7 @@ import (
 
 	"github.com/onceward/onceward/dedup/redisdedup"
 	"github.com/onceward/onceward/dedup/sqldedup"
+	"github.com/onceward/onceward/internal/history"
 	"github.com/onceward/onceward/producer/outbox"
 )
 
@@ -135,6 +136,22 @@ func (l *ledgers) create(ctx context.Context, o options, dir string) (err error)
 		return fmt.Errorf("--redis: %w", err)
 	}
 	return nil
+}
+
+// glance looks for a repeat among the latest effects, so that a run need not go
+// on once its verdict is sure.
+func (l *ledgers) glance(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	var order string
+	err := l.db.QueryRowContext(ctx, "SELECT id FROM effects WHERE seq > (SELECT MAX(seq) FROM effects) - 10000 GROUP BY id HAVING COUNT(*) > 1 LIMIT 1").Scan(&order)
+	switch {
+	case errors.Is(err, sql.ErrNoRows):
+		return nil
+	case err != nil:
+		return fmt.Errorf("read the effects: %w", err)
+	}
+	return fmt.Errorf("%s: %q has more than one effect in %q", history.RepeatedEffect, order, billing)
 }
 
 func (l *ledgers) remove() error {
