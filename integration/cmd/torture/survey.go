@@ -22,7 +22,7 @@ type surveyor struct {
 func (r *rig) survey(ctx context.Context, groups []role) {
 	s := surveyor{rig: r, groups: groups, last: map[role]offsets{}}
 	for turn := 0; pause(ctx, surveyInterval); turn++ {
-		brief, cancel := context.WithTimeout(ctx, surveyInterval)
+		brief, cancel := context.WithTimeout(ctx, requestTimeout)
 		s.ask(brief, r.observer.SeedBrokers()[turn%nodes])
 		cancel()
 	}
