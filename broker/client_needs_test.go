@@ -68,7 +68,7 @@ func TestSubscriptionAndAssignmentPassThroughAsBytes(t *testing.T) {
 		return wire.Error(joined.ErrorCode)
 	}))
 	synced := ask[*kmsg.SyncGroupResponse](r, r.coordinator(), &kmsg.SyncGroupRequest{
-		Group: groupID, MemberID: joined.MemberID, Generation: joined.Generation,
+		Group: groupID, MemberID: joined.MemberID, Generation: joined.Generation, ProtocolType: new("consumer"), Protocol: joined.Protocol,
 		GroupAssignment: []kmsg.SyncGroupRequestGroupAssignment{{MemberID: joined.MemberID, MemberAssignment: future}},
 	})
 	if len(joined.Members) != 1 || !bytes.Equal(joined.Members[0].ProtocolMetadata, future) || !bytes.Equal(synced.MemberAssignment, future) {

@@ -15,9 +15,9 @@ func TestAcksOneLosesAnAcknowledgedWriteInAFailover(t *testing.T) {
 	_, err = r.produce(old, produceRequest(-1, patience, batchOf(2, 0, "refused by all")))
 	r.expect(err, kafka.NotLeaderForPartition)
 
+	r.store(0, 0, "next") // at its successor
 	r.Heal()
 	r.settle()
-	r.store(0, 0, "next")
 	r.expectReplicas("next")
 }
 
