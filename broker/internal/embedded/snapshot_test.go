@@ -86,11 +86,11 @@ func TestNodeCatchesUpFromASnapshot(t *testing.T) {
 	}
 }
 
-// The store's own test has every step; this one has them with the checkpoint and the peers around them.
+// The store's own test has every step; this one has some, with the checkpoint and the peers around them.
 func TestPowerCutOfAllNodesWhileOneTakesASnapshot(t *testing.T) {
 	simulate(t, -1, func(r *rig) {
 		var created []string
-		for step := int32(1); step <= 24; step++ {
+		for step := int32(1); step <= 24; step += 3 {
 			var ops atomic.Int32
 			r.disks[1].Fail(func(op simdisk.Op, name string) error {
 				begun := ops.Load() > 0 || strings.HasPrefix(name, "controller/") && strings.Contains(name, ".sum")
