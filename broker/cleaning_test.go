@@ -226,7 +226,7 @@ func TestStaticMemberIsStillKnownAfterAFailover(t *testing.T) {
 		})
 	}
 	old := join()
-	sync := &kmsg.SyncGroupRequest{Group: groupID, MemberID: old.MemberID, InstanceID: new("host-1"), Generation: old.Generation}
+	sync := &kmsg.SyncGroupRequest{Group: groupID, MemberID: old.MemberID, InstanceID: new("host-1"), Generation: old.Generation, ProtocolType: new("consumer"), Protocol: old.Protocol}
 	r.must(wire.Error(exactly[*kmsg.SyncGroupResponse](r, r.coordinator(), 5, sync).ErrorCode))
 	successor := join()
 	r.Kill(r.coordinator())

@@ -85,6 +85,7 @@ func TestOpenTellsATornTailFromDamage(t *testing.T) {
 		"cut in the file header": {third + ".log", func(b []byte) []byte { return b[:3] }, 8, Torn},
 		"zeros at the end":       {third + ".log", func(b []byte) []byte { return append(b, make([]byte, 100)...) }, 10, Corrupt},
 		"bit in a record":        {third + ".log", flip(disk.Overhead + 100), 8, Corrupt},
+		"bit in a length":        {third + ".log", flip(disk.Overhead + size + 9), 9, Corrupt},
 		"bit in an offset":       {third + ".log", flip(disk.Overhead + size + 7), 9, Corrupt},
 		"bit in the file header": {third + ".log", flip(9), 8, Corrupt},
 		"cut in a full segment":  {second + ".log", func(b []byte) []byte { return b[:len(b)-1] }, 7, Corrupt},

@@ -60,6 +60,9 @@ func nextBatch(r *bufio.Reader, buf []byte, left int64) ([]byte, Flaw) {
 	case unreadable != nil, malformed != nil, int64(size) > left && size > MaxBatch:
 		return buf, Corrupt
 	case int64(size) > left:
+		if rest, err := io.ReadAll(r); err != nil || record.EndsEarly(rest) { // no checksum covers the length
+			return buf, Corrupt
+		}
 		return buf, Torn
 	}
 	buf = slices.Grow(buf[:0], size)[:size]
