@@ -24,7 +24,7 @@ const (
 	firstWithBatches = 3
 	// firstWithAbortable is the first version that knows transactionAbortable (KIP-890).
 	firstWithAbortable   = 11
-	transactionAbortable = kafka.Error(120)
+	transactionAbortable = kafka.Error(120) //nolint:errname // named as kafka-go names its codes
 )
 
 type appended struct {
