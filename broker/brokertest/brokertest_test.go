@@ -42,11 +42,11 @@ type rig struct {
 	sent     int64
 }
 
-func newRig(t *testing.T) *rig {
+func newRig(t *testing.T, adjust ...func(*broker.Config)) *rig {
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	t.Cleanup(cancel)
 	r := &rig{T: t, ctx: ctx}
-	r.Cluster = brokertest.New(t, brokertest.Durable, func(c *broker.Config) { r.dir, c.ReplicaLagTime = c.Dir, 500*time.Millisecond })
+	r.Cluster = brokertest.New(t, append(adjust, brokertest.Durable, func(c *broker.Config) { r.dir = c.Dir })...)
 	r.must(r.CreateTopic(ctx, topic, 1))
 	var err error
 	r.producer, err = producer.New(producer.Config{Brokers: r.Addrs()})
@@ -135,7 +135,7 @@ func TestClusterGoesOnWithoutALeaderOrControllerThatFails(t *testing.T) {
 
 func TestSlowFollowerLeavesTheISRAndReturns(t *testing.T) {
 	t.Parallel()
-	r := newRig(t)
+	r := newRig(t, func(c *broker.Config) { c.ReplicaLagTime = 500 * time.Millisecond })
 	slow := r.leader()%3 + 1
 	r.SlowFollower(slow, time.Hour)
 	r.send() // which a fetch under way may bring it
@@ -189,11 +189,12 @@ func openFiles(t *testing.T) (files []string) {
 func TestClustersRunSideBySideAndLeaveNothing(t *testing.T) {
 	goroutines, files := goleak.IgnoreCurrent(), openFiles(t)
 	var clusters sync.WaitGroup
-	rigs := make([]*rig, 12)
+	rigs := make([]*rig, 9)
 	for i := range rigs {
 		clusters.Go(func() {
 			t.Run(fmt.Sprint(i), func(t *testing.T) {
-				r := newRig(t)
+				// So many nodes share the cores that one may be silent for a while, and still be well.
+				r := newRig(t, func(c *broker.Config) { c.SessionTimeout, c.ReplicaLagTime = 10*time.Second, patience })
 				rigs[i] = r
 				r.PowerLoss()
 				r.expectWhole()

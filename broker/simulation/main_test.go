@@ -28,10 +28,18 @@ import (
 
 var (
 	firstSeed = flag.Uint64("seed", 1, "the first schedule's seed")
-	schedules = flag.Uint64("schedules", 60, "how many seeds to run")
+	schedules = flag.Uint64("schedules", defaultSchedules(), "how many seeds to run")
 	repeat    = flag.Int("repeat", 1, "how many times to run each seed")
 	failures  = flag.Int("failures", 1, "after how many failed schedules to stop")
 )
+
+// defaultSchedules is fewer under the race detector, which makes each cost six times as much.
+func defaultSchedules() uint64 {
+	if build, ok := debug.ReadBuildInfo(); ok && slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		return 30
+	}
+	return 100
+}
 
 // frozenAfter is the real time after which a schedule counts as spinning, or as
 // waiting for a sync.Mutex whose holder waits for the simulated clock.
