@@ -44,6 +44,9 @@ func (s *Server) joinGroup(from caller, req *kmsg.JoinGroupRequest) reply {
 }
 
 func (s *Server) syncGroup(from caller, req *kmsg.SyncGroupRequest) reply {
+	if req.Version >= 5 && (req.ProtocolType == nil || req.Protocol == nil) { // KIP-559
+		return ready(&kmsg.SyncGroupResponse{Version: req.Version, ErrorCode: code(kafka.InconsistentGroupProtocol)})
+	}
 	answer := s.Groups.Sync(req.Group, group.Sync{
 		Identity: identity(req.MemberID, req.InstanceID, req.Generation), Assignments: req.GroupAssignment, ProtocolType: req.ProtocolType, Protocol: req.Protocol,
 	})
