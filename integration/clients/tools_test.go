@@ -116,7 +116,10 @@ func testTransactions(b toolbox) {
 	b.expect("kafka-transactions list", fmt.Sprintf(`biller \d %d Ongoing`, id))
 	b.expect("kafka-transactions describe --transactional-id biller", fmt.Sprintf(`\d biller %d %d Ongoing 40000 \d+ \d+ bills-0`, id, epoch))
 	b.expect("kafka-transactions describe-producers --topic bills --partition 0", fmt.Sprintf(`%d %d -1 0 \d+ 0`, id, epoch))
+	b.run("kafka-transactions abort --topic bills --partition 0 --start-offset 0")
+	b.expect("kafka-transactions list", fmt.Sprintf(`biller \d %d CompleteAbort`, id))
 	b.run("kafka-transactions forceTerminateTransaction --transactionalId biller")
+	b.expect("kafka-transactions list", fmt.Sprintf(`biller \d %d Empty`, id))
 	b.run("kafka-console-producer --topic bills", "plain")
 	b.expectOnly("kafka-console-consumer --topic bills --from-beginning --max-messages 1 --isolation-level read_committed", "plain")
 }

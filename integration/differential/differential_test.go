@@ -19,9 +19,12 @@ import (
 	"github.com/onceward/onceward/integration/kafkatest"
 )
 
+// defaultSeeds are enough to draw every version of every request, and each last move.
+const defaultSeeds = 12
+
 var (
 	firstSeed = flag.Uint64("first", 0, "the first seed")
-	seeds     = flag.Uint64("seeds", 8, "how many seeds to play")
+	seeds     = flag.Uint64("seeds", defaultSeeds, "how many seeds to play")
 	moves     = flag.Int("moves", 300, "the length of each seed's stream")
 )
 
@@ -43,7 +46,7 @@ func TestSameAnswersAsKafka(t *testing.T) {
 		}
 	})
 	t.Log(seen.report())
-	if *seeds >= uint64(2*len(areas)) && !t.Failed() {
+	if *seeds >= defaultSeeds && !t.Failed() {
 		for _, missing := range seen.missing(common) {
 			t.Errorf("%s is advertised, and was never compared", missing)
 		}

@@ -157,7 +157,7 @@ func (s *session) leaveGroup() {
 	if len(g.members) == maxMembers && (who.id == g.leader.id || who.id == "") {
 		who = member{id: "stranger"} // Kafka picks the next leader by a hash of random ids.
 	} else if who.instance != nil && len(g.members) < maxMembers && s.odd(30, "by instance") {
-		who.id = ""
+		who.id = pick(s, "", "", "stranger")
 	}
 	s.leave(g, s.aim(ofGroup, name), name, who)
 }

@@ -87,3 +87,35 @@ func (s *session) listGroups() {
 	}
 	s.record(req, all, nil)
 }
+
+// commitInTransaction gives each producer its own group. Which groups share a
+// partition of the offsets topic, and so an enrolment, differs between clusters.
+func (s *session) commitInTransaction() {
+	i := s.rng.IntN(len(s.groups))
+	p, g := s.producers[2+i], s.groups[i]
+	req := &kmsg.TxnOffsetCommitRequest{Version: bumpingCommit, Group: g.name, Generation: -1}
+	if !p.bumps {
+		if req.Version = s.versionWithin(kmsg.TxnOffsetCommit, 0, bumpingCommit-1); s.chance(85) {
+			add := &kmsg.AddOffsetsToTxnRequest{TransactionalID: s.drawTransactionalID(p), Group: g.name}
+			add.ProducerID, add.ProducerEpoch = s.claim(p)
+			s.ask(s.aim(ofTransaction, add.TransactionalID), add)
+		}
+	}
+	if s.chance(60) {
+		who := s.drawIdentity(g)
+		req.MemberID, req.InstanceID, req.Generation = who.id, who.instance, who.generation
+	}
+	for _, topic := range s.drawCommits(g) {
+		want := kmsg.TxnOffsetCommitRequestTopic{Topic: topic.Topic}
+		for _, c := range topic.Partitions {
+			want.Partitions = append(want.Partitions, kmsg.TxnOffsetCommitRequestTopicPartition{
+				Partition: c.Partition, Offset: c.Offset, LeaderEpoch: c.LeaderEpoch, Metadata: c.Metadata,
+			})
+		}
+		req.Topics = append(req.Topics, want)
+	}
+	req.TransactionalID = s.drawTransactionalID(p)
+	req.ProducerID, req.ProducerEpoch = s.claim(p)
+	s.askAsIs(s.aim(ofGroup, g.name), req)
+	s.settle(g)
+}

@@ -69,7 +69,7 @@ func (s *session) produceRequest(to partition, records []byte) *kmsg.ProduceRequ
 }
 
 func (s *session) producePlain() {
-	to := s.drawPartition()
+	to := mostly(s, s.drawPartition(), partition{topic: &topic{name: "__consumer_offsets"}})
 	req := s.produceRequest(to, s.encode(s.drawBatch()))
 	req.Acks = mostly(s, pick[int16](s, -1, -1, 1, 0), 2, -2)
 	if other, ok := s.companion(to); ok {

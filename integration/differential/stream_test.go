@@ -23,7 +23,8 @@ var areas = [][]move{
 	{
 		{18, (*session).produceTransactional}, {9, (*session).endTxn}, {7, (*session).commitInTransaction},
 		{5, (*session).initProducerID}, {3, (*session).addPartitionsToTxn}, {6, (*session).fetch}, {3, (*session).offsetFetch},
-		{2, (*session).listOffsets}, {1, (*session).describeTransactions}, {2, (*session).listTransactions}, {1, (*session).writeTxnMarkers},
+		{2, (*session).listOffsets}, {1, (*session).describeTransactions}, {2, (*session).listTransactions},
+		{1, (*session).writeTxnMarkers},
 	},
 	{
 		{16, (*session).joinGroup}, {10, (*session).syncGroup}, {6, (*session).heartbeat}, {6, (*session).leaveGroup},

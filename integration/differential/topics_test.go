@@ -161,6 +161,12 @@ func (s *session) deleteTopics() {
 		return
 	}
 	s.learnTopics()
+	for _, p := range s.producers {
+		// Kafka would send an open transaction's marker to any new topic of the same name.
+		if p.name != nil && s.transactionState(p).State == "Ongoing" {
+			s.init(p, s.coordinator(ofTransaction, *p.name), firstInit(p))
+		}
+	}
 	for _, g := range s.groups {
 		s.flush(g) // which drops its offsets in the topic
 	}
@@ -172,7 +178,7 @@ func (s *session) metadata() {
 	req.IncludeClusterAuthorizedOperations, req.IncludeTopicAuthorizedOperations = s.chance(20), s.chance(20)
 	if !s.odd(10, "all topics") {
 		req.Topics = []kmsg.MetadataRequestTopic{}
-		byID := req.Version >= 10 && s.chance(40)
+		byID := req.Version >= 10 && s.chance(60)
 		for range s.rng.IntN(3) {
 			t := pick(s, s.topics...)
 			switch {
