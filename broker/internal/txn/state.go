@@ -38,10 +38,8 @@ type state struct {
 	Last    Producer
 	Timeout time.Duration
 
-	Phase  phase
-	Commit bool
-	// Implicit means that the transaction was begun under KIP-890.
-	Implicit   bool                     `json:",omitempty"`
+	Phase      phase
+	Commit     bool
 	Partitions []controller.PartitionID `json:",omitempty"`
 	// Marked is the producer that the markers name.
 	Marked Producer
@@ -114,7 +112,7 @@ func (s state) enroll(e Enrolment, now time.Time) (state, error) {
 		case e.Mode == Verify:
 			return s, kafka.InvalidTransactionState
 		case s.Phase != ongoing:
-			s.Phase, s.Last, s.Implicit, s.Since, s.Began = ongoing, nobody, e.Mode == Implicit, now, now.UnixMilli()
+			s.Phase, s.Last, s.Since, s.Began = ongoing, nobody, now, now.UnixMilli()
 		}
 		s.Partitions = append(slices.Clip(s.Partitions), id)
 	}
@@ -151,8 +149,7 @@ func (s state) end(caller Producer, commit, bump bool, freshID int64, now time.T
 
 func (s state) overdue(now time.Time) bool { return s.Phase == ongoing && now.Sub(s.Since) > s.Timeout }
 
-// expire aborts a transaction that has been open for too long. As in Kafka, a
-// producer of the older protocol is then fenced.
+// expire aborts a transaction that has been open for too long. Its producer may then ask for the next epoch.
 func (s state) expire(freshID int64, now time.Time) state {
 	if !s.overdue(now) {
 		return s
@@ -162,8 +159,5 @@ func (s state) expire(freshID int64, now time.Time) state {
 
 // cancel aborts the open transaction without its producer having asked.
 func (s state) cancel(freshID int64, now time.Time) state {
-	if s = s.bump(freshID); !s.Implicit {
-		s.Last = nobody
-	}
-	return s.decide(false, now)
+	return s.bump(freshID).decide(false, now)
 }

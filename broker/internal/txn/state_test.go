@@ -64,7 +64,7 @@ func TestTransitions(t *testing.T) {
 			{"verify", 0, 0, "", kafka.InvalidTransactionState}, add, {do: "verify"}, {"old abort", 0, 0, "abort", nil}, {"verify", 0, 0, "", kafka.InvalidTransactionState},
 		},
 		"nothing can be aborted but not committed": {{"commit", 0, 0, "", kafka.InvalidTransactionState}, {"abort", 0, 1, "", nil}},
-		"a time-out fences an older client":        {{do: "old add"}, {"wait", 0, 1, "abort", nil}, {"init", 0, 1, "", kafka.ProducerFenced}},
+		"an older client outlives a time-out too":  {{do: "old add"}, {"wait", 0, 1, "abort", nil}, {"init", 0, 1, "", nil}},
 		"a time-out aborts, and the producer can recover": {
 			{do: "wait"}, add, {"wait", 0, 1, "abort", nil}, {"add", 0, 1, "", kafka.ProducerFenced}, {"commit", 0, 1, "", kafka.InvalidTransactionState}, {"init", 0, 1, "", nil},
 		},
