@@ -1,6 +1,8 @@
 package broker_test
 
 import (
+	"encoding/binary"
+	"io"
 	"math/rand/v2"
 	"net"
 	"strings"
@@ -85,6 +87,30 @@ func TestLimitsKeepGarbageFromOthers(t *testing.T) {
 	g.store(nil, 1_000_000)
 	if log := g.logged(); strings.Count(log, "\n") > 25 || !strings.Contains(log, "unreported") {
 		t.Errorf("the log must tell of some and not of all:\n%s", log)
+	}
+}
+
+func TestLimitsShortenAnswersRatherThanCloseSlowReaders(t *testing.T) {
+	t.Parallel()
+	g := startGuarded(t, 1, broker.Security{MaxRequestMemory: 16 << 20})
+	for range 7 {
+		g.store(nil, 1_000_000)
+	}
+	backlog := &kmsg.FetchRequest{Version: 4, MaxBytes: 50 << 20, Topics: []kmsg.FetchRequestTopic{{
+		Topic: "orders", Partitions: []kmsg.FetchRequestTopicPartition{{PartitionMaxBytes: 6 << 20}},
+	}}}
+	unread := map[bareClient]uint32{}
+	for range 5 {
+		reader := g.connect()
+		reader.send(requestFrame(backlog))
+		var size uint32
+		g.must(binary.Read(reader, binary.BigEndian, &size))
+		unread[reader] = size
+	}
+	for reader, size := range unread {
+		if _, err := io.CopyN(io.Discard, reader, int64(size)); err != nil || size < 1_000_000 {
+			t.Errorf("an answer of %d bytes: %v\n%s", size, err, g.logged())
+		}
 	}
 }
 

@@ -24,6 +24,9 @@ hands its work to its peers and then stops; a second signal stops it at once.`,
   onceward broker --dir data --node-id 1 --peers 1=127.0.0.1:9092,2=127.0.0.1:9093,3=127.0.0.1:9094`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if err := refuseEmpty(cmd.Flags()); err != nil {
+				return err
+			}
 			config, err := flags.resolve(cmd.Flags().Changed)
 			if err != nil {
 				return err

@@ -56,9 +56,22 @@ func twiceNamed(set *pflag.FlagSet, d *time.Duration, name, inKafka string, valu
 	set.DurationVar(d, name, value, usage)
 	set.Func(inKafka, "--"+name+" in `milliseconds`, under Kafka's name", func(text string) error {
 		millis, err := strconv.ParseInt(text, 10, 32)
+		if err != nil {
+			return fmt.Errorf("it must be a whole number of milliseconds, up to %d", math.MaxInt32)
+		}
 		*d = time.Duration(millis) * time.Millisecond
-		return err
+		return nil
 	})
+}
+
+// refuseEmpty keeps a shell variable that is not set, as in --users-file "$USERS", from turning a safeguard off.
+func refuseEmpty(set *pflag.FlagSet) (err error) {
+	set.Visit(func(flag *pflag.Flag) {
+		if value := flag.Value.String(); value == "" && flag.Value.Type() == "string" || value == "[]" && flag.Value.Type() == "stringSlice" {
+			err = errors.Join(err, fmt.Errorf("--%s is empty, and needs a value", flag.Name))
+		}
+	})
+	return err
 }
 
 // resolve leaves to broker.Start what that can check. given tells whether a flag was set.
@@ -140,7 +153,8 @@ func inTermsOfFlags(err error) error {
 	otherwise := map[string]string{
 		"Security": "the broker", "TLS": "--tls-cert", "Users": "--users-file", "Mechanisms": "--sasl-mechanisms", "ClusterSecret": "the cluster secret",
 	}
-	return errors.New(field.ReplaceAllStringFunc(err.Error(), func(match string) string {
+	fieldAndFlag := regexp.MustCompile(`[A-Z]\w+ \((--[a-z-]+)\)`)
+	return errors.New(field.ReplaceAllStringFunc(fieldAndFlag.ReplaceAllString(err.Error(), "$1"), func(match string) string {
 		name := field.FindStringSubmatch(match)[2]
 		return cmp.Or(otherwise[name], "--"+strings.ToLower(strings.Join(words.FindAllString(name, -1), "-")))
 	}))

@@ -67,11 +67,18 @@ func TestRefusalsNameTheFlag(t *testing.T) {
 		"--node-id 1 --peers 1=::1:9092":          "ID=HOST:PORT",
 		"--node-id 1 --peers 1=[::1]:1,2=[::1]:1": "twice",
 		"--node-id 1 --peers 1=a:1 --nodes 3":     "leave --nodes out",
+		"--users-file=":                           "--users-file is empty",
+		"--tls-client-ca=":                        "--tls-client-ca is empty",
+		"--tls-cert= --tls-key=":                  "--tls-cert is empty",
+		"--cluster-secret-file missing":           "--cluster-secret-file: ",
+		"--reauth-after 1m":                       "need --users-file",
 		"--nods 3":                                "see onceward broker --help",
 	} {
 		root := rootCommand()
 		root.SetArgs(slices.Concat([]string{"broker", "--dir", t.TempDir(), "--listen", "127.0.0.1:0"}, strings.Fields(line)))
-		if err := root.ExecuteContext(t.Context()); err == nil || !strings.Contains(err.Error(), want) {
+		ctx, stop := context.WithCancel(t.Context())
+		stop() // or a broker that is not refused would run on
+		if err := root.ExecuteContext(ctx); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: %v, want %q", line, err, want)
 		}
 	}

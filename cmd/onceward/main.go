@@ -7,24 +7,39 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 )
+
+// echoTime is how long a signal counts as a copy of the first. timeout(1), for
+// one, signals both its child and the child's process group.
+const echoTime = 500 * time.Millisecond
 
 func main() {
 	ctx, cancel := context.WithCancel(context.Background())
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
 	go func() {
-		<-signals
-		cancel()
-		<-signals
+		awaitSecond(signals, cancel)
 		fmt.Fprintln(os.Stderr, "onceward: stopped at once by a second signal")
 		os.Exit(1)
 	}()
 	if err := rootCommand().ExecuteContext(ctx); err != nil {
 		fmt.Fprintln(os.Stderr, "onceward:", err)
 		os.Exit(1)
+	}
+}
+
+// awaitSecond calls onFirst at the first signal, and returns at the second.
+func awaitSecond(signals <-chan os.Signal, onFirst func()) {
+	<-signals
+	onFirst()
+	first := time.Now()
+	for range signals {
+		if time.Since(first) >= echoTime {
+			return
+		}
 	}
 }
 

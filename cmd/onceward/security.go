@@ -46,13 +46,15 @@ func (f *securityFlags) security(apart bool) (s broker.Security, err error) {
 			return s, errors.New("TLS needs both --tls-cert and --tls-key")
 		}
 		if s.TLS, err = broker.LoadTLS(f.certFile, f.keyFile, f.clientCAFile); err != nil {
-			return s, err
+			return s, fmt.Errorf("load the TLS files: %w", err)
 		}
 	}
 	if f.usersFile != "" {
 		if s.Users, err = readUsers(f.usersFile); err != nil {
 			return s, fmt.Errorf("--users-file: %w", err)
 		}
+	} else if len(s.Mechanisms) > 0 || s.ReauthAfter != 0 {
+		return s, errors.New("--sasl-mechanisms and --reauth-after need --users-file")
 	}
 	s.ClusterSecret, err = clusterSecret(f.secretFile, apart)
 	return s, err

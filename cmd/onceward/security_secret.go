@@ -16,7 +16,10 @@ const secretVariable = "ONCEWARD_CLUSTER_SECRET"
 // clusterSecret takes the named file, else the environment, else the user's own file if a secret is needed.
 func clusterSecret(file string, needed bool) (secret string, err error) {
 	if file != "" {
-		return readSecret(file)
+		if secret, err = readSecret(file); err != nil {
+			return "", fmt.Errorf("--cluster-secret-file: %w", err)
+		}
+		return secret, nil
 	}
 	if secret = strings.TrimSpace(os.Getenv(secretVariable)); secret != "" || !needed {
 		return secret, nil

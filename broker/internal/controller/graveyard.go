@@ -33,14 +33,18 @@ func (m *Image) NewTopicID() TopicID {
 
 func (m *Image) clusterMark() uint32 { return crc32.ChecksumIEEE([]byte(m.ClusterID)) }
 
-// Deleted reports whether the topic with that id is gone for good.
+// Deleted reports whether no topic has that id, or ever will. That can also be so
+// because the metadata was restored from before the topic's time.
 func (m *Image) Deleted(id TopicID) bool {
 	if _, exists := m.names[id]; exists {
 		return false
 	}
 	old := uint64(binary.BigEndian.Uint32(id[12:]))+keptGraves < uint64(m.graves.Deletions)
-	return old && binary.BigEndian.Uint32(id[8:]) == m.clusterMark() || slices.Contains(m.graves.Recent, id)
+	return old && binary.BigEndian.Uint32(id[8:]) == m.clusterMark() || m.Buried(id)
 }
+
+// Buried reports whether the topic's deletion is on record, as the latest are.
+func (m *Image) Buried(id TopicID) bool { return slices.Contains(m.graves.Recent, id) }
 
 // bury notes that a topic has been deleted.
 func (m *Image) bury(id TopicID) {

@@ -106,6 +106,26 @@ func TestPreferredLeaderComesBackWithNoWriteLostOrInDoubt(t *testing.T) {
 	}
 }
 
+func TestElectLeadersLeavesNoWriteLostOrInDoubt(t *testing.T) {
+	for _, acks := range []int16{1, -1} {
+		for _, askTheLeader := range []bool{true, false} {
+			simulate(t, -1, func(r *rig) {
+				preferred := partitionIn(r.settle()).Preferred()
+				r.cutPower(preferred)
+				r.settle()
+				r.boot(preferred)
+				r.expectNothingLostOrInDoubt(acks, func(asked int32) {
+					if !askTheLeader {
+						asked = preferred
+					}
+					req := &kmsg.ElectLeadersRequest{Topics: []kmsg.ElectLeadersRequestTopic{{Topic: topic, Partitions: []int32{0}}}}
+					r.must(wire.Error(ask[*kmsg.ElectLeadersResponse](r, asked, 2, req).Topics[0].Partitions[0].ErrorCode))
+				})
+			})
+		}
+	}
+}
+
 func TestControllerHandsOverAllBeforeItStops(t *testing.T) {
 	simulate(t, -1, func(r *rig) {
 		leaving := r.settle().Controller

@@ -1,12 +1,10 @@
 package node
 
 import (
-	"context"
 	"maps"
 	"time"
 
 	"github.com/onceward/onceward/broker/internal/controller"
-	"github.com/onceward/onceward/broker/internal/replica"
 )
 
 // A partition that comes back within forgetAfter waits twice as long as the time
@@ -64,61 +62,4 @@ func (b *balancer) due(image *controller.Image, now time.Time) (terms []controll
 		}
 	}
 	return terms
-}
-
-// restoreLeaders runs until ctx ends.
-func (n *Node) restoreLeaders(ctx context.Context) {
-	if n.PreferredLeaderDelay < 0 {
-		return
-	}
-	b := newBalancer(n.ID, n.PreferredLeaderDelay)
-	ticker := time.NewTicker(min(n.PreferredLeaderDelay, time.Second) / 2)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ticker.C:
-		case <-ctx.Done():
-			return
-		}
-		if view := n.View(); n.In(view.Image) && !view.Adrift && !n.leaving.Load() {
-			n.giveBack(ctx, b.due(view.Image, time.Now()))
-		}
-	}
-}
-
-// giveBack passes on the lead of those partitions whose followers come to hold all that this node has taken.
-func (n *Node) giveBack(ctx context.Context, terms []controller.Term) {
-	partitions := make([]*replica.Partition, 0, len(terms))
-	termOf := map[*replica.Partition]controller.Term{}
-	for _, term := range terms {
-		if p := n.replicas.Partition(term.Partition); p != nil {
-			partitions, termOf[p] = append(partitions, p), term
-			defer p.Resume()
-		}
-	}
-	ctx, cancel := context.WithTimeout(ctx, n.SessionTimeout)
-	defer cancel()
-	var elect controller.Elect
-	for _, p := range n.yield(ctx, partitions) {
-		elect.Partitions = append(elect.Partitions, termOf[p])
-	}
-	if len(elect.Partitions) > 0 {
-		_ = n.quorum.Propose(ctx, controller.Command{Elect: &elect}) // if it has no effect, the partitions come due again
-	}
-}
-
-// yield stops the partitions taking writes. It waits a little for their
-// followers, and returns the partitions in which they have all that was taken.
-func (n *Node) yield(ctx context.Context, partitions []*replica.Partition) (settled []*replica.Partition) {
-	ctx, cancel := context.WithTimeout(ctx, n.SessionTimeout/3)
-	defer cancel()
-	for _, p := range partitions {
-		p.Yield()
-	}
-	for _, p := range partitions {
-		if p.AwaitCommitted(ctx) {
-			settled = append(settled, p)
-		}
-	}
-	return settled
 }

@@ -80,12 +80,14 @@ type Node struct {
 	replicas *replica.Set
 	peers    *peer.Pool
 	server   *server.Server
-	leaving  atomic.Bool
+
+	elections chan election
+	leaving   atomic.Bool
 }
 
 // Open reads the node's disk. Run must follow.
 func Open(c Config) (_ *Node, err error) {
-	n := &Node{Config: c, incarnation: rand.Text()}
+	n := &Node{Config: c, incarnation: rand.Text(), elections: make(chan election)}
 	if n.saved, err = readCheckpoint(&n.Config); err != nil {
 		return nil, err
 	}
@@ -115,7 +117,7 @@ func Open(c Config) (_ *Node, err error) {
 		return nil, errors.Join(err, n.replicas.Close(), n.raftLog.Close())
 	}
 	s := &server.Server{
-		Self: n.ID, Incarnation: n.incarnation, Logger: n.Logger, Tap: n.Tap, Door: c.Gate.Door(c.ID, n.quorum.Cluster),
+		Self: n.ID, Incarnation: n.incarnation, Logger: n.Logger, Tap: n.Tap, Door: c.Gate.Door(c.ID, n.quorum.Cluster), GiveBack: n.giveBackOnRequest,
 		Quorum: n.quorum, Replicas: n.replicas, Peers: n.peers, Groups: group.New(n.replicasOf(controller.OffsetsTopic), n.Logger),
 	}
 	s.Groups.Rules = c.GroupRules

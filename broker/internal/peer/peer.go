@@ -31,6 +31,10 @@ const (
 	QuorumKey
 	// AbortKey is a Call with a producer id, whose open transaction an operator wants aborted.
 	AbortKey
+	// CopyKey is a Call to any replica, for batches with which to mend a damaged log.
+	CopyKey
+	// GiveBackKey is a Call to a leader, with the terms that it is to end in favour of preferred replicas.
+	GiveBackKey
 )
 
 // FetchVersion is the first that has both topic ids and the broker epoch.

@@ -25,7 +25,7 @@ type link struct {
 	outbox chan *pb.Message
 	// broken is set from the end of a connection, or a failure to make one, until there is another.
 	broken atomic.Bool
-	// foreign is set while the peer is found to be of another cluster.
+	// foreign is set while the peer has proved to be of another cluster.
 	foreign atomic.Bool
 
 	// These belong to the Raft loop.
@@ -66,14 +66,18 @@ func (q *Quorum) Receive(body []byte) error {
 func (q *Quorum) keepLink(ctx context.Context, node int32) error {
 	link := q.links[node]
 	outbox := link.outbox
-	for failures := 0; ctx.Err() == nil; {
+	for failures, reported := 0, false; ctx.Err() == nil; {
 		conn, err := q.Dial(ctx, node)
-		foreign := errors.Is(err, gate.ErrOtherCluster) || errors.Is(err, gate.ErrWrongSecret)
-		if !link.foreign.Swap(foreign) && foreign {
+		// Whoever lacks the secret has proved nothing, and so has no say in whether this node runs.
+		foreign := errors.Is(err, gate.ErrOtherCluster)
+		link.foreign.Store(foreign)
+		mismatch := foreign || errors.Is(err, gate.ErrWrongSecret)
+		if mismatch && !reported {
 			q.Logger.Error("a peer's address leads to a node that is not of this cluster", "peer", node, "error", err)
 		}
+		reported = mismatch
 		if foreign && !q.met.Load() && q.lacksMajority(isForeign) {
-			return fmt.Errorf("it is not of the same cluster as its peers, so check its directory, their addresses and the secret: %w", err)
+			return fmt.Errorf("it is not of the same cluster as its peers, so check its directory and their addresses: %w", err)
 		}
 		if link.broken.Store(err != nil); err == nil {
 			q.feed(ctx, conn, outbox)

@@ -26,7 +26,7 @@ func (s *Set) cleanRounds(ctx context.Context) {
 		image, budget := s.image.Load(), int(scrubRate*(cleanTicks*s.Tick).Seconds())
 		for _, p := range s.all() {
 			if image.Deleted(p.id.Topic) {
-				s.destroy(p)
+				s.destroy(p, image.Buried(p.id.Topic))
 			} else {
 				p.clean(ctx, time.Now())
 				budget = p.scrub(ctx, budget, time.Now())
@@ -35,9 +35,19 @@ func (s *Set) cleanRounds(ctx context.Context) {
 	}
 }
 
-func (s *Set) destroy(p *Partition) {
+// destroy removes files only if their topic's deletion is on record, or this run has seen it.
+func (s *Set) destroy(p *Partition, buried bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if !buried && !p.retired {
+		if files, err := s.FS.List(p.dir); err != nil || len(files) > 0 {
+			if !p.orphaned {
+				s.Logger.Warn("the metadata knows nothing of a log's topic; delete the folder if you have no use for it", "log", p.dir)
+			}
+			p.orphaned = true
+			return
+		}
+	}
 	p.retire()
 	if err := p.log.Destroy(); err != nil {
 		_ = p.storageError(err) // the next round tries again

@@ -44,6 +44,8 @@ type Partition struct {
 	floor         int64
 	// yielding counts those who want no more appends, as the lead is about to pass on.
 	yielding int
+	// retired is set once the topic is known to be deleted, and orphaned once it is reported as unknown.
+	retired, orphaned bool
 
 	// copying is the purge under which, in this leader epoch, the follower began its log anew.
 	copying log.Purge
@@ -77,6 +79,7 @@ func (p *Partition) apply(topic *controller.Topic) {
 // retire ends all work on a partition whose topic is deleted.
 func (p *Partition) retire() {
 	p.topic, p.state, p.isr, p.failure = nil, controller.Partition{LeaderEpoch: AnyEpoch}, nil, failure{}
+	p.retired = true
 	p.interrupt()
 }
 

@@ -2,11 +2,13 @@ package server
 
 import (
 	"errors"
+	"sync"
 
 	"github.com/segmentio/kafka-go"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/onceward/onceward/broker/internal/controller"
+	"github.com/onceward/onceward/broker/internal/peer"
 )
 
 const preferredElection, uncleanElection = 0, 1
@@ -40,7 +42,7 @@ func (s *Server) electLeaders(from caller, req *kmsg.ElectLeadersRequest) reply 
 		if len(pending) == 0 {
 			return resp
 		}
-		failure := s.Quorum.Propose(find.ctx, controller.Command{Elect: elect})
+		failure := find.elect(elect)
 		for i, answer := range pending {
 			err := failure
 			if err == nil {
@@ -50,6 +52,33 @@ func (s *Server) electLeaders(from caller, req *kmsg.ElectLeadersRequest) reply 
 		}
 		return resp
 	})
+}
+
+// elect returns once the view shows the outcome. A partition that has a leader is
+// passed on by that, which first lets the writes that it has taken replicate.
+func (l *lookup) elect(c *controller.Elect) error {
+	led := map[int32][]controller.Term{}
+	for _, term := range c.Partitions {
+		if t := l.view.TopicByID(term.Partition.Topic); t != nil {
+			leader := t.Partitions[term.Partition.Index].Leader
+			led[leader] = append(led[leader], term)
+		}
+	}
+	var asked sync.WaitGroup
+	for leader, terms := range led {
+		asked.Go(func() { // whose failure shows in the outcome
+			switch {
+			case c.Unclean || leader == controller.NoLeader:
+				_ = l.Quorum.Propose(l.ctx, controller.Command{Elect: &controller.Elect{Unclean: c.Unclean, Partitions: terms}})
+			case leader == l.Self:
+				_ = l.GiveBack(l.ctx, terms)
+			default:
+				_, _ = peer.Call(l.ctx, l.Peers, leader, peer.GiveBackKey, terms)
+			}
+		})
+	}
+	asked.Wait()
+	return l.Quorum.CatchUp(l.ctx)
 }
 
 // outcomeOf returns nil if the partition has the leader that the election is to give it.

@@ -55,8 +55,11 @@ func (s *Server) poll(from caller, req *kmsg.FetchRequest, follower *controller.
 		find.sure = follower != nil
 		for i := range wants {
 			w := &wants[i]
-			if !from.room.atLeast(size + max(0, min(w.next.MaxBytes, limit-size))) {
+			need := size + max(0, min(w.next.MaxBytes, limit-size))
+			if granted, ok := from.room.ration(need); !ok {
 				return resp
+			} else if granted < need {
+				limit = granted
 			}
 			added, full, err := w.read(find, watcher, limit-size, size == 0)
 			size += added

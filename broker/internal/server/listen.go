@@ -34,6 +34,12 @@ type lobby struct {
 	complaints int
 }
 
+func (s *Server) openLobby() *lobby {
+	l := &lobby{Server: s, memory: newBudget(s.Door.MaxRequestMemory), conns: map[*conn]struct{}{}}
+	s.serving.Store(l)
+	return l
+}
+
 // Serve returns once ctx has ended or the listener is closed, and all connections with it.
 func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	var conns sync.WaitGroup
@@ -42,8 +48,7 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { _ = listener.Close() })()
 
-	l := &lobby{Server: s, memory: newBudget(s.Door.MaxRequestMemory), conns: map[*conn]struct{}{}}
-	s.serving.Store(l)
+	l := s.openLobby()
 	for pause := retry.New(10*time.Millisecond, time.Second); ; {
 		socket, err := listener.Accept()
 		if errors.Is(err, net.ErrClosed) {

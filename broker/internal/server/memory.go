@@ -10,6 +10,8 @@ const (
 	// allowance is what a connection gets without waiting, so that heartbeats
 	// and small writes pass however full the budget is.
 	allowance = 32 << 10
+	// modestAnswer is what a fetch gets while others hold half of the budget.
+	modestAnswer = 1 << 20
 	// patience is how long a connection may sit on more while the budget is spent.
 	patience = time.Second
 	// starvation is how long one waits before the largest holder is closed, whatever progress that shows.
@@ -80,8 +82,22 @@ func (h *hold) reserve(size int) bool {
 	}
 }
 
-// atLeast is reserve, but never shrinks the hold, and then takes no lock.
-func (h *hold) atLeast(size int) bool { return h.size >= int64(size) || h.reserve(size) }
+// ration is reserve for an answer that may as well be shorter. It leaves half of
+// the budget to modest ones, so that a few slow readers do not spend it and get
+// each other closed. It never shrinks the hold, and then takes no lock.
+func (h *hold) ration(size int) (granted int, ok bool) {
+	if h.account == nil || h.size >= int64(size) {
+		return size, true
+	}
+	h.mu.Lock()
+	if h.used-h.size < h.limit/2 {
+		h.change(int64(size) - h.size)
+	} else {
+		size = min(size, max(int(h.size), modestAnswer))
+	}
+	h.mu.Unlock()
+	return size, h.size >= int64(size) || h.reserve(size)
+}
 
 // set accounts for memory that is there already, or is no longer.
 func (h *hold) set(size int) {

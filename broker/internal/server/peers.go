@@ -28,6 +28,8 @@ func (s *Server) fromPeer(from caller, req *peer.Blob) reply {
 		return answer(req, func(producerID int64) ([]byte, error) { return nil, s.Transactions.Abort(from, producerID) })
 	case peer.CopyKey:
 		return answer(req, s.Replicas.Copy)
+	case peer.GiveBackKey:
+		return answer(req, func(terms []controller.Term) ([]byte, error) { return nil, s.GiveBack(from, terms) })
 	case peer.QuorumKey:
 		return answer(req, func(struct{}) ([]byte, error) { return s.ownQuorumStatus(from) })
 	case peer.RaftKey:

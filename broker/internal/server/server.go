@@ -2,7 +2,6 @@
 package server
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -31,6 +30,8 @@ type Server struct {
 	Peers        *peer.Pool
 	Door         *gate.Door
 	Logger       *slog.Logger
+	// GiveBack ends the node's terms in favour of preferred replicas, where that loses no write.
+	GiveBack func(context.Context, []controller.Term) error
 	// Tap may be nil.
 	Tap Tap
 
@@ -50,76 +51,6 @@ type Tap interface {
 func (s *Server) informed(v *quorum.View) bool {
 	return !v.Adrift && v.Brokers[s.Self].Incarnation == s.Incarnation && v.MissingInternalTopic() == ""
 }
-
-// lookup finds what one request names.
-type lookup struct {
-	*Server
-	ctx  context.Context
-	view *quorum.View
-	// sure is set once the view is known to be as recent as the request, and
-	// tried once that was attempted.
-	sure, tried bool
-}
-
-func (s *Server) lookup(ctx context.Context) *lookup {
-	return &lookup{Server: s, ctx: ctx, view: s.Quorum.View()}
-}
-
-// topic finds a topic by id, or without one by name. Before it calls a topic
-// unknown it catches up with the controller, as another node may just have created it.
-func (l *lookup) topic(name string, id controller.TopicID) (*controller.Topic, error) {
-	t, unknown := l.view.Topics[name], kafka.UnknownTopicOrPartition
-	if id != (controller.TopicID{}) {
-		t, unknown = l.view.TopicByID(id), kafka.UnknownTopicID
-	}
-	switch {
-	case t != nil:
-		return t, nil
-	case l.sure:
-		return nil, unknown
-	case l.tried:
-		return nil, kafka.LeaderNotAvailable
-	}
-	l.catchUp()
-	return l.topic(name, id)
-}
-
-func (l *lookup) catchUp() {
-	ctx, cancel := context.WithTimeout(l.ctx, l.Quorum.SessionTimeout)
-	defer cancel()
-	l.sure, l.tried = !l.view.Adrift && l.Quorum.CatchUp(ctx) == nil, true
-	l.view = l.Quorum.View()
-}
-
-func (l *lookup) partitionID(name string, id controller.TopicID, index int32) (controller.PartitionID, error) {
-	t, err := l.topic(name, id)
-	if err != nil {
-		return controller.PartitionID{}, err
-	}
-	if int(index) >= len(t.Partitions) && !l.tried && !l.sure {
-		l.catchUp()
-		return l.partitionID(name, id, index)
-	}
-	if index < 0 || int(index) >= len(t.Partitions) {
-		return controller.PartitionID{}, kafka.UnknownTopicOrPartition
-	}
-	return controller.PartitionID{Topic: t.ID, Index: index}, nil
-}
-
-// partition finds this node's replica.
-func (l *lookup) partition(name string, topicID controller.TopicID, index int32) (*replica.Partition, error) {
-	id, err := l.partitionID(name, topicID, index)
-	if err = cmp.Or(err, l.ctx.Err()); err != nil {
-		return nil, err
-	}
-	if p := l.Replicas.Partition(id); p != nil {
-		return p, nil
-	}
-	return nil, kafka.NotLeaderForPartition
-}
-
-// byName is the topic id of a request that gives names.
-var byName controller.TopicID
 
 // code returns the error code for the wire.
 func code(err error) int16 {
