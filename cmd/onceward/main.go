@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/cobra"
 )
 
-// echoTime is how long a signal counts as a copy of the first. timeout(1), for
+// echoTime is how long the same signal counts as a copy of the first. timeout(1), for
 // one, signals both its child and the child's process group.
 const echoTime = 500 * time.Millisecond
 
@@ -33,11 +33,10 @@ func main() {
 
 // awaitSecond calls onFirst at the first signal, and returns at the second.
 func awaitSecond(signals <-chan os.Signal, onFirst func()) {
-	<-signals
+	first, at := <-signals, time.Now()
 	onFirst()
-	first := time.Now()
-	for range signals {
-		if time.Since(first) >= echoTime {
+	for next := range signals {
+		if next != first || time.Since(at) >= echoTime {
 			return
 		}
 	}
