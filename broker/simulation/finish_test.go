@@ -22,7 +22,8 @@ func until(ctx context.Context, reached func() error) error {
 }
 
 // finish demands progress: each producer has a new order confirmed, and all its
-// old ones; each group commits all; each replica catches up; no transaction stays open.
+// old ones; each group commits all; each replica catches up; no transaction stays
+// open, and no deleted topic on a disk.
 func (w *world) finish(ctx context.Context) error {
 	for _, r := range w.roles {
 		if r.group == "" && !strings.HasPrefix(r.name, "observer") {
@@ -44,7 +45,7 @@ func (w *world) finish(ctx context.Context) error {
 	for _, r := range w.roles {
 		r.retire()
 	}
-	return until(ctx, func() error { return w.settled("") })
+	return until(ctx, func() error { return errors.Join(w.settled(""), w.tidy()) })
 }
 
 func (w *world) groups() (groups []string) {

@@ -50,7 +50,7 @@ type setting struct {
 
 	Partitions int
 	// These count the processes of each kind.
-	Producers, Transactors, Billers, Auditors, Shippers, Stockists int
+	Producers, Transactors, Billers, Auditors, Shippers, Stockists, Operators int
 	// Compacted has the stock topic compacted, in place of cut to a size.
 	Compacted bool
 	// SQLite has the billers use sqldedup, in place of a ledger in memory.
@@ -98,6 +98,7 @@ func newPlan(seed uint64) plan {
 		Producers:    d.IntN(3),
 		Transactors:  oneOf(d, 0, 0, 1),
 		Stockists:    oneOf(d, 0, 0, 1),
+		Operators:    oneOf(d, 0, 0, 0, 1),
 		Compacted:    d.percent(65),
 		SQLite:       d.percent(25),
 		Static:       d.percent(20),

@@ -70,6 +70,7 @@ func (w *world) startClients(ctx context.Context) {
 		{"producer", w.Producers, job{work: (*life).produce, sendsOrders: true}},
 		{"transactor", w.Transactors, job{work: (*life).transact, sendsOrders: true, transactional: true}},
 		{"stockist", w.Stockists, job{work: (*life).keepStock}},
+		{"operator", w.Operators, job{work: (*life).operate}},
 		{"biller", w.Billers, job{work: (*life).bill, group: billing, commitsPlainly: true}},
 		{"auditor", w.Auditors, job{work: (*life).audit, group: auditing, commitsPlainly: true}},
 		{"shipper", w.Shippers, job{work: (*life).ship, group: shipping, transactional: true}},
