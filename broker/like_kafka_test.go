@@ -126,6 +126,16 @@ func TestTransactionsAreAnsweredAsByKafka(t *testing.T) {
 	r.expectCode(exactly[*kmsg.InitProducerIDResponse](r, 1, 4, half).ErrorCode, kafka.InvalidRequest)
 }
 
+func TestMarkersBearTheTopicsKindOfTime(t *testing.T) {
+	r := newRig(t)
+	r.changeSettings("message.timestamp.type=LogAppendTime")
+	r.transactor(false, patience).run("a", true)
+	marker := record.Batch(ask[*kmsg.FetchResponse](r, r.leader(), fetchRequest(1, anyEpoch)).Topics[0].Partitions[0].RecordBatches)
+	if r.must(marker.Verify()); !marker.Control() || !marker.HasAppendTime() {
+		t.Errorf("the marker is %x", marker)
+	}
+}
+
 func TestGroupsAreAnsweredAsByKafka(t *testing.T) {
 	r := newRig(t)
 	member, generation := r.joinAlone()

@@ -9,6 +9,7 @@ import (
 	"flag"
 	"fmt"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -35,12 +36,15 @@ func TestSameAnswersAsKafka(t *testing.T) {
 	ours := brokertest.New(t, steady).Addrs()
 	advertised := advertisedVersions(t, ours)
 	common := commonVersions(t, advertised, advertisedVersions(t, kafka.Addrs()))
-	seen := newCoverage()
+	seen, verifying := newCoverage(), new(sync.Mutex)
 	t.Run("seed", func(t *testing.T) {
 		for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
 			t.Run(fmt.Sprint(seed), func(t *testing.T) {
 				t.Parallel()
-				p := plan{seed: seed, moves: *moves, prefix: "diff-" + strings.ToLower(rand.Text()[:10]) + "-", dawn: time.Now().Add(-time.Hour).UnixMilli(), versions: common}
+				p := plan{
+					seed: seed, moves: *moves, prefix: "diff-" + strings.ToLower(rand.Text()[:10]) + "-",
+					dawn: time.Now().Add(-time.Hour).UnixMilli(), versions: common, verifying: verifying,
+				}
 				playBoth(t, newSession(t, p, ours), newSession(t, p, kafka.Addrs()), seen)
 			})
 		}

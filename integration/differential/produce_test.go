@@ -101,8 +101,8 @@ func (s *session) produceTransactional() {
 func (s *session) drawSequence(p *producer, to partition, b *batch) (fresh bool) {
 	stored := p.stored[to]
 	b.FirstSequence = p.nextSequence(to)
-	// Until a transaction has written, Kafka holds it to the lowest sequence that it has tried.
-	mayGoBack := p.name == nil || slices.Contains(p.written, to)
+	// Kafka holds a producer to the lowest sequence that it had to ask the coordinator about, even if that was refused.
+	mayGoBack := p.name == nil || slices.Contains(p.written, to) && b.ProducerEpoch <= p.epoch
 	// We differ on a gap before the first batch, which lastMoves draws.
 	maySkip := len(stored) > 0 || p.name == nil && (!to.exists() || s.offset(to, latest) > 0)
 	switch {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"sync"
 	"testing"
 	"time"
 
@@ -25,6 +26,9 @@ type plan struct {
 	// dawn is a time in milliseconds, an hour ago, from which records count theirs.
 	dawn     int64
 	versions map[kmsg.Key]versionRange
+	// verifying lets one transactional write of all seeds happen at a time. Kafka asks
+	// the coordinator about several at once, and words each error for the version of the first.
+	verifying *sync.Mutex
 }
 
 type versionRange struct{ lowest, highest int16 }
@@ -94,6 +98,10 @@ func (s *session) send(node int32, req kmsg.Request) (kmsg.Response, error) {
 	if !ok {
 		c = s.dial(node)
 		s.conns[node] = c
+	}
+	if produce, ok := req.(*kmsg.ProduceRequest); ok && produce.TransactionID != nil || req.Key() == kmsg.TxnOffsetCommit.Int16() {
+		s.verifying.Lock()
+		defer s.verifying.Unlock()
 	}
 	s.must(c.SetDeadline(time.Now().Add(patience)))
 	resp, err := c.exchange(req)

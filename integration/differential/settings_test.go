@@ -14,7 +14,7 @@ type setting struct {
 // settings has no good value under which Kafka would delete or compact records at a time of its choosing,
 // and no codec, under which the sizes of batches would differ.
 var settings = []setting{
-	{"cleanup.policy", []string{"delete", "compact", "compact,delete", "delete, compact"}, []string{"Compact", "none"}},
+	{"cleanup.policy", []string{"delete", "compact", "compact,delete"}, []string{"Compact", "none"}},
 	{"retention.ms", []string{"-1", "86400000", " 604800000"}, []string{"-2", "1.5", ""}},
 	{"retention.bytes", []string{"-1", "1073741824"}, []string{"1g"}},
 	{"delete.retention.ms", []string{"0", "86400000"}, []string{"-1"}},

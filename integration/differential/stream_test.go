@@ -43,9 +43,7 @@ var areas = [][]move{
 // play makes the stream's nth move. Each has its own random numbers.
 func (s *session) play(n int) {
 	if s.rng = rand.New(rand.NewPCG(s.seed, uint64(n))); n == 0 {
-		s.setUpTopics()
-		s.setUpGroups()
-		s.setUpProducers()
+		s.setUp()
 		return
 	} else if n == s.moves-1 {
 		untouched := &topic{name: s.barrierTopic(), replicas: [][]int32{{3}}}
@@ -67,6 +65,21 @@ func (s *session) play(n int) {
 			return
 		}
 	}
+}
+
+func (s *session) setUp() {
+	// A new Kafka cluster makes its internal topics when it is first asked for a coordinator.
+	s.coordinator(ofGroup, s.prefix)
+	s.coordinator(ofTransaction, s.prefix)
+	s.setUpTopics()
+	for node := range int32(nodes) {
+		s.await("the coordinators to load", func() bool {
+			return s.peek(node+1, kmsg.NewPtrListGroupsRequest()).(*kmsg.ListGroupsResponse).ErrorCode == 0 &&
+				s.peek(node+1, kmsg.NewPtrListTransactionsRequest()).(*kmsg.ListTransactionsResponse).ErrorCode == 0
+		})
+	}
+	s.setUpGroups()
+	s.setUpProducers()
 }
 
 // tidy removes all that can be removed. Transactional ids stay until they expire.

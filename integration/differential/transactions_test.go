@@ -14,11 +14,6 @@ func (s *session) setUpProducers() {
 	s.producers = []*producer{{}, {}, {name: new(s.prefix + "old")}, {name: new(s.prefix + "new"), bumps: true}}
 	for _, p := range s.producers {
 		p.id, p.epoch = -1, -1
-		if p.name != nil {
-			s.await("the transaction's coordinator", func() bool {
-				return s.transactionState(p).ErrorCode == kerr.TransactionalIDNotFound.Code
-			})
-		}
 		s.init(p, s.coordinator(ofTransaction, *cmp.Or(p.name, new("any"))), firstInit(p))
 	}
 }

@@ -156,6 +156,9 @@ func (m *Image) CheckPartitions(c *AddPartitions) error {
 		return err
 	}
 	more := c.Total - len(t.Partitions)
+	if more < 1 {
+		return fmt.Errorf("%s has %d partitions, and can only gain some: %w", t.Name, len(t.Partitions), kafka.InvalidPartitionNumber)
+	}
 	return cmp.Or(m.checkRoom(more), m.checkAssignment(c.Assignment, more, len(t.Partitions[0].Replicas)))
 }
 

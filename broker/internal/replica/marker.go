@@ -46,7 +46,11 @@ func (p *Partition) Mark(e Ending, leaderEpoch int32) (*Receipt, error) {
 	if last, ok := p.endings[e.ProducerID]; ok && last >= e.Decision && e.CoordinatorEpoch == standing.CoordinatorEpoch {
 		return p.receipt(0, standing.Marker, true), nil
 	}
-	r, err := p.append(e.Batch(e.ProducerID, e.Epoch, time.Now().UnixMilli()), Terms{All: true, Marker: standing.Marker})
+	marker := e.Batch(e.ProducerID, e.Epoch, time.Now().UnixMilli())
+	if p.topic.LogAppendTime {
+		marker.SetAppendTime(marker.MaxTimestamp())
+	}
+	r, err := p.append(marker, Terms{All: true, Marker: standing.Marker})
 	if errors.Is(err, kafka.InvalidProducerEpoch) { // a later marker has overtaken it
 		return p.receipt(0, standing.Marker, true), nil
 	}
