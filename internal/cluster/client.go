@@ -121,9 +121,7 @@ func (c *Client) Request(ctx context.Context, req kmsg.Request) (kmsg.Response, 
 
 func (c *Client) attempt(ctx context.Context, addrs []string, req kmsg.Request) (resp kmsg.Response, err error) {
 	if c.conn == nil {
-		addr := addrs[c.next%len(addrs)]
-		c.next++
-		if c.conn, err = wire.Dial(ctx, c.dialer, addr); err != nil {
+		if c.conn, err = c.connect(ctx, addrs); err != nil {
 			return nil, err
 		}
 	}
