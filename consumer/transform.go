@@ -173,6 +173,7 @@ func (t *transformer) transact(ctx context.Context, work func(*producer.Tx) ([]*
 		!begun && ctx.Err() == nil && !errors.Is(err, producer.ErrTransactionTimeout):
 		c.delivery.(*runner).shift.fail(err)
 	case !begun, errors.Is(err, producer.ErrOutcomeUnknown), errors.Is(err, producer.ErrTransactionTimeout), errors.Is(err, ErrRevoked),
+		errors.Is(err, kafka.InvalidTransactionState), errors.Is(err, kafka.InvalidProducerEpoch), // the coordinator has aborted it
 		errors.Is(err, kafka.IllegalGeneration), errors.Is(err, kafka.UnknownMemberId), errors.Is(err, kafka.FencedInstanceID):
 	default:
 		return err

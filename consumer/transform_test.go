@@ -153,6 +153,29 @@ func TestTransactionInDoubtIsSettledByTheGroupsOffsets(t *testing.T) {
 	r.wantForwarded()
 }
 
+// In an outage the coordinator's time-out can come before the producer's own.
+func TestTransactionThatTheCoordinatorAbortedCountsNoAttempt(t *testing.T) {
+	t.Parallel()
+	for _, code := range []kafka.Error{kafka.InvalidTransactionState, kafka.InvalidProducerEpoch} {
+		r := newTransformRig(t, 1)
+		r.must(r.CreateTopic(r.ctx, deadTopic, 1))
+		r.send("a")
+		var refused atomic.Bool
+		tap := editing(func(resp *kmsg.TxnOffsetCommitResponse) {
+			if !refused.Swap(true) {
+				resp.Topics[0].Partitions[0].ErrorCode = int16(code)
+			}
+		})
+		run := r.transform(r.consumer(consumer.Config{MaxAttempts: 1, DeadLetterTopic: deadTopic}), r.transactor("a", tap.dialer()), forward)
+		r.awaitNoLag()
+		run.stop()
+		if dead := r.contents(deadTopic); len(dead) > 0 || !refused.Load() {
+			t.Fatalf("after %q: %d dead letters; refused: %v", code.Title(), len(dead), refused.Load())
+		}
+		r.wantForwarded()
+	}
+}
+
 func TestTransformEndsIfItsProducerCannotTransact(t *testing.T) {
 	t.Parallel()
 	r := newTransformRig(t, 1)
