@@ -64,15 +64,22 @@ func (l *life) saw(kind history.Kind, m *consumer.Message) {
 	})
 }
 
-// labour takes a time that depends on the message, and now and then fails its first attempt.
+// labour takes a time that depends on the message, and now and then fails its first
+// attempt. No fault may count as one, or MaxAttempts would give up a sound message.
 func (l *life) labour(ctx context.Context, m *consumer.Message) error {
 	d := newDice(l.Seed, uint64(crc32.ChecksumIEEE([]byte(l.name+sendOf(m.Message)))))
 	sleep(ctx, oneOf(d, 0, 0, d.span(ms, 30*ms), d.span(ms, 300*ms)))
+	attempts := 1
+	if d.percent(3) {
+		attempts++
+	}
 	switch {
 	case l.crashed.Load():
 		return errCrashed
-	case m.Attempt() == 1 && d.percent(3):
+	case m.Attempt() < attempts:
 		return errPassing
+	case m.Attempt() > attempts:
+		l.check(fmt.Errorf("%s counts attempt %d at %s, for no fault of its own", l.name, m.Attempt(), sendOf(m.Message)))
 	}
 	return ctx.Err()
 }
