@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/segmentio/kafka-go"
@@ -115,6 +116,9 @@ func (k *kit) check(ctx context.Context) (err error) {
 		return err
 	}
 	switch {
+	case k.clean.stuck != nil && strings.Contains(k.clean.stuck.Error(), "SQLITE_BUSY"): // the store keeps only the text
+		return fmt.Errorf("%w: even without a fault, %w\nLook for a write on the *sql.DB in place of the handler's "+
+			"transaction, which holds SQLite's one lock", ErrUnproven, k.clean.stuck)
 	case k.clean.stuck != nil:
 		return fmt.Errorf("%w: even without a fault, %w", ErrUnproven, k.clean.stuck)
 	case len(compare(k.clean.before, k.clean.after)) == 0:

@@ -2,7 +2,9 @@ package deduptest_test
 
 import (
 	"context"
+	"database/sql"
 	"errors"
+	"path/filepath"
 	"runtime"
 	"slices"
 	"strconv"
@@ -62,6 +64,30 @@ func TestCrashNamesAHandlerThatWaitsForItsOwnTransaction(t *testing.T) {
 			return store.Handler(func(ctx context.Context, _ *sqldedup.Tx, m *consumer.Message) error { return enter(ctx, w.db, m, "") })
 		}))
 		expect(t, err, deduptest.ErrUnproven, `did not return from "p1"`, "outside its transaction")
+	})
+}
+
+func TestCrashNamesAHandlerThatIsLockedOutByItsOwnTransaction(t *testing.T) {
+	name := filepath.Join(t.TempDir(), "shop.db")
+	synctest.Test(t, func(t *testing.T) {
+		_, err := deduptest.Crash(t.Context(), payments, func(ctx context.Context) (deduptest.Service, error) {
+			db, err := sql.Open("sqlite", name)
+			if err == nil {
+				_, err = db.ExecContext(ctx, "CREATE TABLE entries (id TEXT, note TEXT)")
+			}
+			return deduptest.Service{
+				Start: func(ctx context.Context) (consumer.Handler, error) {
+					store, err := sqldedup.SQLite(ctx, db, sqldedup.Config{Name: "test"})
+					if err != nil {
+						return nil, err
+					}
+					return store.Handler(func(ctx context.Context, _ *sqldedup.Tx, m *consumer.Message) error { return enter(ctx, db, m, "") }), nil
+				},
+				State: func(context.Context) ([]string, error) { return nil, nil },
+				Close: db.Close,
+			}, err
+		})
+		expect(t, err, deduptest.ErrUnproven, "database is locked", "a write on the *sql.DB")
 	})
 }
 

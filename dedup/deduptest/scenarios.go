@@ -30,9 +30,9 @@ type scenario struct {
 func (k *kit) tryAll(ctx context.Context) error {
 	const (
 		unguarded = "work that no store guards, or an id that changes between deliveries"
-		grouped   = "code that depends on which messages share a transaction"
+		grouped   = "a read that does not go through the transaction, or other code that depends on which messages share one"
 		outside   = "a write that does not go through the transaction, an outside call without the idempotency key, or state kept in memory"
-		ignored   = "an error that is ignored or taken for an answer, or memory that a failed attempt has changed"
+		ignored   = "an error that is ignored, made permanent or taken for an answer, or memory that a failed attempt has changed"
 		stale     = "state kept in memory, or an outside call that only the provider can make one, by its idempotency key"
 	)
 	r := &k.report
