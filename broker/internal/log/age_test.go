@@ -168,6 +168,24 @@ func TestOnlyTheSameBatchesMendDamage(t *testing.T) {
 	}
 }
 
+// A log that was copied from a compacted one has shorter batches than a peer that never compacted.
+func TestLongerCopyDoesNotOverwriteSoundBatches(t *testing.T) {
+	dir := t.TempDir()
+	l, full := open(t, dir), batch(record.NoStamp(), 1, 50, 0)
+	full.Place(0, 0)
+	add(t, l, 0, record.Filler(0, 1, 0))
+	add(t, l, 0, batch(record.NoStamp(), 1, 200, 0))
+	edit(t, dir, first+".log", func(b []byte) []byte { b[disk.Overhead+30] ^= 1; return b })
+	_, err := l.Read(0, 2, 1)
+	damage, _ := errors.AsType[*DamageError](err)
+	if l.Mend(damage, full) == nil {
+		t.Error("mended with a batch of another length")
+	}
+	if _, err := l.Read(1, 2, 1); err != nil {
+		t.Error(err)
+	}
+}
+
 func TestStartNoticesThatAnOldSegmentIsGone(t *testing.T) {
 	fs := aged(t, 50)
 	must(t, fs.Remove(reopen(t, fs).name(7, segmentSuffix)))

@@ -14,7 +14,8 @@ import (
 
 const (
 	// A log forgets a producer that has been silent for producerLife. While it knows
-	// more than manyProducers, retryWindow is enough, which no client's default retries outlast.
+	// more than manyProducers, retryWindow is enough. A later retry is refused, but for one
+	// at sequence 0, which cannot be told from a new producer's first batch.
 	producerLife  = 7 * 24 * time.Hour
 	retryWindow   = 10 * time.Minute
 	manyProducers = 1 << 14

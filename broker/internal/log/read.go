@@ -10,9 +10,6 @@ import (
 	"github.com/onceward/onceward/internal/record"
 )
 
-// walkBytes is how much Walk reads at a time.
-const walkBytes = 1 << 20
-
 // DamageError means that the disk no longer holds the batch at Offset.
 type DamageError struct {
 	Dir    string
@@ -115,71 +112,6 @@ func (l *Log) readSpan(file disk.File, epochs Epochs, at mark, end, from, upTo i
 			}
 		}
 	}
-}
-
-func (l *Log) eachBatch(from, upTo int64, visit func(record.Batch) error) error {
-	for {
-		batches, err := l.Read(from, upTo, walkBytes)
-		if len(batches) == 0 {
-			return err
-		}
-		for len(batches) > 0 {
-			var b record.Batch
-			b, batches, _ = record.Split(batches) // Read has checked
-			if err := visit(b); err != nil {
-				return err
-			}
-			from = b.EndOffset()
-		}
-	}
-}
-
-// Walk shows visit the records from offset from up to upTo, with the leader
-// epoch of each, until it returns false. It passes over markers.
-func (l *Log) Walk(from, upTo int64, visit func(r *record.Record, epoch int32) bool) error {
-	return l.eachRecord(from, upTo, func(b record.Batch) bool { return !b.Control() }, visit)
-}
-
-func (l *Log) eachRecord(from, upTo int64, wanted func(record.Batch) bool, visit func(r *record.Record, epoch int32) bool) error {
-	var reader record.Reader
-	var rec record.Record
-	enough := errors.New("enough")
-	err := l.eachBatch(from, upTo, func(b record.Batch) error {
-		if !wanted(b) {
-			return nil
-		}
-		for reader.Reset(b); reader.Next(&rec); {
-			if rec.Offset >= from && !visit(&rec, b.LeaderEpoch()) {
-				return enough
-			}
-		}
-		if err := reader.Err(); err != nil {
-			return &DamageError{l.dir, b.BaseOffset(), err}
-		}
-		return nil
-	})
-	if errors.Is(err, enough) {
-		return nil
-	}
-	return err
-}
-
-// Scrub verifies about maxBytes of the batches from offset from up to upTo, and
-// restores a summary that is lost. It returns the offset to go on from.
-func (l *Log) Scrub(from, upTo int64, maxBytes int) (next int64, size int, err error) {
-	l.layout.RLock()
-	defer l.layout.RUnlock()
-	from = max(from, l.Base())
-	if i := l.segmentAt(from); i >= 0 && i+1 < len(l.segments) && l.segments[i].Base == from {
-		if _, err := l.summaryOf(i); err != nil {
-			return from, 0, err
-		}
-	}
-	batches, err := l.read(from, upTo, maxBytes)
-	if len(batches) == 0 {
-		return upTo, 0, err
-	}
-	return endOfLast(batches), len(batches), nil
 }
 
 // endOfLast returns the offset after batches, which read has checked.

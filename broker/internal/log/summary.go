@@ -10,9 +10,6 @@ import (
 	"github.com/onceward/onceward/broker/internal/disk"
 )
 
-// cachedIndexes is how many full segments of a log have their index in memory.
-const cachedIndexes = 8
-
 var summaryFormat = disk.Format{Magic: "OWSM", Version: 1}
 
 // summary describes a full segment. Its file has a line of JSON with these
@@ -125,50 +122,4 @@ func (l *Log) rebuild(base, end int64, h *history) (*summary, error) {
 		return nil, &DamageError{l.dir, reached, disk.ErrDamaged}
 	}
 	return summarise(s, end, h)
-}
-
-// indexOf returns segment i's. The layout must be held, and mu, which it may release for a while.
-func (l *Log) indexOf(i int) (*index, error) {
-	s := l.segments[i]
-	if s.index != nil {
-		return s.index, nil
-	}
-	l.mu.Unlock()
-	sum, err := l.summaryOf(i)
-	l.mu.Lock()
-	if err != nil {
-		return nil, err
-	}
-	if s.index == nil {
-		s.outline, s.index = sum.Outline, &sum.Index
-		l.cache(s)
-	}
-	return s.index, nil
-}
-
-// outlineOf is to be called as indexOf is.
-func (l *Log) outlineOf(i int) (o outline, err error) {
-	if l.segments[i].Size == 0 {
-		_, err = l.indexOf(i)
-	}
-	return l.segments[i].outline, err
-}
-
-// cache notes that full segment s has its index in memory, and drops another's.
-func (l *Log) cache(s *segment) {
-	if len(l.cached) == cachedIndexes {
-		l.cached[0].index = nil
-		l.cached = slices.Delete(l.cached, 0, 1)
-	}
-	l.cached = append(l.cached, s)
-}
-
-// inspect locks the log for indexOf and outlineOf.
-func (l *Log) inspect() (unlock func()) {
-	l.layout.RLock()
-	l.mu.Lock()
-	return func() {
-		l.mu.Unlock()
-		l.layout.RUnlock()
-	}
 }

@@ -24,7 +24,7 @@ func (s *Set) Copy(w Wanted) ([]byte, error) {
 	if p == nil {
 		return nil, kafka.UnknownTopicOrPartition
 	}
-	return p.log.Read(w.Offset, p.log.End(), scrubStep)
+	return p.log.Read(w.Offset, p.log.End(), log.MarkSpacing+log.MaxBatch) // which reaches the next entry of the index
 }
 
 // mend repairs damage in place with a peer's copy, and reports whether the batch can be read again.
