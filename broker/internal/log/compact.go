@@ -3,6 +3,7 @@ package log
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -31,7 +32,10 @@ type Compaction struct {
 	Policy
 	// UpTo is an offset below which all is stable and replicated.
 	UpTo int64
-	Now  time.Time
+	// Copied has how far each follower has come that is catching up. Tombstones and markers
+	// stay while one of them would have to begin anew, which it might otherwise do for ever.
+	Copied []int64
+	Now    time.Time
 	// Writer is the lock that is held while the log is changed.
 	Writer sync.Locker
 }
@@ -84,7 +88,8 @@ func (l *Log) planCompaction(c Compaction) (*compaction, error) {
 		return nil, nil
 	}
 	o := l.origin
-	ripened := o.Ripening > o.Ripe && c.Now.Sub(time.UnixMilli(o.RipeningSince)) >= c.Grace
+	awaited := slices.ContainsFunc(c.Copied, func(end int64) bool { return end < o.Ripening })
+	ripened := !awaited && o.Ripening > o.Ripe && c.Now.Sub(time.UnixMilli(o.RipeningSince)) >= c.Grace
 	pass := &compaction{Compaction: c, log: l, version: l.version, dirty: l.compacted}
 	due, err := pass.chooseSources()
 	if err != nil || len(pass.sources) == 0 || !due && !ripened {
@@ -98,7 +103,11 @@ func (l *Log) planCompaction(c Compaction) (*compaction, error) {
 			return nil, err
 		}
 	}
-	if pass.sieve, err = newSieve(l, o.Ripe, c.UpTo); err != nil {
+	ripe := o.Ripe
+	if awaited {
+		ripe = 0
+	}
+	if pass.sieve, err = newSieve(l, ripe, c.UpTo); err != nil {
 		return nil, err
 	}
 	return pass, nil
@@ -209,7 +218,11 @@ func (c *compaction) swap(d *draft, old []source) error {
 	d.segment.Stable = sum.Outline.Stable
 	sum.Base, sum.Outline, sum.Index = d.segment.Base, d.segment.outline, *d.segment.index
 	l.replace(i, i+len(old), &segment{Base: sum.Base, outline: sum.Outline})
-	c.version = l.version
+	if c.version = l.version; c.sieve.ripe > 0 {
+		l.mu.Lock()
+		l.purges++
+		l.mu.Unlock()
+	}
 	if err := l.saveSummary(sum); err != nil {
 		return err
 	}

@@ -225,6 +225,15 @@ func TestTombstoneGoesOnlyAfterItsGrace(t *testing.T) {
 	}
 }
 
+func TestRetentionDoesNotMakeAFollowerCopyAnew(t *testing.T) {
+	dir, _ := filled(t)
+	l := open(t, dir)
+	before := l.Purge()
+	if must(t, l.DeleteBefore(4)); l.Purge() != before {
+		t.Errorf("%+v, and then %+v", before, l.Purge())
+	}
+}
+
 func TestFollowerTakesTheRestOfAFiller(t *testing.T) {
 	l := open(t, t.TempDir())
 	add(t, l, 0, batch(record.NoStamp(), 3, 1, 0))

@@ -60,6 +60,7 @@ type Log struct {
 	mu       sync.Mutex
 	origin   origin
 	version  int64 // rises whenever full segments change, which takes the writer too
+	purges   int64 // rises whenever compaction may have dropped a tombstone or a marker
 	segments []*segment
 	cached   []*segment // the full ones that have their index, oldest first
 	unread   int64

@@ -87,7 +87,7 @@ type Purge struct{ Ripe, Version int64 }
 func (l *Log) Purge() Purge {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return Purge{l.origin.Ripe, l.version}
+	return Purge{l.origin.Ripe, l.purges}
 }
 
 // Origin returns what a follower needs for StartOver.

@@ -66,6 +66,7 @@ func (p *Partition) clean(ctx context.Context, now time.Time) {
 		p.mu.Unlock()
 		return
 	}
+	copied := leading.advancing(now.Add(-p.set.LagTime))
 	err := errors.Join(p.forgetProducers(now), p.log.RollIfOlder(topic.SegmentAge(), now))
 	p.mu.Unlock()
 	p.complain(ctx, err)
@@ -79,7 +80,7 @@ func (p *Partition) clean(ctx context.Context, now time.Time) {
 		p.complain(ctx, err)
 	}
 	if topic.Compact {
-		p.complain(ctx, p.log.Compact(ctx, log.Compaction{UpTo: stable, Policy: topic.Compaction(), Now: now, Writer: &p.mu}))
+		p.complain(ctx, p.log.Compact(ctx, log.Compaction{UpTo: stable, Copied: copied, Policy: topic.Compaction(), Now: now, Writer: &p.mu}))
 	}
 }
 

@@ -29,6 +29,7 @@ type progress struct {
 	start       int64
 	brokerEpoch int64
 	caughtUp    time.Time
+	moved       time.Time // when end last changed
 
 	lastFetch      time.Time
 	leaderEndSince int64 // at lastFetch
@@ -100,6 +101,9 @@ func (s *isr) onFetch(from controller.Registration, end, leaderEnd, hw int64, im
 	} else if end >= f.leaderEndSince && f.lastFetch.After(f.caughtUp) {
 		f.caughtUp = f.lastFetch // under steady writes, nobody is ever quite at the end
 	}
+	if end != f.end {
+		f.moved = now
+	}
 	f.end, f.brokerEpoch, f.lastFetch, f.leaderEndSince = end, from.Epoch, now, leaderEnd
 
 	if s.proposed != nil || slices.Contains(s.members, from.Node) || end < max(hw, s.epochStart) || !image.Current(from.Node, from.Epoch) {
@@ -108,6 +112,19 @@ func (s *isr) onFetch(from controller.Registration, end, leaderEnd, hw int64, im
 	f.caughtUp = now
 	s.propose(append(slices.Clone(s.members), from.Node), image)
 	return true
+}
+
+// advancing returns the ends of the followers that have moved since the given time. s may be nil.
+func (s *isr) advancing(since time.Time) (ends []int64) {
+	if s == nil {
+		return nil
+	}
+	for _, f := range s.followers {
+		if f.moved.After(since) {
+			ends = append(ends, f.end)
+		}
+	}
+	return ends
 }
 
 // dropLaggards proposes an ISR without those that have been behind for longer than lag.
