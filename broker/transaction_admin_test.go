@@ -104,6 +104,23 @@ func TestOperatorsAbortInOnePartitionEndsTheWholeTransaction(t *testing.T) {
 	})
 }
 
+// The coordinator may have decided to commit, and have marked other partitions.
+func TestOperatorsAbortIsRefusedWhileTheCoordinatorIsOffline(t *testing.T) {
+	r := newRig(t, func(c *broker.Config) { c.Nodes = 1 })
+	x := r.transactor(false, patience)
+	r.must(x.write("undecided"))
+	r.must(r.Stop(1))
+	for _, name := range r.files(1, "topics/"+controller.TransactionsTopic+"-*/*.log") {
+		r.must(os.RemoveAll(name))
+	}
+	r.must(r.Restart())
+	r.store(0, 1, "behind it")
+	r.expect(r.whenLoaded(func() error {
+		return r.writeMarker(kmsg.WriteTxnMarkersRequestMarker{ProducerID: x.id, ProducerEpoch: x.epoch})
+	}), kafka.GroupCoordinatorNotAvailable)
+	r.expectStable(0)
+}
+
 func TestOperatorAbortsATransactionThatNoCoordinatorKnows(t *testing.T) {
 	r := newRig(t, func(c *broker.Config) { c.Nodes = 1 })
 	x := r.transactor(false, patience)

@@ -25,7 +25,7 @@ func (s *Server) fromPeer(from caller, req *peer.Blob) reply {
 	case peer.MarkKey:
 		return answer(req, func(m marking) ([]byte, error) { return nil, s.markHere(from, m) })
 	case peer.AbortKey:
-		return answer(req, func(producerID int64) ([]byte, error) { return nil, s.Transactions.Abort(from, producerID) })
+		return answer(req, func(in txn.Search) ([]byte, error) { return nil, s.Transactions.Abort(from, in) })
 	case peer.CopyKey:
 		return answer(req, s.Replicas.Copy)
 	case peer.GiveBackKey:

@@ -10,6 +10,7 @@ import (
 
 	"github.com/onceward/onceward/broker/internal/controller"
 	"github.com/onceward/onceward/broker/internal/peer"
+	"github.com/onceward/onceward/broker/internal/txn"
 	"github.com/onceward/onceward/internal/record"
 )
 
@@ -70,26 +71,24 @@ func (l *lookup) abortIn(topic string, index int32, m kmsg.WriteTxnMarkersReques
 	return receipt.Wait(ctx)
 }
 
-// fenceEverywhere has any coordinator that is up abort the producer's open transaction.
+// fenceEverywhere has the producer's coordinator, if there is one, abort its open transaction.
+// Each must answer, as one that is away may have decided to commit.
 func (l *lookup) fenceEverywhere(ctx context.Context, producerID int64) error {
-	asked := map[int32]bool{controller.NoLeader: true}
-	for _, shard := range l.view.Topics[controller.TransactionsTopic].Partitions {
-		if !asked[shard.Leader] {
-			asked[shard.Leader] = true
-			if err := l.fenceAt(ctx, shard.Leader, producerID); errors.Is(err, kafka.ConcurrentTransactions) || errors.Is(err, kafka.GroupLoadInProgress) {
-				return err
-			} else if err != nil {
-				return kafka.GroupCoordinatorNotAvailable
-			}
+	for i, shard := range l.view.Topics[controller.TransactionsTopic].Partitions {
+		var err error
+		switch in := (txn.Search{ProducerID: producerID, Shard: i}); shard.Leader {
+		case controller.NoLeader:
+			err = kafka.LeaderNotAvailable
+		case l.Self:
+			err = l.Transactions.Abort(ctx, in)
+		default:
+			_, err = peer.Call(ctx, l.Peers, shard.Leader, peer.AbortKey, in)
+		}
+		if errors.Is(err, kafka.ConcurrentTransactions) || errors.Is(err, kafka.GroupLoadInProgress) {
+			return err
+		} else if err != nil {
+			return kafka.GroupCoordinatorNotAvailable
 		}
 	}
 	return nil
-}
-
-func (s *Server) fenceAt(ctx context.Context, node int32, producerID int64) error {
-	if node == s.Self {
-		return s.Transactions.Abort(ctx, producerID)
-	}
-	_, err := peer.Call(ctx, s.Peers, node, peer.AbortKey, producerID)
-	return err
 }

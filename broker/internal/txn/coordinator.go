@@ -191,12 +191,21 @@ func (c *Coordinator) End(ctx context.Context, id string, caller Producer, commi
 	})
 }
 
-// Abort ends a producer's open transaction as a time-out would, if this node has it.
-// It fails with kafka.ConcurrentTransactions while a commit of that producer lacks markers.
-func (c *Coordinator) Abort(ctx context.Context, producerID int64) error {
-	ids, err := c.List()
+// Search names a producer, and a partition of the transactions topic that may have its id.
+type Search struct {
+	ProducerID int64
+	Shard      int
+}
+
+// Abort ends the producer's open transaction as a time-out would, if the shard has it. It fails unless this
+// node leads the shard, and with kafka.ConcurrentTransactions while a commit of that producer lacks markers.
+func (c *Coordinator) Abort(ctx context.Context, in Search) error {
+	if in.Shard < 0 || in.Shard >= len(c.shards) {
+		return kafka.InvalidRequest
+	}
+	ids, err := c.shards[in.Shard].appendIDs(nil)
 	i := slices.IndexFunc(ids, func(d Description) bool {
-		return d.marked == producerID && (d.State == Ongoing || d.State == PrepareCommit)
+		return d.marked == in.ProducerID && (d.State == Ongoing || d.State == PrepareCommit)
 	})
 	if i < 0 {
 		return err
