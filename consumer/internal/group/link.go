@@ -13,7 +13,11 @@ import (
 	"github.com/onceward/onceward/internal/wire"
 )
 
-const unknownNode = -1
+const (
+	unknownNode = -1
+	// suspicion is how long the coordinator may take before others are asked whether it has been replaced.
+	suspicion = time.Second
+)
 
 // coordinator is which broker a member takes for its group's coordinator. The
 // links share it, so that a failed commit also moves the heartbeats away from
@@ -50,6 +54,29 @@ func (c *coordinator) doubt(node int32) {
 	}
 }
 
+// watch calls abandon if node is replaced while a request waits for it, as a
+// frozen broker would keep that until its time-out. stop must follow.
+func (c *coordinator) watch(ctx context.Context, node int32, abandon func()) (stop func()) {
+	ended := make(chan struct{})
+	timer := time.AfterFunc(suspicion, func() {
+		defer close(ended)
+		for ctx.Err() == nil {
+			round, cancel := context.WithTimeout(ctx, suspicion)
+			if found, err := c.cluster.Coordinator(round, c.group); err == nil && found != node {
+				c.node.CompareAndSwap(node, found)
+				abandon()
+			}
+			<-round.Done()
+			cancel()
+		}
+	})
+	return func() {
+		if abandon(); !timer.Stop() {
+			<-ended
+		}
+	}
+}
+
 // silenceError is the failure of a request that was put to every broker.
 type silenceError struct{ error }
 
@@ -83,7 +110,7 @@ func (l *link) call(ctx context.Context, timeout time.Duration, exchange func(co
 		l.hangUp()
 	}
 	attempt, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
+	defer l.coordinator.watch(attempt, node, cancel)()
 	if l.conn == nil {
 		l.node = node
 		l.conn, err = l.coordinator.cluster.Dial(attempt, node)
