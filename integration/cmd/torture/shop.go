@@ -10,12 +10,8 @@ import (
 	"github.com/onceward/onceward/internal/history"
 )
 
-const (
-	// roundLength is how long faults go on before all are healed and progress is demanded.
-	roundLength = 15 * time.Second
-	// soakRetention is how long the stores keep ids in a soak: far above any lag there.
-	soakRetention = patience
-)
+// roundLength is how long faults go on before all are healed and progress is demanded.
+const roundLength = 15 * time.Second
 
 // openShop starts a process for each role, and a second for each that shares work.
 func (r *rig) openShop(ctx context.Context, common spec) error {
@@ -106,7 +102,8 @@ func runFaults(ctx context.Context, r *rig) error {
 }
 
 func runSoak(ctx context.Context, r *rig) error {
-	r.ledgers.Retention = soakRetention
+	// The stores refuse a message that is older, so this must exceed any lag.
+	r.ledgers.Retention = max(3*time.Minute, r.duration/5)
 	if err := r.openShop(ctx, spec{Clicks: true, Gauge: r.gaugeInterval()}); err != nil {
 		return err
 	}
