@@ -87,12 +87,10 @@ func (r *rig) record(e history.Event) {
 }
 
 // add sets up a process, without its cables.
-func (r *rig) add(s spec) *process {
+func (r *rig) add(s spec) {
 	number := 1 + len(r.where(func(other role) bool { return other == s.Role }))
 	s.Name, s.Seed, s.Dir, s.Brokers, s.Stores = fmt.Sprintf("%s%d", s.Role, number), r.seed, r.dir, r.addrs, r.ledgers.stores
-	p := &process{spec: s, crashed: r.fail}
-	r.processes = append(r.processes, p)
-	return p
+	r.processes = append(r.processes, &process{spec: s, crashed: r.fail})
 }
 
 func (r *rig) lay(network, target string) (*cable, error) {
