@@ -27,6 +27,18 @@ var lastMoves = []func(s *session, to partition){
 		req.Version, req.ProducerID, req.ProducerEpoch, s.notes = 4, p.id, p.epoch+1, []string{"other epoch during a transaction"}
 		s.init(p, s.coordinator(ofTransaction, *p.name), req)
 	},
+	func(s *session, to partition) {
+		p := s.producers[2]
+		node, req := s.coordinator(ofTransaction, *p.name), firstInit(p)
+		s.init(p, node, firstInit(p))
+		req.Version, req.ProducerID, req.ProducerEpoch = 4, p.id, p.epoch
+		s.init(p, node, req)
+		s.ask(node, enrolment(p, to))
+		s.askAsIs(node, &kmsg.EndTxnRequest{Version: bumpingEnd - 1, TransactionalID: *p.name, ProducerID: p.id, ProducerEpoch: p.epoch})
+		s.awaitMarkers(p)
+		s.notes = []string{"last epoch after a transaction"}
+		s.init(p, node, req)
+	},
 	func(s *session, to partition) { s.timeOut(to, false) },
 	func(s *session, to partition) { s.timeOut(to, true) },
 }

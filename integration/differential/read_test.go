@@ -66,6 +66,9 @@ func (s *session) listOffsets() {
 	req := &kmsg.ListOffsetsRequest{ReplicaID: -1, IsolationLevel: pick[int8](s, readUncommitted, readCommitted), TimeoutMillis: timeoutMillis}
 	ask := func(p partition) {
 		time := mostly(s, pick(s, latest, earliest, newestRecord, s.dawn+s.rng.Int64N(timeSpan+200)), 0, s.dawn+1e10, -4, -5, -9)
+		if time == newestRecord && p.exists() && s.offset(p, earliest) > 0 {
+			s.notes = append(s.notes, "newest record after a deletion")
+		}
 		req.Topics = append(req.Topics, kmsg.ListOffsetsRequestTopic{Topic: p.topic.name, Partitions: []kmsg.ListOffsetsRequestTopicPartition{{
 			Partition: p.index, CurrentLeaderEpoch: s.drawLeaderEpoch(), Timestamp: time,
 		}}})

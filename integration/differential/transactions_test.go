@@ -40,8 +40,8 @@ func (s *session) initProducerID() {
 	if s.chance(50) {
 		req.Version = s.versionWithin(kmsg.InitProducerID, 3, s.versions[kmsg.InitProducerID].highest)
 		req.ProducerID, req.ProducerEpoch = mostly(s, p.id, strangeProducer, -1), p.epoch
-		// We differ on another epoch during a transaction, which lastMoves draws.
-		if p.name == nil || s.transactionState(p).State != "Ongoing" {
+		// We differ on another epoch once the present one has had a transaction, which lastMoves draws.
+		if p.name == nil || s.transactionState(p).State == "Empty" || p.bumps && s.transactionState(p).State != "Ongoing" {
 			req.ProducerEpoch = max(-1, p.epoch+pick[int16](s, 0, 0, -1, -1, -2, 1))
 		}
 	}
