@@ -69,6 +69,7 @@ func (sum *summary) sound() bool {
 // summarise describes s, which ends at end with history h. If others can see s, mu must be held.
 func summarise(s *segment, end int64, h *history) (sum *summary, err error) {
 	s.thin(len(s.Marks))
+	s.Marks = slices.Clone(s.Marks) // without the room that the dense marks took
 	s.Stable = h.firstOpen(end)
 	sum = &summary{Base: s.Base, End: end, Outline: s.outline, Index: *s.index}
 	sum.history, err = json.Marshal(h)
