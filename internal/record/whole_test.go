@@ -9,7 +9,7 @@ func TestDamagedLengthIsToldFromATornWrite(t *testing.T) {
 	var b Builder
 	b.Add(&Record{Value: []byte("order")})
 	batch := b.Finish(NoStamp())
-	for size := range len(batch) {
+	for size := range batch {
 		if EndsEarly(batch[:size]) {
 			t.Errorf("%d of its %d bytes pass for the batch", size, len(batch))
 		}
