@@ -23,6 +23,8 @@ var secret = sync.OnceValue(rand.Text)
 // dies with its parent. Call its methods from one goroutine at a time.
 type Process struct {
 	Flags []string
+	// Program, if set, is run in place of the onceward command, and must act like it.
+	Program string
 	// Log gets standard error, and may be nil.
 	Log io.Writer
 
@@ -48,10 +50,12 @@ func (f *firstLine) Write(p []byte) (int, error) {
 }
 
 // Start launches a process that is not running, and does not wait for it to serve.
-func (p *Process) Start() error {
-	program, err := Build()
-	if err != nil {
-		return err
+func (p *Process) Start() (err error) {
+	program := p.Program
+	if program == "" {
+		if program, err = Build(); err != nil {
+			return err
+		}
 	}
 	cmd, stdout := exec.Command(program, append([]string{"broker"}, p.Flags...)...), &firstLine{done: make(chan struct{})}
 	cmd.Stdout, cmd.Stderr = stdout, p.Log
@@ -79,6 +83,9 @@ func (p *Process) Ready(ctx context.Context) ([]string, error) {
 		return nil, fmt.Errorf("wait for the broker with %q: %w", p.Flags, ctx.Err())
 	}
 }
+
+// Pid is the process id of the present run.
+func (p *Process) Pid() int { return p.cmd.Process.Pid }
 
 // Signal sends a signal, such as SIGSTOP or SIGCONT.
 func (p *Process) Signal(signal os.Signal) error { return p.cmd.Process.Signal(signal) }

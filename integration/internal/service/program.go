@@ -19,6 +19,8 @@ type Program struct {
 	Port int
 	// Options go on its command line.
 	Options []string
+	// Env is added to its environment, as NAME=VALUE.
+	Env []string
 
 	cmd    *exec.Cmd
 	exited chan struct{}
@@ -35,7 +37,7 @@ func (p *Program) Start() error {
 		return err
 	}
 	defer func() { _ = log.Close() }()
-	cmd.Stdout, cmd.Stderr = log, log
+	cmd.Stdout, cmd.Stderr, cmd.Env = log, log, append(os.Environ(), p.Env...)
 	DieWithParent(cmd)
 	if err := cmd.Start(); err != nil {
 		return fmt.Errorf("start %s: %w", p.Kind, err)
@@ -48,6 +50,9 @@ func (p *Program) Start() error {
 	}()
 	return nil
 }
+
+// Pid is the process id of a server that is up.
+func (p *Program) Pid() int { return p.cmd.Process.Pid }
 
 // Kill sends SIGKILL, unless the server is down, and waits for its end.
 func (p *Program) Kill() error {

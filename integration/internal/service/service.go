@@ -3,6 +3,8 @@ package service
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"math/rand/v2"
 	"net"
 	"os"
@@ -56,13 +58,22 @@ func Start(t testing.TB, spec Spec) *Process {
 	return p
 }
 
-// taken holds the ports that FreePort has returned, whose servers may be down or yet to start.
+// taken holds the ports that FindPort has returned, whose servers may be down or yet to start.
 var taken sync.Map
 
-// FreePort returns a port on which nothing listens, and never the same one twice.
+// FreePort is FindPort for a test.
 func FreePort(t testing.TB) int {
 	t.Helper()
-	var err error
+	port, err := FindPort()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return port
+}
+
+// FindPort returns a port on which nothing listens, and never the same one twice.
+func FindPort() (int, error) {
+	err := errors.New("all that were tried are taken")
 	for range 100 {
 		port := firstPort + rand.IntN(ports)
 		if _, again := taken.LoadOrStore(port, true); again {
@@ -70,11 +81,10 @@ func FreePort(t testing.TB) int {
 		}
 		var listener net.Listener
 		if listener, err = net.Listen("tcp", Address(port)); err == nil && listener.Close() == nil {
-			return port
+			return port, nil
 		}
 	}
-	t.Fatalf("no free port: %v", err)
-	return 0
+	return 0, fmt.Errorf("no free port: %w", err)
 }
 
 // Address is that of a port on loopback.
