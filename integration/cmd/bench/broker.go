@@ -65,11 +65,15 @@ func (r *rig) onOurs(ctx context.Context, sync bool, measure clusterTrial) (tria
 	}, err
 }
 
-// load times n records from the first write until all are acknowledged and read.
-// By then both clients are connected, and every follower is fetching.
 func load(ctx context.Context, c *cluster, n int) ([]float64, error) {
+	return loadBy(ctx, c, n, usualWriter)
+}
+
+// loadBy times n records from the first write until all are acknowledged and read.
+// By then both clients are connected, and every follower is fetching.
+func loadBy(ctx context.Context, c *cluster, n int, writing writerTuning) ([]float64, error) {
 	return c.withTopic(ctx, func(t topic) ([]float64, error) {
-		writer, err := openWriter(ctx, t.addrs, t.name, usualWriter)
+		writer, err := openWriter(ctx, t.addrs, t.name, writing)
 		if err != nil {
 			return nil, err
 		}

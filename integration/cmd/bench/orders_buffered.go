@@ -54,7 +54,7 @@ func ordersBuffered(ctx context.Context, r *rig) (contest, error) {
 		work: source + ", 10% resent, into MySQL: a row, the customer's balance and the stock of each line",
 		size: r.sized(len(r.book)),
 		ours: ours.trial(byConsumer(book)),
-		peer: peer.byTransactions(effect{writes: orderWrites}, 16, 4, 8, 32, 64),
+		peer: peer.byTransactions(effect{writes: orderWrites}, 16, 4, 32, 64, 128),
 	}, nil
 }
 

@@ -40,11 +40,11 @@ func (r *rig) layKafka(t kafkaTuning, env ...string) (*cluster, error) {
 		if err := os.Mkdir(dir, 0o700); err != nil {
 			return nil, err
 		}
-		c.nodes = append(c.nodes, &service.Program{
+		c.nodes = append(c.nodes, &server{Program: service.Program{
 			Kind: "kafka", Dir: dir, Port: port,
 			Options: slices.Concat([]string{id, controllers}, strings.Fields(kafkaSettings), strings.Fields(t.Settings)),
 			Env:     append([]string{"ONCEWARD_KAFKA_JAVA_OPTIONS=" + t.JVM}, env...),
-		})
+		}})
 	}
 	return c, nil
 }
@@ -65,14 +65,10 @@ func (r *rig) warmKafka(warmUp time.Duration, measure clusterTrial, env ...strin
 		if c, err = r.layKafka(t, env...); err != nil {
 			return err
 		}
-		tuned, err = t, c.start(ctx)
-		// The first load also waits for the cluster to form, and so does not count.
-		for end := (time.Time{}); err == nil && (end.IsZero() || time.Now().Before(end)); {
-			if _, err = load(ctx, c, size); end.IsZero() {
-				end = time.Now().Add(warmUp / time.Duration(r.shrink))
-			}
+		if tuned, err = t, c.start(ctx); err != nil {
+			return err
 		}
-		return err
+		return warm(ctx, c, size, warmUp/time.Duration(r.shrink))
 	}
 	return func(t kafkaTuning) trial {
 		return func(ctx context.Context, run run) ([]float64, error) {
@@ -84,6 +80,18 @@ func (r *rig) warmKafka(warmUp time.Duration, measure clusterTrial, env ...strin
 			return measure(ctx, c, run.size)
 		}
 	}
+}
+
+// warm mixes in small batches: large ones make too few requests for the JVM to compile their path.
+func warm(ctx context.Context, c *cluster, size int, lasting time.Duration) error {
+	// The first load also waits for the cluster to form, and so does not count.
+	_, err := load(ctx, c, size)
+	for began := time.Now(); err == nil && time.Since(began) < lasting; {
+		if _, err = loadBy(ctx, c, max(size/4, 1), writerTuning{Buffered: primers}); err == nil {
+			_, err = load(ctx, c, 3*size)
+		}
+	}
+	return err
 }
 
 // searchKafka tries the other tuning only in a full run, as each takes a new cluster.

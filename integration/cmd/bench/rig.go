@@ -7,11 +7,9 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/onceward/onceward/examples/orders/sales"
-	"github.com/onceward/onceward/integration/internal/service"
 )
 
 // rig owns the servers and the files of a whole run.
@@ -73,38 +71,3 @@ func (r *rig) measure(ctx context.Context, row row) (res result, err error) {
 	}
 	return c.play(ctx, row, r.profile)
 }
-
-// server is a MySQL or Redis server.
-type server struct {
-	program service.Program
-	dsn     string
-}
-
-func (r *rig) serve(ctx context.Context, kind string, ping func(dsn string) error, options ...string) (*server, error) {
-	dir, err1 := os.MkdirTemp(r.dir, kind)
-	port, err2 := service.FindPort()
-	if err := errors.Join(err1, err2); err != nil {
-		return nil, err
-	}
-	s := &server{program: service.Program{Kind: kind, Dir: dir, Port: port, Options: options}}
-	if err := s.program.Start(); err != nil {
-		return nil, err
-	}
-	err := await(ctx, s.program.Crashed, func() error {
-		dsn, err := os.ReadFile(filepath.Join(dir, "dsn"))
-		if err == nil {
-			err = listens(ctx, service.Address(port))
-		}
-		if err != nil {
-			return err
-		}
-		s.dsn = strings.TrimSpace(string(dsn))
-		return ping(s.dsn)
-	})
-	if err != nil {
-		return nil, errors.Join(fmt.Errorf("start %s: %w", kind, err), s.stop())
-	}
-	return s, nil
-}
-
-func (s *server) stop() error { return errors.Join(s.program.Kill(), os.RemoveAll(s.program.Dir)) }
