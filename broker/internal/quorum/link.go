@@ -20,6 +20,9 @@ import (
 // Raft resends what is dropped.
 const queueLength = 1024
 
+// shortPauses is how often the pause between dials doubles before it is a tick.
+const shortPauses = 6
+
 // link carries Raft messages to one peer.
 type link struct {
 	outbox chan *pb.Message
@@ -86,12 +89,12 @@ func (q *Quorum) keepLink(ctx context.Context, node int32) error {
 			failures = 0
 			continue
 		}
-		pause := q.tick
 		if errors.Is(err, syscall.ECONNREFUSED) {
 			q.do(ctx, func(l *loop) { l.peerRefused(node) })
-		} else if failures++; failures == 1 {
-			pause /= 16 // a dying process may accept a last connection
 		}
+		// The first pauses are short: the peer may be starting too, or be dying and have accepted a last connection.
+		pause := q.tick >> max(0, shortPauses-failures)
+		failures = min(failures+1, shortPauses)
 		for len(outbox) > 0 {
 			<-outbox
 		}
