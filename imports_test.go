@@ -20,7 +20,7 @@ func TestImportRules(t *testing.T) {
 		return slices.Concat(heavy, packages)
 	}
 	for pattern, forbidden := range map[string][]string{
-		"./internal/cluster ./internal/deferred ./internal/header ./internal/record ./internal/retry ./internal/sqlrow ./internal/wire": above("producer", "consumer", "dedup"),
+		"./internal/cluster ./internal/deferred ./internal/header ./internal/record ./internal/retry ./internal/spare ./internal/sqlrow ./internal/wire": above("producer", "consumer", "dedup"),
 
 		"./producer/...": above("consumer", "dedup"),
 		"./consumer/...": above("dedup"),

@@ -10,9 +10,12 @@ import (
 	"fmt"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/onceward/onceward/internal/spare"
 )
 
 const (
@@ -40,6 +43,7 @@ type Conn struct {
 	stopped  chan struct{}
 	// explain, if set, may know why the broker hung up on the first request.
 	explain func(context.Context) error
+	lends   atomic.Bool
 
 	writing sync.Mutex
 	buf     []byte
@@ -56,6 +60,7 @@ type Call struct {
 	id       int32
 	deadline time.Time
 	done     chan struct{}
+	frame    []byte
 	resp     kmsg.Response
 	err      error
 }
@@ -68,6 +73,15 @@ func (c *Call) Result() (kmsg.Response, error) {
 	<-c.done
 	return c.resp, c.err
 }
+
+// Release follows Result, and gives up the answer's byte slices.
+func (c *Call) Release() {
+	spare.Put(c.frame)
+	c.frame = nil
+}
+
+// ExpectRelease makes answers cheaper for a caller that releases each soon, and up to twice as large.
+func (c *Conn) ExpectRelease() { c.lends.Store(true) }
 
 func (c *Call) finish(err error) {
 	if c.err = err; err != nil {
@@ -216,7 +230,11 @@ func (c *Conn) readAnswer(r *bufio.Reader) error {
 	} else if string(start) == tlsAlert {
 		return fmt.Errorf("%w: %w", ErrMalformed, errOnlyBrokerTLS)
 	}
-	frame, err := ReadFrame(r, nil, maxResponse)
+	var buf []byte
+	if prefix, err := r.Peek(4); err == nil && c.lends.Load() {
+		buf = spare.Get(int(min(binary.BigEndian.Uint32(prefix), trustedSize)))
+	}
+	frame, err := ReadFrame(r, buf, maxResponse)
 	if err != nil {
 		return err
 	}
@@ -231,6 +249,7 @@ func (c *Conn) readAnswer(r *bufio.Reader) error {
 	c.watchDeadlines()
 	c.mu.Unlock()
 
+	call.frame = frame
 	body := frame[4:]
 	if HasFlexibleHeader(call.resp) {
 		body, err = SkipTags(body)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/onceward/onceward/broker/internal/disk"
 	"github.com/onceward/onceward/internal/record"
+	"github.com/onceward/onceward/internal/spare"
 )
 
 // DamageError means that the disk no longer holds the batch at Offset.
@@ -23,7 +24,7 @@ func (e *DamageError) Error() string {
 
 // Read returns whole, verified batches, from the one that holds offset from to
 // the last that ends by upTo. It returns at most maxBytes, but always a first
-// batch if there is one. Its error may be a *DamageError.
+// batch if there is one. The caller may pass them to spare.Put. Its error may be a *DamageError.
 func (l *Log) Read(from, upTo int64, maxBytes int) ([]byte, error) {
 	l.layout.RLock()
 	defer l.layout.RUnlock()
@@ -77,7 +78,7 @@ func (l *Log) readSpan(file disk.File, epochs Epochs, at mark, end, from, upTo i
 	}
 	damaged := func(cause error) error { return &DamageError{l.dir, at.Offset, misread{cause, at.Position, l.version}} }
 	for {
-		buf := make([]byte, min(int64(want), end-at.Position))
+		buf := spare.Get(int(min(int64(want), end-at.Position)))
 		n, err := file.ReadAt(buf, at.Position)
 		if errors.Is(err, io.EOF) {
 			buf, end = buf[:n], at.Position+int64(n)

@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	followPartitionBytes = 4 << 20
+	followPartitionBytes = 1 << 20 // more leaves the processor's cache, and is slower
 	followBytes          = 16 << 20
 	longestPoll          = 500 * time.Millisecond
 )
@@ -74,6 +74,7 @@ func (f *fetcher) pull(ctx context.Context, partitions []followed) {
 	}
 	defer conn.Close()
 	defer context.AfterFunc(ctx, conn.Close)()
+	conn.ExpectRelease()
 	poll := min(longestPoll, f.set.LagTime/4)
 	var unsynced []*Partition
 	for round := 0; ; round++ {
@@ -92,11 +93,13 @@ func (f *fetcher) pull(ctx context.Context, partitions []followed) {
 		f.set.brake(ctx, Fetching)
 		req, asked := f.request(partitions, round)
 		req.MaxWaitMillis = int32(poll.Milliseconds())
-		resp, err := conn.Send(req, time.Now().Add(poll+f.set.LagTime)).Result()
+		call := conn.Send(req, time.Now().Add(poll+f.set.LagTime))
+		resp, err := call.Result()
 		if err != nil {
 			return
 		}
-		if !f.take(ctx, resp.(*kmsg.FetchResponse), asked) {
+		taken := f.take(ctx, resp.(*kmsg.FetchResponse), asked)
+		if call.Release(); !taken {
 			// The other partitions go on, but a full disk must not make this loop spin.
 			select {
 			case <-time.After(f.set.Tick):

@@ -8,13 +8,12 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/onceward/onceward/internal/spare"
 	"github.com/onceward/onceward/internal/wire"
 )
 
 const (
 	readBuffer = 16 << 10
-	// keptBuffer is the largest buffer that is used again.
-	keptBuffer = 8 << 20
 	// entryCost is about what a thing named in a request takes, decoded and answered.
 	entryCost = 256
 )
@@ -48,16 +47,13 @@ func (r *frameReader) next() error {
 	memory := hold{account: r.account}
 	var frame []byte
 	if key == kmsg.Produce { // other requests may keep pointers into their frame
-		spare := r.spareFrame(size)
-		defer func() {
-			if r.proven = max(r.proven, len(frame)); spare != nil && cap(frame) <= keptBuffer {
-				*spare = frame
-				r.frames.Put(spare)
-			}
-		}()
-		if spare != nil {
-			frame = (*spare)[:0]
+		if size <= max(2*r.proven, r.in.Buffered()) {
+			frame = spare.Get(size)[:0]
 		}
+		defer func() {
+			r.proven = max(r.proven, len(frame))
+			spare.Put(frame)
+		}()
 	}
 	if frame, err = r.read(frame, size, &memory); err != nil {
 		return err
@@ -128,18 +124,6 @@ func (r *frameReader) peek() (size int, key kmsg.Key, err error) {
 	}
 	_, err = r.in.Discard(4)
 	return int(stated), key, err
-}
-
-// spareFrame returns nil for a frame that has not earned a buffer from the pool.
-func (r *frameReader) spareFrame(size int) *[]byte {
-	if size > max(2*r.proven, r.in.Buffered()) {
-		return nil
-	}
-	spare, _ := r.frames.Get().(*[]byte)
-	if spare == nil {
-		spare = new([]byte)
-	}
-	return spare
 }
 
 func (r *frameReader) read(frame []byte, size int, memory *hold) ([]byte, error) {

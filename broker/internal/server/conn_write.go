@@ -2,9 +2,11 @@ package server
 
 import (
 	"encoding/binary"
+	"iter"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/onceward/onceward/internal/spare"
 	"github.com/onceward/onceward/internal/wire"
 )
 
@@ -59,11 +61,11 @@ func (c *conn) writeReplies() error {
 }
 
 func (c *conn) write(to *pending, resp kmsg.Response) error {
-	buf, _ := c.answers.Get().(*[]byte)
-	if buf == nil {
-		buf = new([]byte)
+	size := entryCost
+	for batches := range batchesIn(resp) {
+		size += entryCost + len(batches)
 	}
-	frame := binary.BigEndian.AppendUint32((*buf)[:0], 0)
+	frame := binary.BigEndian.AppendUint32(spare.Get(size)[:0], 0)
 	if !to.bare {
 		frame = binary.BigEndian.AppendUint32(frame, uint32(to.correlationID))
 	}
@@ -72,13 +74,30 @@ func (c *conn) write(to *pending, resp kmsg.Response) error {
 	}
 	frame = resp.AppendTo(frame)
 	binary.BigEndian.PutUint32(frame, uint32(len(frame)-4))
+	for batches := range batchesIn(resp) {
+		spare.Put(batches)
+	}
 
 	c.room.set(cap(frame))
 	defer c.room.release()
 	_, err := c.Out.Write(frame)
-	if cap(frame) <= keptBuffer {
-		*buf = frame
-		c.answers.Put(buf)
-	}
+	spare.Put(frame)
 	return err
+}
+
+// batchesIn yields what an answer has read from logs, to which nothing else refers.
+func batchesIn(resp kmsg.Response) iter.Seq[[]byte] {
+	return func(yield func([]byte) bool) {
+		fetched, ok := resp.(*kmsg.FetchResponse)
+		if !ok {
+			return
+		}
+		for _, topic := range fetched.Topics {
+			for i := range topic.Partitions {
+				if !yield(topic.Partitions[i].RecordBatches) {
+					return
+				}
+			}
+		}
+	}
 }

@@ -22,8 +22,6 @@ const (
 type lobby struct {
 	*Server
 	memory *budget
-	// frames and answers hold *[]byte, so that no idle connection keeps a large buffer.
-	frames, answers sync.Pool
 
 	mu        sync.Mutex
 	conns     map[*conn]struct{}
