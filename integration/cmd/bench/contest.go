@@ -41,7 +41,7 @@ type contest struct {
 }
 
 // play tunes the peer, warms both sides up and then runs them in turn. A run that fails voids the row.
-func (c contest) play(ctx context.Context, row row, profiles string) (result, error) {
+func (c contest) play(ctx context.Context, row row, o options) (result, error) {
 	once := func(t trial, r run) ([]float64, error) {
 		ctx, cancel := context.WithTimeout(ctx, runLimit)
 		defer cancel()
@@ -52,18 +52,23 @@ func (c contest) play(ctx context.Context, row row, profiles string) (result, er
 		}
 		return figures, err
 	}
-	peer, tuning, err := c.peer(row, func(t trial) ([]float64, error) { return once(t, run{size: max(c.size/searchShrink, 1)}) })
-	if err != nil {
-		return result{}, fmt.Errorf("tune the peer: %w", err)
-	}
 	type side struct {
 		name    string
 		trial   trial
 		figures [][]float64
 	}
-	ours, theirs := &side{name: "our side", trial: c.ours}, &side{name: "the peer", trial: peer}
-	turns := []*side{ours, theirs}
-	for round := range 1 + rounds {
+	ours := &side{name: "our side", trial: c.ours}
+	turns, theirs, counted := []*side{ours}, ours, o.solo
+	var found tuning
+	if o.solo == 0 {
+		peer, log, err := c.peer(row, func(t trial) ([]float64, error) { return once(t, run{size: max(c.size/searchShrink, 1)}) })
+		if err != nil {
+			return result{}, fmt.Errorf("tune the peer: %w", err)
+		}
+		theirs, counted, found = &side{name: "the peer", trial: peer}, rounds, log
+		turns = append(turns, theirs)
+	}
+	for round := range 1 + counted {
 		for _, s := range turns {
 			figures, err := once(s.trial, run{size: c.size})
 			if err != nil {
@@ -76,13 +81,13 @@ func (c contest) play(ctx context.Context, row row, profiles string) (result, er
 		// Neither side is always the one that meets what the other left behind.
 		slices.Reverse(turns)
 	}
-	if profiles != "" {
-		if _, err := once(c.ours, run{size: c.size, profile: filepath.Join(profiles, row.name)}); err != nil {
+	if o.profile != "" {
+		if _, err := once(c.ours, run{size: c.size, profile: filepath.Join(o.profile, row.name)}); err != nil {
 			return result{}, fmt.Errorf("profile: %w", err)
 		}
 	}
 	res := judge(row, ours.figures, theirs.figures)
-	res.Work, res.Size, res.Tuning = c.work, c.size, tuning
+	res.Work, res.Size, res.Tuning = c.work, c.size, found
 	return res, nil
 }
 

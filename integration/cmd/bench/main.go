@@ -30,6 +30,8 @@ type options struct {
 	json                   bool
 	// shrink divides every size. Above 1, no second set of JVM flags is tried.
 	shrink int
+	// solo, unless 0, is how many times our side runs with no peer.
+	solo int
 }
 
 func main() {
@@ -92,6 +94,10 @@ func runRows(ctx context.Context, o options, stdout, stderr io.Writer) (err erro
 			failed = append(failed, row.name)
 			continue
 		}
+		if o.solo > 0 {
+			fmt.Fprintf(stdout, "%s: %s\n", row.name, res.ours())
+			continue
+		}
 		results = append(results, res)
 		if err := res.write(stdout, o.json); err != nil {
 			return err
@@ -125,6 +131,7 @@ func parse(args []string, help io.Writer) (o options, err error) {
 	flags.StringVar(&o.orders, "orders", "", "read the orders of orders-buffered from `FILE`, as JSON Lines (default: generated ones)")
 	quick := flags.Bool("quick", false, fmt.Sprintf("the same as --shrink %d", quickShrink))
 	flags.IntVar(&o.shrink, "shrink", 1, "divide every size and warm-up by `N`, and try only one set of JVM flags")
+	flags.IntVar(&o.solo, "solo", 0, "run only Onceward's side, `N` times after a warm-up, and print no ratio: for trying out a change")
 	flags.BoolVar(&o.json, "json", false, "print one JSON object a row")
 	flags.StringVar(&o.profile, "profile", "", "write CPU profiles of Onceward's side to `DIR`, from one more run that is not counted")
 	flags.StringVar(&o.chart, "chart", "", "draw each ratio against its target in `FILE`, as SVG")
@@ -136,6 +143,8 @@ func parse(args []string, help io.Writer) (o options, err error) {
 		return o, fmt.Errorf("%q is no flag", flags.Arg(0))
 	case o.shrink < 1 || o.shrink > maxShrink:
 		return o, fmt.Errorf("--shrink is %d: give 1 to %d", o.shrink, maxShrink)
+	case o.solo < 0 || o.solo > 0 && (o.json || o.chart != ""):
+		return o, errors.New("--solo takes a count, and gives no ratio for --json or --chart")
 	case *quick && o.shrink != 1:
 		return o, errors.New("give --quick or --shrink, not both")
 	case *quick:

@@ -99,6 +99,15 @@ func (r result) write(w io.Writer, asJSON bool) error {
 	return err
 }
 
+// ours describes our side alone.
+func (r result) ours() string {
+	var figures []string
+	for _, c := range r.Figures {
+		figures = append(figures, fmt.Sprintf("%s %s", c.Ours, c.Unit))
+	}
+	return strings.Join(figures, ", ")
+}
+
 func (s summary) String() string {
 	return fmt.Sprintf("%s (%s to %s)", short(s.Median), short(s.Min), short(s.Max))
 }

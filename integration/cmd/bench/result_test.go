@@ -55,7 +55,7 @@ func TestThePeerIsTunedAndTheSidesTakeTurnsAfterAWarmUp(t *testing.T) {
 			ours: side("o", func() int { return len(turns) }),
 			peer: search(settings{4, 2}, func(s settings) trial { return side("p", func() int { return s.Workers * s.Batch }) },
 				vary(func(s *settings) *int { return &s.Workers }, 8, 1, 2), vary(func(s *settings) *int { return &s.Batch }, 1, 3)),
-		}.play(t.Context(), row{units: []string{"a"}, lowerBetter: lowerBetter}, "")
+		}.play(t.Context(), row{units: []string{"a"}, lowerBetter: lowerBetter}, options{})
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -76,7 +76,7 @@ func TestOneRunThatLostWorkVoidsTheRow(t *testing.T) {
 		}
 		return []float64{1}, nil
 	}
-	_, err := contest{size: 1, ours: side, peer: search(0, func(int) trial { return side })}.play(t.Context(), row{units: []string{"a"}}, "")
+	_, err := contest{size: 1, ours: side, peer: search(0, func(int) trial { return side })}.play(t.Context(), row{units: []string{"a"}}, options{})
 	if !errors.Is(err, errWrongWork) {
 		t.Errorf("got %v", err)
 	}

@@ -69,5 +69,5 @@ func (r *rig) measure(ctx context.Context, row row) (res result, err error) {
 	if err != nil {
 		return res, err
 	}
-	return c.play(ctx, row, r.profile)
+	return c.play(ctx, row, r.options)
 }
