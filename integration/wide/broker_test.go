@@ -1,0 +1,82 @@
+package wide
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"testing"
+	"time"
+
+	"github.com/segmentio/kafka-go"
+
+	"github.com/onceward/onceward/consumer"
+	"github.com/onceward/onceward/producer"
+)
+
+// read has a new group handle all of the load.
+func (c *cluster) read(b *testing.B, l load, group string) {
+	b.Helper()
+	seen := newTally(l)
+	member := c.consumer(b, consumer.Config{GroupID: group, Topics: []string{l.topic}})
+	runUntil(b, member, seen.handler(), seen.done)
+	must(b, member.Close())
+	seen.check(b)
+}
+
+// BenchmarkPartitions takes a topic of n partitions through its life, with 20 messages for each.
+func BenchmarkPartitions(b *testing.B) {
+	tenfold(b, 100, func(b *testing.B, n int) {
+		c, l := newCluster(b, setup{}), load{topic: "orders", n: 20 * n, size: small}
+		p := c.producer(b, producer.Config{})
+		measure(b, n, func() {
+			step(b, "create", func() { c.createTopic(b, l.topic, n) })
+			step(b, "write", func() { l.send(b, p) })
+			step(b, "read", func() { c.read(b, l, "billing") })
+			step(b, "rewrite", func() { l.send(b, p) })
+			c.reportNodes(b)
+			step(b, "delete", func() {
+				deleted, err := c.admin.DeleteTopics(b.Context(), &kafka.DeleteTopicsRequest{Topics: []string{l.topic}})
+				must(b, err)
+				must(b, deleted.Errors[l.topic])
+			})
+		})
+	})
+}
+
+// BenchmarkIdle reports the share of a core that a cluster, a producer and a consumer use once their work is done.
+func BenchmarkIdle(b *testing.B) {
+	const settling, watched = 2 * time.Second, 5 * time.Second
+	for _, where := range []string{"embedded", "processes"} {
+		for _, partitions := range []int{8, 1000} {
+			b.Run(fmt.Sprintf("%s/partitions=%d", where, partitions), func(b *testing.B) {
+				c, l := newCluster(b, setup{embedded: where == "embedded"}), load{topic: "orders", n: 5 * partitions, size: small}
+				c.createTopic(b, l.topic, partitions)
+				l.send(b, c.producer(b, producer.Config{}))
+				seen, member := newTally(l), c.consumer(b, consumer.Config{GroupID: "billing", Topics: []string{l.topic}})
+				ctx, stop := context.WithCancel(b.Context())
+				defer stop()
+				ended := make(chan error, 1)
+				go func() { ended <- member.Run(ctx, seen.handler()) }()
+				select {
+				case <-seen.done:
+				case err := <-ended:
+					b.Fatalf("the consumer ended early: %v", err)
+				}
+				used := func() time.Duration {
+					total := cpu(b, os.Getpid())
+					for _, node := range c.nodes {
+						total += cpu(b, node.Pid())
+					}
+					return total
+				}
+				time.Sleep(settling)
+				before := used()
+				time.Sleep(watched)
+				b.ReportMetric(100*float64(used()-before)/float64(watched), "%core")
+				stop()
+				must(b, <-ended)
+				seen.check(b)
+			})
+		}
+	}
+}
