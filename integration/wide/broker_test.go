@@ -80,3 +80,53 @@ func BenchmarkIdle(b *testing.B) {
 		}
 	}
 }
+
+// BenchmarkBesideIdlePartitions sends single messages to one topic while another, of n partitions, gets none.
+func BenchmarkBesideIdlePartitions(b *testing.B) {
+	for _, n := range []int{1, 100, 1000} {
+		b.Run(fmt.Sprint("n=", n), func(b *testing.B) {
+			c := newCluster(b, setup{})
+			c.fill(b, load{topic: "idle", n: 3 * n, size: small}, n)
+			c.createTopic(b, "live", 3)
+			c.probe(b, "live", func() { time.Sleep(300 * time.Millisecond) })
+		})
+	}
+}
+
+// BenchmarkClients has n producers each send 50 messages one by one.
+func BenchmarkClients(b *testing.B) {
+	const each = 50
+	tenfold(b, 20, func(b *testing.B, n int) {
+		c, l := newCluster(b, setup{}), load{topic: "orders", n: each * n, size: small}
+		c.createTopic(b, l.topic, 8)
+		measure(b, l.n, func() {
+			together(b, n, func(caller int) error {
+				p := c.producer(b, producer.Config{})
+				for i := range each {
+					if err := p.Send(b.Context(), l.message(caller*each+i)); err != nil {
+						return err
+					}
+				}
+				return nil
+			})
+		})
+		c.reportNodes(b)
+		c.verify(b, l)
+	})
+}
+
+// BenchmarkLargeMessages writes and reads n messages of 500 KB.
+func BenchmarkLargeMessages(b *testing.B) {
+	for _, tls := range []bool{false, true} {
+		b.Run(fmt.Sprint("tls=", tls), func(b *testing.B) {
+			tenfold(b, 100, func(b *testing.B, n int) {
+				c, l := newCluster(b, setup{tls: tls}), load{topic: "orders", n: n, size: large}
+				measure(b, n, func() {
+					step(b, "write", func() { c.fill(b, l, 8) })
+					step(b, "read", func() { c.read(b, l, "billing") })
+				})
+				c.reportNodes(b)
+			})
+		})
+	}
+}
