@@ -21,13 +21,13 @@ const (
 
 // step is the claims of one run, or one finish.
 type step struct {
-	finishing  bool
-	deliveries []*delivery
+	finishing bool
+	ids       int
 	// confirmed means that it succeeds only once it is as safe as the server can make it.
 	confirmed bool
-	// args are this step's part of the script's, and size their bytes.
-	args []any
-	size int
+	// keys and args are this step's part of the script's, and size their bytes.
+	keys, args []any
+	size       int
 	// ended is closed if the worker has stopped waiting.
 	ended <-chan struct{}
 
@@ -47,7 +47,7 @@ type batch struct {
 }
 
 func (b *batch) fits(s *step) bool {
-	return b.ids+len(s.deliveries) <= maxBatchIDs && b.size+s.size <= maxBatchBytes
+	return b.ids+s.ids <= maxBatchIDs && b.size+s.size <= maxBatchBytes
 }
 
 // batcher gathers the steps of all workers. A step that finds Redis idle leaves
@@ -79,7 +79,7 @@ func (b *batcher) add(s *step) (landed <-chan struct{}) {
 	last := b.waiting[len(b.waiting)-1]
 	last.steps = append(last.steps, s)
 	last.size += s.size
-	last.ids += len(s.deliveries)
+	last.ids += s.ids
 	return last.landed
 }
 

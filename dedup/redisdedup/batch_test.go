@@ -72,7 +72,7 @@ func TestBatchesAreBounded(t *testing.T) {
 		step step
 		fit  int
 	}{
-		"in ids":            {step{deliveries: make([]*delivery, maxCallIDs)}, maxBatchIDs / maxCallIDs},
+		"in ids":            {step{ids: maxCallIDs}, maxBatchIDs / maxCallIDs},
 		"in bytes":          {step{size: maxBatchBytes / 3}, 3},
 		"but take any step": {step{size: 2 * maxBatchBytes}, 1},
 	} {
@@ -95,7 +95,7 @@ func TestCallsAreBoundedAndSplitNoStep(t *testing.T) {
 		step step
 		fit  int
 	}{
-		"in ids":            {step{deliveries: slices.Repeat([]*delivery{{}}, maxCallIDs/2-1)}, 2},
+		"in ids":            {step{ids: maxCallIDs/2 - 1}, 2},
 		"in words":          {step{args: make([]any, maxCallArgs/3)}, 3},
 		"but take any step": {step{args: make([]any, 2*maxCallArgs)}, 1},
 	} {

@@ -11,16 +11,10 @@ func (g *Guard) deliverUnder(ctx context.Context, hook crashpoint.Hook, run []*d
 	if hook == nil {
 		return g.deliver(ctx, run)
 	}
-	expire := func() {
-		for _, d := range run {
-			if d.mutex != nil {
-				_, _ = d.mutex.UnlockContext(ctx) // which fails if its marker has replaced it
-			}
-		}
-	}
 	for _, d := range run {
 		fn := d.fn
 		d.fn = func(ctx context.Context, lease *Lease) ([]byte, error) {
+			expire := lease.lock.unlock
 			hook(crashpoint.Point{Kind: crashpoint.Call, Expire: expire})
 			value, err := fn(ctx, lease)
 			if err == nil && hook(crashpoint.Point{Kind: crashpoint.Commit, Expire: expire}) {

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/go-redsync/redsync/v4"
 	"github.com/segmentio/kafka-go"
 
 	"github.com/onceward/onceward/consumer"
@@ -17,22 +16,17 @@ import (
 
 // delivery is a message, or a Request in the form of one, on its way through the guard once.
 type delivery struct {
-	message      *kafka.Message
-	scope, id    string
-	fingerprint  dedup.Fingerprint
-	record, lock string
-	origin       []byte
-	fn           effect
+	message     *kafka.Message
+	scope, id   string
+	fingerprint dedup.Fingerprint
+	record      string
+	origin      []byte
+	fn          effect
 
-	// owner is the value of its lock, and reply the answer of lua/claim.lua.
-	owner string
+	// reply is the answer of lua/claim.lua.
 	reply any
-	// These are set if the lock is held. See hold.
-	mutex *redsync.Mutex
-	held  context.Context
-	stop  func()
-	// attempted means that fn was called, and marked that the marker has replaced the lock.
-	attempted, marked bool
+	// attempted means that fn was called.
+	attempted bool
 
 	result dedup.Result
 	// failure is fn's own error, kept apart from the guard's because it may wrap another guard's.
@@ -42,12 +36,19 @@ type delivery struct {
 type effect func(ctx context.Context, lease *Lease) ([]byte, error)
 
 func (g *Guard) newDelivery(m *kafka.Message, id string, fingerprint dedup.Fingerprint, fn effect) *delivery {
-	d := &delivery{message: m, scope: header.FirstTopicOf(m), id: id, fingerprint: fingerprint, origin: encodeOrigin(fingerprint, m), fn: fn}
-	d.record, d.lock = g.keys.of(d.scope, id)
-	return d
+	scope := header.FirstTopicOf(m)
+	return &delivery{
+		message: m, scope: scope, id: id, fingerprint: fingerprint, fn: fn,
+		record: g.keys.record(scope, id), origin: encodeOrigin(fingerprint, m, scope),
+	}
 }
 
-// token returns 0 unless the lock was granted.
+func (d *delivery) granted() bool {
+	token, _ := d.token()
+	return token != 0
+}
+
+// token returns 0 unless the id was granted.
 func (d *delivery) token() (token int64, again bool) {
 	token, _ = d.reply.(int64)
 	return max(token, -token), token < 0
@@ -63,37 +64,33 @@ type progress struct {
 	// settled is the length of the prefix that need not come again. The delivery
 	// after it has failed, or was not reached.
 	settled int
-	// waited is the time that the locks took, and worked that from then to the last marker.
+	// waited is the time that the lock took, and worked that from then to the last marker.
 	waited, worked time.Duration
 }
 
 // deliver works through run in order, up to the first failure. It waits for Redis
-// to make its writes safe twice: for all the locks, and for all the markers.
+// to make its writes safe twice: for the lock, and for all the markers.
 func (g *Guard) deliver(ctx context.Context, run []*delivery) (p progress) {
 	if err := ctx.Err(); err != nil {
 		run[0].err = outage(err)
 		return p
 	}
 	start := time.Now()
-	g.tryLocks(ctx, run, true)
+	l := g.tryLock(ctx, run, true)
 	p.waited, start = time.Since(start), time.Now()
 
-	t := &trail{guard: g}
+	t := &trail{lock: l}
 	// This is deferred for a function that panics.
 	defer func() {
 		p.worked = time.Since(start)
-		g.giveBack(slices.DeleteFunc(slices.Clone(run), func(d *delivery) bool {
-			token, _ := d.token()
-			return token == 0 || d.attempted
-		}))
+		if l.held == nil {
+			return
+		}
+		l.giveBack(slices.DeleteFunc(slices.Clone(run), func(d *delivery) bool { return !d.granted() || d.attempted }))
 		t.confirm(ctx)
-		for i, d := range run {
-			if d.attempted {
-				d.letGo()
-			}
-			if i < p.settled && d.failed() {
-				p.settled = i
-			}
+		l.release()
+		if failed := slices.IndexFunc(run[:p.settled], (*delivery).failed); failed >= 0 {
+			p.settled = failed
 		}
 	}()
 	for i, d := range run {
@@ -110,30 +107,33 @@ func (g *Guard) deliver(ctx context.Context, run []*delivery) (p progress) {
 
 // settle reports whether d is done with, once t is confirmed.
 func (g *Guard) settle(ctx context.Context, d *delivery, t *trail) bool {
-	if d.err == nil && d.mutex == nil && t.has(d.record) {
+	if d.err == nil && !d.granted() && t.has(d.record) {
 		// Its claim met that of an earlier copy. Now it finds that one's marker.
-		if g.tryLocks(ctx, []*delivery{d}, false); d.mutex != nil {
+		alone := []*delivery{d}
+		if l := g.tryLock(ctx, alone, false); l.held != nil {
+			l.giveBack(alone)
+			l.release()
 			return false
 		}
 	}
 	token, again := d.token()
 	switch {
 	case d.err != nil:
-	case d.mutex == nil:
+	case token == 0:
 		d.result, d.err = g.turnAway(ctx, d, t)
 	case token < t.token:
-		// A claim that was sent twice got this lock before an earlier message got its own.
+		// A claim that was sent twice got this id before an earlier message got its own.
 		return false
-	case errors.Is(context.Cause(d.held), ErrLockLost):
+	case t.lock.lost():
 		d.err = outage(ErrLockLost)
 	default:
 		t.token = token
-		attempt(d, &Lease{guard: g, scope: d.scope, id: d.id, token: token, again: again}, t)
+		attempt(d, &Lease{lock: t.lock, scope: d.scope, id: d.id, token: token, again: again}, t)
 	}
 	return !d.failed()
 }
 
-// turnAway gives the outcome of a claim that got no lock.
+// turnAway gives the outcome of a claim that was not granted.
 func (g *Guard) turnAway(ctx context.Context, d *delivery, t *trail) (dedup.Result, error) {
 	if d.reply == nil {
 		return dedup.Result{}, consumer.Permanent(dedup.ErrExpired)
@@ -169,11 +169,11 @@ func partlyApplied(r record) error {
 // attempt runs d's function, and adds its marker to t if it succeeds.
 func attempt(d *delivery, lease *Lease, t *trail) {
 	d.attempted = true
-	value, failure := d.fn(d.held, lease)
+	value, failure := d.fn(t.lock.held, lease)
 	switch {
 	case failure == nil:
 		d.result.Value, d.err = value, t.add(d, lease, value)
-	case errors.Is(context.Cause(d.held), ErrLockLost):
+	case t.lock.lost():
 		// The cancelling may be all that went wrong, so the function's verdict does not count.
 		d.err = inDoubt(fmt.Errorf("%w, and the handler returned: %s", ErrLockLost, failure.Error()))
 	default:

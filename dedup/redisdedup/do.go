@@ -58,8 +58,7 @@ func (g *Guard) Discard(ctx context.Context, scope, id string) error {
 	if err := (dedup.Request{Scope: scope, ID: id}).Validate(); err != nil {
 		return fmt.Errorf("redisdedup: %w", err)
 	}
-	record, lock := g.keys.of(scope, id)
-	refusal, err := g.link.write(ctx, &call{script: discardScript, keys: []any{record, lock}})
+	refusal, err := g.link.write(ctx, &call{script: discardScript, keys: []any{g.keys.record(scope, id)}, args: []any{g.keys.locks}})
 	if err != nil {
 		return about(scope, id, inDoubt(err))
 	}

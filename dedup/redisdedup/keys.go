@@ -19,7 +19,7 @@ const (
 //
 //	onceward:{tag}name:store                      hash: format, birth, token, writes
 //	onceward:{tag}name:v1:id:6:orders:order-7     a record; 6 is the length of the scope
-//	onceward:{tag}name:v1:lock:6:orders:order-7   the redsync mutex
+//	onceward:{tag}name:v1:lock:OWNER              a run's redsync mutex, whose value is OWNER
 //	onceward:{tag}name:v1:horizons                hash: scope to Unix milliseconds
 //	onceward:{tag}name:v1:conflicts               stream of JSON
 //	onceward:{tag}name:v1:conflicts-seen          set of their digests
@@ -50,13 +50,12 @@ func newKeyspace(name, tag string) keyspace {
 	}
 }
 
-// of returns the keys of an id.
-func (k keyspace) of(scope, id string) (record, lock string) {
-	size := strconv.Itoa(len(scope))
-	return k.records + size + ":" + scope + ":" + id, k.locks + size + ":" + scope + ":" + id
+// record returns the key of an id.
+func (k keyspace) record(scope, id string) string {
+	return k.records + strconv.Itoa(len(scope)) + ":" + scope + ":" + id
 }
 
-// parse is the inverse of of, for a record's key.
+// parse is the inverse of record.
 func (k keyspace) parse(record string) (scope, id string, ok bool) {
 	rest, ours := strings.CutPrefix(record, k.records)
 	digits, rest, _ := strings.Cut(rest, ":")

@@ -11,7 +11,7 @@ import (
 // Lease is one attempt at a message, under its lock. It is valid until the
 // function that got it returns, and is not safe for concurrent use.
 type Lease struct {
-	guard     *Guard
+	lock      *lock
 	scope, id string
 	token     int64
 	again     bool
@@ -22,7 +22,7 @@ type Lease struct {
 // the message, in any process, and differ between messages and between stores.
 // Give it to the system that the handler calls.
 func (l *Lease) IdempotencyKey() string {
-	return dedup.IdempotencyKey(l.guard.config.Name, l.scope, l.id)
+	return dedup.IdempotencyKey(l.lock.guard.config.Name, l.scope, l.id)
 }
 
 // Token is greater than that of every lease that the store gave before, for any
@@ -39,7 +39,7 @@ func (l *Lease) MayHaveRun() bool { return l.again }
 // read with the client itself.
 func (l *Lease) Queue() Commands {
 	if l.queue == nil {
-		l.queue = l.guard.link.client.Pipeline()
+		l.queue = l.lock.guard.link.client.Pipeline()
 	}
 	return l.queue
 }

@@ -2,8 +2,9 @@ package redisdedup
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
-	"sync"
+	"slices"
 	"time"
 
 	"github.com/go-redsync/redsync/v4"
@@ -11,55 +12,86 @@ import (
 	"github.com/onceward/onceward/internal/retry"
 )
 
-// tryLocks claims each of run. It sets the delivery's reply or its error, and
-// holds its mutex if it got that.
-func (g *Guard) tryLocks(ctx context.Context, run []*delivery, confirmed bool) {
-	p := &party{guard: g, deliveries: run, confirmed: confirmed, answered: make(chan struct{})}
-	p.absent.Store(int64(len(run)))
-	var others sync.WaitGroup
-	for _, d := range run[1:] {
-		others.Go(func() { g.tryLock(ctx, p, d) })
+// lock is the redsync mutex of a run. The record of each id that the run has begun
+// names it, which keeps other workers from that id for as long as the mutex lasts.
+type lock struct {
+	guard      *Guard
+	key, owner string
+	mutex      *redsync.Mutex
+	// held and stop are nil unless the mutex was got. See hold.
+	held context.Context
+	stop func()
+	// freed means that the run's last marker has deleted the mutex.
+	freed bool
+}
+
+// tryLock claims the ids of run, and sets each delivery's reply or its error. The
+// lock is held if any was granted.
+func (g *Guard) tryLock(ctx context.Context, run []*delivery, confirmed bool) *lock {
+	l := &lock{guard: g, owner: rand.Text()}
+	l.key = g.keys.locks + l.owner
+	l.mutex = g.locks.NewMutex(l.key, redsync.WithExpiry(g.config.LeaseTime), redsync.WithTimeoutFactor(0.5),
+		redsync.WithValue(l.owner), redsync.WithGenValueFunc(func() (string, error) { return l.owner, nil }))
+	c := &claim{Context: ctx, lock: l, run: run, confirmed: confirmed}
+	if l.mutex.TryLockContext(c) == nil {
+		l.held, l.stop = g.hold(ctx, l.mutex)
+		return l
 	}
-	g.tryLock(ctx, p, run[0])
-	others.Wait()
-	if p.err != nil {
-		// The caller may have gone, and the claims not landed.
+	if c.err != nil {
+		// The caller may have gone, and the claim not landed.
 		go func() {
-			<-p.landed
-			g.giveBack(run)
+			<-c.landed
+			l.abandon(run)
 		}()
+	} else if slices.ContainsFunc(run, (*delivery).granted) {
+		c.err = errors.New("the lock was granted too late to use: raise Config.LeaseTime")
+		l.abandon(run)
 	}
+	if c.err != nil {
+		for _, d := range run {
+			d.err = outage(c.err)
+		}
+	}
+	return l
 }
 
-func (g *Guard) tryLock(ctx context.Context, p *party, d *delivery) {
-	mutex := g.locks.NewMutex(d.lock, redsync.WithExpiry(g.config.LeaseTime), redsync.WithTimeoutFactor(0.5))
-	err := mutex.TryLockContext(&claim{Context: ctx, party: p, delivery: d})
-	switch token, _ := d.token(); {
-	case err == nil:
-		d.mutex = mutex
-		d.held, d.stop = g.hold(ctx, mutex)
-	case p.err != nil:
-		d.err = outage(p.err)
-	case token != 0:
-		d.err = outage(errors.New("the lock was granted too late to use: raise Config.LeaseTime"))
-	}
+// abandon undoes the claim of a run that never started.
+func (l *lock) abandon(run []*delivery) {
+	l.giveBack(run)
+	l.unlock()
 }
 
-// giveBack frees the locks of deliveries that were not attempted, and forgets that
-// they were claimed. If it fails, the locks run out by themselves.
-func (g *Guard) giveBack(unused []*delivery) {
+// giveBack forgets that deliveries which were not attempted were claimed. If it
+// fails, their next attempt is told that this one may have run.
+func (l *lock) giveBack(unused []*delivery) {
 	if len(unused) == 0 {
 		return
 	}
-	c := &call{script: giveBackScript}
-	c.addKeys(unused)
+	c := &call{script: giveBackScript, args: []any{l.owner}}
 	for _, d := range unused {
-		if c.args = append(c.args, &d.owner); d.mutex != nil {
-			d.stop()
-		}
+		c.keys = append(c.keys, d.record)
 	}
-	_, _ = g.link.read(context.Background(), c)
+	_, _ = l.guard.link.read(context.Background(), c)
 }
+
+// release ends the run, so that the next attempt at what it has left can begin at once.
+func (l *lock) release() {
+	if l.held == nil {
+		return
+	}
+	if l.stop(); !l.freed {
+		l.unlock()
+	}
+}
+
+// unlock may fail, and the lock then runs out by itself.
+func (l *lock) unlock() {
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	_, _ = l.mutex.UnlockContext(ctx)
+}
+
+func (l *lock) lost() bool { return errors.Is(context.Cause(l.held), ErrLockLost) }
 
 // hold keeps mutex locked until stop is called, even after ctx has ended, as the
 // handler may still be at work. held ends with ctx, or with ErrLockLost once the
@@ -68,13 +100,13 @@ func (g *Guard) hold(ctx context.Context, mutex *redsync.Mutex) (held context.Co
 	h := &holder{mutex: mutex, margin: g.config.LeaseTime * 2 / 3}
 	held, h.lose = context.WithCancelCause(ctx)
 	stopped := make(chan struct{})
-	// Most handlers return before the first extension, and need no goroutine.
+	// Most runs end before the first extension, and need no goroutine.
 	timer := time.AfterFunc(h.untilDue(), func() { h.extendUntil(stopped) })
-	return held, sync.OnceFunc(func() {
+	return held, func() {
 		timer.Stop()
 		close(stopped)
 		h.lose(context.Canceled)
-	})
+	}
 }
 
 type holder struct {
@@ -112,15 +144,4 @@ func (h *holder) extendUntil(stopped <-chan struct{}) {
 			return
 		}
 	}
-}
-
-// letGo ends an attempt. Unless its marker has freed the lock, it does, so that the
-// next attempt can begin at once. If that fails, the lock runs out by itself.
-func (d *delivery) letGo() {
-	if d.stop(); d.marked {
-		return
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
-	defer cancel()
-	_, _ = d.mutex.UnlockContext(ctx)
 }

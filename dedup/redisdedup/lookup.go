@@ -19,7 +19,7 @@ func (g *Guard) Lookup(ctx context.Context, messages []*consumer.Message) ([]ded
 	for some := range slices.Chunk(messages, maxCallIDs) {
 		c := &call{script: lookupScript, keys: []any{g.keys.horizons}}
 		for _, m := range some {
-			record, _ := g.keys.of(m.FirstTopic(), m.ID())
+			record := g.keys.record(m.FirstTopic(), m.ID())
 			c.keys, c.args = append(c.keys, record), append(c.args, m.FirstTopic())
 		}
 		replies, err := g.link.read(ctx, c)

@@ -2,58 +2,46 @@ package redisdedup
 
 import (
 	"context"
-	"sync/atomic"
+	"slices"
 	"time"
 
 	"github.com/go-redsync/redsync/v4/redis"
 )
 
 // pool is what redsync reaches Redis through. Taking a lock becomes a claim, which
-// joins a batch and also reads the marker. Extending and freeing a lock are rare,
+// joins a batch and also reads the markers. Extending and freeing a lock are rare,
 // and stay redsync's own scripts on go-redis.
 type pool struct{ plain redis.Pool }
 
-// party is the claims of one run. They go to Redis as one step, so that their
-// tokens rise in the order of the messages.
-type party struct {
-	guard      *Guard
-	deliveries []*delivery
-	confirmed  bool
-	// absent counts the deliveries that redsync has yet to give an owner.
-	absent atomic.Int64
+// claim is a request for the lock of a run. redsync passes nothing but a context on
+// to its pool, so claim is one.
+type claim struct {
+	context.Context
+	lock      *lock
+	run       []*delivery
+	confirmed bool
 
-	// answered is closed once err and landed, and the deliveries' replies, are set.
-	answered chan struct{}
-	err      error
-	// landed is closed once no request for the locks is on its way.
+	err error
+	// landed is closed once no request for the lock is on its way.
 	landed <-chan struct{}
 }
 
-// join returns once the party is answered. The last to join asks for all.
-func (p *party) join(ctx context.Context) {
-	if p.absent.Add(-1) > 0 {
-		<-p.answered
-		return
-	}
-	defer close(p.answered)
-	s := step{confirmed: p.confirmed, deliveries: p.deliveries, args: make([]any, 0, 3*len(p.deliveries))}
-	for _, d := range p.deliveries {
-		s.args = append(s.args, &d.owner, d.origin, &d.scope)
-		s.size += len(d.record) + len(d.lock)
+// send sets the deliveries' replies, and reports whether any was granted. They go to
+// Redis as one step, so that their tokens rise in the order of the messages.
+func (c *claim) send(ctx context.Context) bool {
+	s := step{ids: len(c.run), confirmed: c.confirmed}
+	s.keys = append(make([]any, 0, 1+s.ids), &c.lock.key)
+	s.args = append(make([]any, 0, 2+s.ids), &c.lock.owner, s.ids)
+	for _, d := range c.run {
+		s.keys, s.args = append(s.keys, &d.record), append(s.args, d.origin)
+		s.size += len(d.record) + len(d.origin)
 	}
 	var replies []any
-	replies, p.landed, p.err = p.guard.perform(ctx, s)
+	replies, c.landed, c.err = c.lock.guard.perform(ctx, s)
 	for i, reply := range replies {
-		p.deliveries[i].reply = reply
+		c.run[i].reply = reply
 	}
-}
-
-// claim is a request for one lock. redsync passes nothing but a context on to its
-// pool, so claim is one.
-type claim struct {
-	context.Context
-	party    *party
-	delivery *delivery
+	return slices.ContainsFunc(c.run, (*delivery).granted)
 }
 
 type claimKey struct{}
@@ -82,16 +70,13 @@ type claimConn struct {
 }
 
 // SetNX implements redis.Conn.
-func (c *claimConn) SetNX(_, owner string, _ time.Duration) (bool, error) {
-	d, p := c.claim.delivery, c.claim.party
-	d.owner = owner
-	p.join(c.ctx)
-	token, _ := d.token()
-	return p.err == nil && token != 0, p.err
+func (c *claimConn) SetNX(string, string, time.Duration) (bool, error) {
+	granted := c.claim.send(c.ctx)
+	return granted, c.claim.err
 }
 
 // Eval implements redis.Conn. redsync calls it to free a lock that it failed to
-// get. Where there may be one, giveBack does that, for a whole run at once.
+// get. Where there may be one, lock.abandon does that, once the claim has landed.
 func (*claimConn) Eval(*redis.Script, ...any) (any, error) { return int64(0), nil }
 
 // Close implements redis.Conn.

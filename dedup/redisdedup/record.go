@@ -36,7 +36,7 @@ type record struct {
 	fingerprint dedup.Fingerprint
 	partition   int
 	offset      int64
-	// tail is Do's value, or why the record is partial.
+	// tail is the owner of a begun record's lock, Do's value, or why the record is partial.
 	tail []byte
 }
 
@@ -46,11 +46,12 @@ const (
 	tailAt     = originAt + originSize
 )
 
-func encodeOrigin(fingerprint dedup.Fingerprint, m *kafka.Message) []byte {
-	origin := append(make([]byte, 0, originSize), fingerprint[:]...)
+// encodeOrigin returns an origin followed by scope, as lua/claim.lua takes them.
+func encodeOrigin(fingerprint dedup.Fingerprint, m *kafka.Message, scope string) []byte {
+	origin := append(make([]byte, 0, originSize+len(scope)), fingerprint[:]...)
 	origin = binary.BigEndian.AppendUint64(origin, uint64(millis(m)))
 	origin = binary.BigEndian.AppendUint32(origin, uint32(m.Partition))
-	return binary.BigEndian.AppendUint64(origin, uint64(m.Offset))
+	return append(binary.BigEndian.AppendUint64(origin, uint64(m.Offset)), scope...)
 }
 
 // millis returns 0 only for a message that has no time.
@@ -59,12 +60,6 @@ func millis(m *kafka.Message) int64 {
 		return 0
 	}
 	return max(m.Time.UnixMilli(), 1)
-}
-
-func encodeMarker(token int64, origin, value []byte) []byte {
-	marker := append(make([]byte, 0, tailAt+len(value)), byte(stateDone))
-	marker = binary.BigEndian.AppendUint64(marker, uint64(token))
-	return append(append(marker, origin...), value...)
 }
 
 func decodeRecord(stored string) (record, error) {

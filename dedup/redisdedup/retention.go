@@ -63,11 +63,10 @@ func (g *Guard) prune(ctx context.Context) (deleted int, err error) {
 
 // pruneAmong waits for no sync: whatever loses a deletion loses its horizon with it.
 func (g *Guard) pruneAmong(ctx context.Context, records []string) (int, error) {
-	c := &call{script: pruneScript, keys: []any{g.keys.horizons}, args: []any{g.config.Retention.Milliseconds()}}
+	c := &call{script: pruneScript, keys: []any{g.keys.horizons}, args: []any{g.config.Retention.Milliseconds(), g.keys.locks}}
 	for _, record := range records {
-		if scope, id, ok := g.keys.parse(record); ok {
-			_, lock := g.keys.of(scope, id)
-			c.keys, c.args = append(c.keys, record, lock), append(c.args, scope)
+		if scope, _, ok := g.keys.parse(record); ok {
+			c.keys, c.args = append(c.keys, record), append(c.args, scope)
 		}
 	}
 	replies, err := g.link.read(ctx, c)

@@ -47,7 +47,7 @@ func (g *Guard) sendSteps(steps []*step) {
 	for _, finishing := range []bool{true, false} {
 		rest := slices.DeleteFunc(slices.Clone(steps), func(s *step) bool { return s.finishing != finishing })
 		for len(rest) > 0 {
-			c := &call{script: claimScript, keys: []any{g.keys.horizons}, args: []any{g.leaseMillis()}}
+			c := &call{script: claimScript, keys: []any{g.keys.horizons}, args: []any{g.keys.locks, g.leaseMillis()}}
 			if finishing {
 				c = &call{script: finishScript, args: []any{tag, reserved}}
 			}
@@ -64,33 +64,25 @@ func (g *Guard) sendSteps(steps []*step) {
 
 // load adds as many of steps as fit, and at least one, and returns their number.
 func (c *call) load(steps []*step) (n int) {
-	ids := make([]*delivery, 0, min(len(steps), maxCallIDs))
+	var ids, keys, args int
 	for _, s := range steps {
-		if n > 0 && (len(ids)+len(s.deliveries) > maxCallIDs || len(c.args)+len(s.args) > maxCallArgs) {
+		if n > 0 && (ids+s.ids > maxCallIDs || args+len(s.args) > maxCallArgs) {
 			break
 		}
-		n, ids, c.args = n+1, append(ids, s.deliveries...), append(c.args, s.args...)
+		n, ids, keys, args = n+1, ids+s.ids, keys+len(s.keys), args+len(s.args)
 	}
-	c.addKeys(ids)
+	c.keys, c.args = slices.Grow(c.keys, keys), slices.Grow(c.args, args)
+	for _, s := range steps[:n] {
+		c.keys, c.args = append(c.keys, s.keys...), append(c.args, s.args...)
+	}
 	return n
-}
-
-// addKeys adds each id's record, and then each id's lock.
-func (c *call) addKeys(ids []*delivery) {
-	c.keys = slices.Grow(c.keys, 2*len(ids))
-	for _, d := range ids {
-		c.keys = append(c.keys, &d.record)
-	}
-	for _, d := range ids {
-		c.keys = append(c.keys, &d.lock)
-	}
 }
 
 func (c *call) unload(steps []*step) {
 	replies := c.replies
 	for _, s := range steps {
 		if s.err = c.err; s.err == nil {
-			s.replies, replies = replies[:len(s.deliveries)], replies[len(s.deliveries):]
+			s.replies, replies = replies[:s.ids], replies[s.ids:]
 		}
 	}
 }

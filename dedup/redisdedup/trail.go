@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/redis/go-redis/v9"
-
 	"github.com/onceward/onceward/consumer"
 	"github.com/onceward/onceward/dedup"
 )
@@ -20,12 +18,21 @@ var errBrokenTrail = errors.New("an earlier marker was lost")
 // meanwhile, so Redis takes a marker only if it has the one before. The last thus
 // vouches for all, and those that were lost are written again, in order.
 type trail struct {
-	guard *Guard
-	steps []step
-	// written counts the steps that Redis has answered, and size is the bytes of all.
+	lock  *lock
+	marks []mark
+	// written counts the marks that Redis has answered, and size is the bytes of all.
 	written, size int
 	// token is the highest of the run's messages so far.
 	token int64
+}
+
+// mark is what lua/finish.lua needs beside a delivery's keys.
+type mark struct {
+	*delivery
+	value []byte
+	// commands is nil if there are none. size is the bytes of the whole mark.
+	commands []any
+	size     int
 }
 
 // add appends d's marker and queued commands, or returns why they cannot be written.
@@ -33,78 +40,80 @@ func (t *trail) add(d *delivery, lease *Lease, value []byte) error {
 	if err := dedup.CheckSize("the value returned to Do", len(value), dedup.MaxValueSize); err != nil {
 		return consumer.Permanent(err)
 	}
-	var commands []redis.Cmder
+	m := mark{delivery: d, value: value}
 	if lease.queue != nil {
-		commands = lease.queue.Cmds()
+		var err error
+		if m.commands, m.size, err = appendCommands(nil, lease.queue.Cmds()); err != nil {
+			return consumer.Permanent(fmt.Errorf("%w: %w", ErrCommandRefused, err))
+		}
 	}
-	args := append(make([]any, 0, 5), &d.owner, encodeMarker(lease.token, d.origin, value), "", "")
-	if len(t.steps) > 0 {
-		before := t.steps[len(t.steps)-1].deliveries[0]
-		token, _ := before.token()
-		args[2], args[3] = &before.record, encodeMarker(token, nil, nil)
-	}
-	args, size, err := appendCommands(args, commands)
-	if err != nil {
-		return consumer.Permanent(fmt.Errorf("%w: %w", ErrCommandRefused, err))
-	}
-	size += len(d.record) + len(d.lock) + len(value)
-	t.steps = append(t.steps, step{finishing: true, deliveries: []*delivery{d}, args: args, size: size})
-	t.size += size
+	m.size += 2*len(d.record) + len(t.lock.key) + len(value)
+	t.marks = append(t.marks, m)
+	t.size += m.size
 	return nil
+}
+
+// step writes the mark at i. If it is the last, it also frees the lock.
+func (t *trail) step(i int, last bool) step {
+	m := t.marks[i]
+	s := step{finishing: true, ids: 1, size: m.size, keys: []any{&m.record, &t.lock.key, &t.marks[max(i-1, 0)].record}}
+	switch {
+	case m.commands != nil:
+		s.args = append([]any{&t.lock.key, last, m.value}, m.commands...)
+	case last || len(m.value) > 0:
+		s.args = []any{&t.lock.key, last, m.value, 0}
+	}
+	return s
 }
 
 func (t *trail) full() bool { return t.size > maxTrailBytes }
 
 func (t *trail) has(record string) bool {
-	return slices.ContainsFunc(t.steps, func(s step) bool { return s.deliveries[0].record == record })
+	return slices.ContainsFunc(t.marks, func(m mark) bool { return m.record == record })
 }
 
 // extend writes the newest marker without waiting for it to be safe, and reports whether the run may go on.
 func (t *trail) extend(ctx context.Context) bool {
-	return t.written == len(t.steps) || t.write(ctx, false)
+	return t.written == len(t.marks) || t.write(ctx, false)
 }
 
 // confirm returns once each marker is safe, or at or after a delivery that has failed.
 func (t *trail) confirm(ctx context.Context) {
-	for len(t.steps) > 0 {
-		if t.written = len(t.steps) - 1; t.write(ctx, true) {
+	for len(t.marks) > 0 {
+		if t.written = len(t.marks) - 1; t.write(ctx, true) {
 			break
 		}
 	}
-	t.guard.applied.Add(int64(len(t.steps)))
+	t.lock.guard.applied.Add(int64(len(t.marks)))
 }
 
-// write sends the steps that are not written. If one fails, its delivery gets the
+// write sends the marks that are not written. If one fails, its delivery gets the
 // error and the trail ends before it. The effects have happened, so write goes on
 // even if ctx has ended: giving up would mean a repeat.
 func (t *trail) write(ctx context.Context, confirmed bool) bool {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), t.guard.config.LeaseTime)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), t.lock.guard.config.LeaseTime)
 	defer cancel()
-	for partial := false; t.written < len(t.steps); {
-		s := t.steps[t.written]
-		s.confirmed = partial || confirmed && t.written == len(t.steps)-1
-		replies, _, err := t.guard.perform(ctx, s)
+	for partial := false; t.written < len(t.marks); {
+		last := confirmed && t.written == len(t.marks)-1
+		s := t.step(t.written, last)
+		s.confirmed = partial || last
+		replies, _, err := t.lock.guard.perform(ctx, s)
 		if err != nil {
 			t.written = 0 // Redis does not answer, so none can be confirmed.
 			return t.cut(inDoubt(err))
 		}
-		d := s.deliveries[0]
-		switch err := d.judgeFinish(replies[0]); {
+		switch err := t.marks[t.written].judgeFinish(replies[0]); {
 		case err == nil:
-			d.marked = true
-			d.stop()
+			t.lock.freed = last
 			t.written++
 		case errors.Is(err, errBrokenTrail):
-			for _, lost := range t.steps {
-				lost.deliveries[0].marked = false
-			}
 			t.written = 0
 		case errors.Is(err, ErrPartlyApplied) && !s.confirmed:
 			// A person will act on this verdict, so it must last.
 			partial = true
 		default:
 			if errors.Is(err, ErrPartlyApplied) {
-				t.guard.parked.Add(1)
+				t.lock.guard.parked.Add(1)
 			}
 			return t.cut(err)
 		}
@@ -112,10 +121,10 @@ func (t *trail) write(ctx context.Context, confirmed bool) bool {
 	return true
 }
 
-// cut fails the first step that is not written, and drops it with the rest.
+// cut fails the first mark that is not written, and drops it with the rest.
 func (t *trail) cut(err error) bool {
-	t.steps[t.written].deliveries[0].err = err
-	t.steps = t.steps[:t.written]
+	t.marks[t.written].err = err
+	t.marks = t.marks[:t.written]
 	return false
 }
 

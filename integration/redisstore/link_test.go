@@ -31,7 +31,7 @@ func eachCut(t *testing.T, test func(t *testing.T, r *rig, guard *redisdedup.Gua
 
 func TestCutWhileLockingDoesNotShutTheWorkerOut(t *testing.T) {
 	eachCut(t, func(t *testing.T, r *rig, guard *redisdedup.Guard, cut func(string)) {
-		cut(r.lockKey("7"))
+		cut(r.recordKey("7"))
 		r.must(handle(r.ctx, guard, message("7"), func(ctx context.Context, lease *redisdedup.Lease) ([]byte, error) {
 			if lease.MayHaveRun() {
 				t.Error("the first attempt was told of an earlier one")
@@ -103,7 +103,7 @@ func TestLockGrantedAfterItsCallerLeftIsFreed(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, redisdedup.Config{LeaseTime: time.Hour})
 	guard, proxy := r.behindProxy(redistest.Options(t))
-	held := proxy.Arm(r.lockKey("7"), faultproxy.Hold)
+	held := proxy.Arm(r.recordKey("7"), faultproxy.Hold)
 	ctx, cancel := context.WithCancel(r.ctx)
 	left := start(func() error { return handle(ctx, guard, message("7"), r.never) })
 	receive(r, held.Happened())
@@ -128,7 +128,7 @@ func TestStuckRequestHoldsUpNoOtherMessage(t *testing.T) {
 		results []<-chan error
 	)
 	for _, id := range []string{"a", "b", "c"} {
-		fault := proxy.Arm(r.lockKey(id), faultproxy.Hold)
+		fault := proxy.Arm(r.recordKey(id), faultproxy.Hold)
 		faults = append(faults, fault)
 		results = append(results, start(func() error { return handle(r.ctx, guard, message(id), r.push("stuck")) }))
 		receive(r, fault.Happened())

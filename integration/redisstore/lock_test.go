@@ -3,6 +3,7 @@ package redisstore_test
 import (
 	"bufio"
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -177,20 +178,27 @@ func TestDuplicateThatMeetsAHeldLockIsNotAcknowledged(t *testing.T) {
 func TestLockIsAnOrdinaryRedsyncMutex(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, redisdedup.Config{})
-	plain := redsync.New(goredis.NewPool(r.client)).NewMutex(r.lockKey("7"), redsync.WithExpiry(testTimeout))
-	r.must(plain.LockContext(r.ctx))
-	if err := handle(r.ctx, r.Guard, message("7"), r.never); err == nil {
-		t.Error("the message was acknowledged under another's mutex")
-	}
-	_, err := plain.UnlockContext(r.ctx)
-	r.must(err)
-
 	held := r.pause(r.Guard, "7", r.push("7"))
+	plain := redsync.New(goredis.NewPool(r.client)).NewMutex(r.lockKey("7"), redsync.WithExpiry(testTimeout))
 	if _, taken := errors.AsType[*redsync.ErrTaken](plain.TryLockContext(r.ctx)); !taken {
 		t.Error("redsync does not find the guard's lock taken")
 	}
 	r.must(held.finish())
 	r.must(plain.TryLockContext(r.ctx))
+}
+
+// Records outlive the code that wrote them.
+func TestStoredMarkerHasTheDocumentedLayout(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, redisdedup.Config{})
+	held := r.pause(r.Guard, "7", r.push("value"))
+	begun, owner := r.client.Get(r.ctx, r.recordKey("7")).Val(), r.holder("7")
+	r.must(held.finish())
+	token := string(binary.BigEndian.AppendUint64(nil, uint64(held.lease.Token())))
+	origin := begun[9:61]
+	if done := r.client.Get(r.ctx, r.recordKey("7")).Val(); begun != "b"+token+origin+owner || done != "d"+token+origin+"value" {
+		t.Errorf("the record was %q, and is %q", begun, done)
+	}
 }
 
 func TestFailureAndPanicFreeTheLockAndDropTheQueue(t *testing.T) {
@@ -259,7 +267,5 @@ func TestMarkerIsWrittenThoughTheCallerHasGone(t *testing.T) {
 	r.wantEffects("7")
 	_, err = r.Do(ctx, request("8"), r.never)
 	r.wantError(err, context.Canceled, dedup.ErrUnavailable)
-	if locks := r.holder("7") + r.holder("8"); locks != "" {
-		t.Errorf("a lock is left: %q", locks)
-	}
+	r.wantNoLocks()
 }

@@ -76,7 +76,7 @@ func TestBadCommandIsRefusedBeforeAnythingIsWritten(t *testing.T) {
 		"Invalid command":     func(q redisdedup.Commands) { q.Do(r.ctx, "nonesuch", key) },
 		"number of arguments": func(q redisdedup.Commands) { q.Do(r.ctx, "set", key) },
 		"no key arguments":    func(q redisdedup.Commands) { q.Do(r.ctx, "select", 1) },
-		"belongs to a store":  func(q redisdedup.Commands) { q.Del(r.ctx, key, r.lockKey("8")) },
+		"belongs to a store":  func(q redisdedup.Commands) { q.Del(r.ctx, key, r.recordKey("8")) },
 		"inside the script":   func(q redisdedup.Commands) { q.Do(r.ctx, "EVAL", "return 1", 1, key) },
 		"BinaryMarshaler":     func(q redisdedup.Commands) { q.Set(r.ctx, key, struct{}{}, 0) },
 		"4097 words":          func(q redisdedup.Commands) { q.RPush(r.ctx, key, make([]any, redisdedup.MaxCommandWords-1)...) },

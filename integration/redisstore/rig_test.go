@@ -149,9 +149,17 @@ func (r *rig) wantState(id string, want dedup.ClaimState) {
 	}
 }
 
-// lockKey follows the documented layout.
+// recordKey follows the documented layout, as lockKey does.
+func (r *rig) recordKey(id string) string {
+	return "onceward:{" + r.config.Name + "}:v1:id:6:" + topic + ":" + id
+}
+
+// lockKey returns the key of the lock that id's record names, if it names any.
 func (r *rig) lockKey(id string) string {
-	return "onceward:{" + r.config.Name + "}:v1:lock:6:" + topic + ":" + id
+	r.t.Helper()
+	owner, err := r.client.GetRange(r.ctx, r.recordKey(id), 61, -1).Result()
+	r.must(err)
+	return "onceward:{" + r.config.Name + "}:v1:lock:" + owner
 }
 
 // holder returns the value of id's lock, or "" if it is free.
@@ -162,6 +170,15 @@ func (r *rig) holder(id string) string {
 		r.must(err)
 	}
 	return value
+}
+
+// wantNoLocks fails if the store has any.
+func (r *rig) wantNoLocks() {
+	r.t.Helper()
+	locks, err := r.client.Keys(r.ctx, "onceward:{"+r.config.Name+"}:v1:lock:*").Result()
+	if r.must(err); len(locks) > 0 {
+		r.t.Errorf("locks are left: %q", locks)
+	}
 }
 
 func (r *rig) await(what string, met func() bool) {

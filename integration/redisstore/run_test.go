@@ -112,6 +112,7 @@ func TestEachMarkerOfARunIsWrittenBeforeTheNextMessageStarts(t *testing.T) {
 	})
 	r.must(err)
 	r.wantEffects("1", "2", "3", "4")
+	r.wantNoLocks()
 	if stats := r.Stats(); stats != (dedup.Stats{Applied: 4, Duplicates: 1, Conflicts: 1}) {
 		t.Errorf("the counts are %+v", stats)
 	}
@@ -139,8 +140,8 @@ func TestRunEndsAtAFailureAndLeavesNoTraceOfTheRest(t *testing.T) {
 				return nil
 			})
 			r.wantError(err, want)
-			if locks := r.holder("2") + r.holder("3"); len(left) != 2 || locks != "" || slices.Contains(r.effects(), "3") {
-				t.Fatalf("%d messages are left, with locks %q and effects %q", len(left), locks, r.effects())
+			if r.wantNoLocks(); len(left) != 2 || slices.Contains(r.effects(), "3") {
+				t.Fatalf("%d messages are left, with effects %q", len(left), r.effects())
 			}
 			r.wantState("1", dedup.ClaimApplied)
 			_, err = r.offer(r.Guard, left[1:], func(_ string, lease *redisdedup.Lease) error {
@@ -170,7 +171,7 @@ func (r *rig) snapshot() (restore func()) {
 
 func TestMarkersThatRedisLosesDuringARunAreWrittenAgainOrNotReported(t *testing.T) {
 	t.Parallel()
-	for name, lockLost := range map[string]bool{"the locks last": false, "a lock has run out": true} {
+	for name, lockLost := range map[string]bool{"the lock lasts": false, "the lock has run out": true} {
 		t.Run(name, func(t *testing.T) {
 			r := newRigOn(t, redistest.Private(t, "--appendonly", "no").Client, redisdedup.Config{LeaseTime: testTimeout, AssumeDurable: true})
 			var restore func()
@@ -187,7 +188,7 @@ func TestMarkersThatRedisLosesDuringARunAreWrittenAgainOrNotReported(t *testing.
 			})
 			if lockLost {
 				r.wantError(err, redisdedup.ErrLockLost, dedup.ErrOutcomeUnknown)
-				r.wantEffects("1")
+				r.wantEffects()
 				_, err = r.offer(r.Guard, left, func(id string, lease *redisdedup.Lease) error {
 					if !lease.MayHaveRun() {
 						t.Errorf("the second attempt at %s was not told of the first", id)
@@ -207,8 +208,8 @@ func TestTokensRiseThroughARunWhoseClaimWasSentTwice(t *testing.T) {
 	guard, proxy := r.behindProxy(redistest.Options(t))
 	failure := errors.New("the rival fails")
 	rival := r.pause(r.Guard, "1", func(context.Context, *redisdedup.Lease) ([]byte, error) { return nil, failure })
-	proxy.Arm(r.lockKey("2"), faultproxy.CutAfter)
-	again := proxy.Arm(r.lockKey("2"), faultproxy.Hold)
+	proxy.Arm(r.recordKey("2"), faultproxy.CutAfter)
+	again := proxy.Arm(r.recordKey("2"), faultproxy.Hold)
 	var tokens []int64
 	result := start(func() error {
 		_, err := r.offer(guard, messages("1", "2"), func(_ string, lease *redisdedup.Lease) error {

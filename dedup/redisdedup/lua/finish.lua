@@ -1,17 +1,16 @@
--- For each id whose lock is still the owner's: writes the marker, runs the
--- queued commands and frees the lock.
+-- For each id whose run still has its lock: writes the marker and runs the queued commands.
 --
--- KEYS: store, each id's record, and each id's lock.
+-- KEYS: store, and for each id: its record, its run's lock, and the marker that
+--       must precede it, or else its record again.
 -- ARGV: birth, the hash tag on Cluster or else '', the reserved prefix, and for
---       each id: owner, marker, the key and the first bytes of the marker that
---       must precede it or else '' twice, the number of commands, and for each
---       command its length and its words.
+--       each id that needs them: its lock's key, 1 if the marker frees the lock,
+--       Do's value, the number of commands, and for each command its length and its words.
 -- Returns for each id one of:
 --   1                  done
 --   0                  the marker that must precede it is gone, and nothing was written
 --   {reason}           a command was refused, and nothing was written
---   the record or nil  a command failed, or the lock is not the owner's
--- A second run finds the lock gone, and the owner's token in the record.
+--   the record or nil  a command failed, or the id is not the run's
+-- A second run finds the run's token in the record.
 local tag, reserved = ARGV[2], ARGV[3]
 
 local function quoted(text) return string.format('%q', sub(text, 1, 200)) end
@@ -49,38 +48,41 @@ local function first_reason(visit, at, count)
 end
 
 write_something()
-local ids = (#KEYS - 1) / 2
 local found = call('MGET', unpack(KEYS, 2))
-local replies, markers, locks, queues, at = {}, {}, {}, {}, 4
-for i = 1, ids do
-  local record, holder, count = found[i], found[ids + i], tonumber(ARGV[at + 4])
-  if holder ~= ARGV[at] then
-    replies[i] = record
-  elseif ARGV[at + 2] ~= '' and call('GETRANGE', ARGV[at + 2], 0, ORIGIN - 2) ~= ARGV[at + 3] then
-    replies[i] = 0
+local replies, markers, size, freed, queues, at = {}, {}, 0, {}, {}, 4
+for i = 1, #found / 3 do
+  local key, record, owner, before = KEYS[3 * i - 1], found[3 * i - 2], found[3 * i - 1], found[3 * i]
+  local last, value, count, first = false, '', 0, at + 4
+  if ARGV[at] == KEYS[3 * i] then
+    last, value, count, at = ARGV[at + 1] == '1', ARGV[at + 2], tonumber(ARGV[at + 3]), first
+    for _ = 1, count do at = at + ARGV[at] + 1 end
+  end
+  if not (record and is_open(record) and owner_of(record) == owner) then
+    replies[i], last = record, last and record and state_of(record) == DONE
+  elseif KEYS[3 * i + 1] ~= key and not (before and state_of(before) == DONE) then
+    replies[i], last = 0, false
   else
-    local reason = count > 0 and first_reason(objection, at + 5, count)
-    replies[i] = reason and {reason} or 1
-    if not reason then
-      local n, marker = #locks + 1, keeping_time(ARGV[at + 1], record)
-      locks[n], markers[2 * n - 1], markers[2 * n] = KEYS[ids + i + 1], KEYS[i + 1], marker
-      if count > 0 then queues[#queues + 1] = {i, marker, at + 5, count} end
+    local reason = count > 0 and first_reason(objection, first, count)
+    if reason then
+      replies[i], last = {reason}, false
+    else
+      replies[i], size = 1, size + 2
+      markers[size - 1], markers[size] = key, DONE .. sub(record, 2, TAIL - 1) .. value
+      if count > 0 then queues[#queues + 1] = {i, record, first, count} end
     end
   end
-  at = at + 5
-  for _ = 1, count do at = at + ARGV[at] + 1 end
+  if last then freed[#freed + 1] = KEYS[3 * i] end
 end
-if #locks == 0 then return replies end
 
 -- Markers go first, so that nothing can leave a command run and its message not done.
-call('MSET', unpack(markers))
-call('DEL', unpack(locks))
+if size > 0 then call('MSET', unpack(markers)) end
+if #freed > 0 then call('DEL', unpack(freed)) end
 for _, queue in ipairs(queues) do
-  local i, marker, first, count = unpack(queue)
+  local i, record, first, count = unpack(queue)
   local reason = first_reason(failure, first, count)
   if reason then
-    replies[i] = PARTIAL .. sub(marker, 2, TAIL - 1) .. reason
-    call('SET', KEYS[i + 1], replies[i])
+    replies[i] = PARTIAL .. sub(record, 2, TAIL - 1) .. reason
+    call('SET', KEYS[3 * i - 1], replies[i])
   end
 end
 return replies

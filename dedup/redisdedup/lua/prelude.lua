@@ -15,13 +15,16 @@ local function state_of(record) return sub(record, 1, 1) end
 local function token_of(record) return (struct.unpack('>i8', record, 2)) end
 local function time_of(record) return (struct.unpack('>i8', record, TIME)) end
 local function written_at(record) return math.floor(token_of(record) / 1000) end
-local function is_open(state) return state == BEGUN or state == BEGUN_AGAIN end
 
--- Returns record with the time of the one that it replaces, if that is later.
-local function keeping_time(record, old)
-  if not old or time_of(old) <= time_of(record) then return record end
-  return sub(record, 1, TIME - 1) .. sub(old, TIME, TIME + 7) .. sub(record, TIME + 8)
+local function is_open(record)
+  local state = state_of(record)
+  return state == BEGUN or state == BEGUN_AGAIN
 end
+
+local function owner_of(record) return sub(record, TAIL) end
+
+-- locks begins the key of every lock. That key is not among KEYS, but has their hash tag.
+local function is_locked(record, locks) return is_open(record) and call('EXISTS', locks .. owner_of(record)) == 1 end
 
 local function microseconds()
   local now = call('TIME')
