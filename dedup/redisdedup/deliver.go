@@ -66,6 +66,8 @@ type progress struct {
 	settled int
 	// waited is the time that the lock took, and worked that from then to the last marker.
 	waited, worked time.Duration
+	// called is how much of worked was spent in the user's function.
+	called time.Duration
 }
 
 // deliver works through run in order, up to the first failure. It waits for Redis
@@ -82,7 +84,7 @@ func (g *Guard) deliver(ctx context.Context, run []*delivery) (p progress) {
 	t := &trail{lock: l}
 	// This is deferred for a function that panics.
 	defer func() {
-		p.worked = time.Since(start)
+		p.worked, p.called = time.Since(start), t.called
 		if l.held == nil {
 			return
 		}
@@ -169,7 +171,9 @@ func partlyApplied(r record) error {
 // attempt runs d's function, and adds its marker to t if it succeeds.
 func attempt(d *delivery, lease *Lease, t *trail) {
 	d.attempted = true
+	start := time.Now()
 	value, failure := d.fn(t.lock.held, lease)
+	t.called += max(time.Since(start), 1)
 	switch {
 	case failure == nil:
 		d.result.Value, d.err = value, t.add(d, lease, value)

@@ -31,7 +31,9 @@ type handler struct {
 }
 
 // Pace implements consumer.Handler.
-func (h *handler) Pace() consumer.Pace { return consumer.Pace{Run: h.pacer.size()} }
+func (h *handler) Pace() consumer.Pace {
+	return consumer.Pace{Run: h.pacer.size(), Workers: int(h.pacer.workers.Load())}
+}
 
 // Handle implements consumer.Handler. It finishes a prefix of messages, and so
 // keeps whatever order the consumer was asked for.

@@ -17,10 +17,15 @@ const (
 	// of commands that it may have to send again.
 	longestRun    = time.Second
 	maxTrailBytes = 1 << 20
+
+	// Workers that wait for Redis share its syncs, and burden nothing else. So there
+	// are as many as keep usualCalls of them in the user's function, up to mostWorkers.
+	usualCalls, mostWorkers = 64, 256
 )
 
-// pacer chooses how many messages share their waits for Redis. Its zero value says one.
-type pacer struct{ run atomic.Int64 }
+// pacer chooses how many messages share their waits for Redis, and how many runs
+// go on at once. Its zero value says one, and leaves the rest to the consumer.
+type pacer struct{ run, workers atomic.Int64 }
 
 func (p *pacer) size() int { return int(max(p.run.Load(), 1)) }
 
@@ -33,4 +38,8 @@ func (p *pacer) learn(offered int, made progress) {
 		next = int(min(int64(fits), int64(growth*p.size()), maxCallIDs))
 	}
 	p.run.Store(int64(next))
+	// Duplicates call nothing, and tell nothing of the messages after them.
+	if made.called > 0 {
+		p.workers.Store(int64(min(usualCalls*((made.waited+made.worked)/made.called), mostWorkers)))
+	}
 }

@@ -30,3 +30,16 @@ func TestRunsAreAsLongAsTheWaitIsWorth(t *testing.T) {
 		}
 	}
 }
+
+func TestWorkersAreAddedOnlyWhileTheyWaitForRedis(t *testing.T) {
+	var p pacer
+	for _, c := range []struct {
+		called time.Duration
+		want   int64
+	}{{0, 0}, {time.Microsecond, mostWorkers}, {time.Millisecond, 2 * usualCalls}, {0, 2 * usualCalls}, {time.Second, usualCalls}} {
+		p.learn(1, progress{settled: 1, waited: time.Millisecond, worked: c.called, called: c.called})
+		if got := p.workers.Load(); got != c.want {
+			t.Errorf("%d workers after a call of %v; want %d", got, c.called, c.want)
+		}
+	}
+}

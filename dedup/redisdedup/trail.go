@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/onceward/onceward/consumer"
 	"github.com/onceward/onceward/dedup"
@@ -24,6 +25,8 @@ type trail struct {
 	written, size int
 	// token is the highest of the run's messages so far.
 	token int64
+	// called is the time that their functions took.
+	called time.Duration
 }
 
 // mark is what lua/finish.lua needs beside a delivery's keys.

@@ -58,7 +58,7 @@ func redisGuard(ctx context.Context, r *rig) (contest, error) {
 	}
 	return contest{
 		work: "an empty handler under a lock and a marker, on Redis with appendfsync always",
-		size: r.sized(24_000),
+		size: r.sized(48_000),
 		ours: markingTrial(ours, byConsumer(handler), &calls, marked),
 		peer: byRedsync(peer, *options),
 	}, nil
