@@ -2,11 +2,13 @@ package producer
 
 import (
 	"context"
+	"math/bits"
 	"time"
 
 	"github.com/segmentio/kafka-go"
 
 	"github.com/onceward/onceward/internal/record"
+	"github.com/onceward/onceward/internal/spare"
 )
 
 const (
@@ -16,32 +18,27 @@ const (
 	// batch: its time delta, offset delta and length all get longer.
 	deltaSlack = 9 + 4 + 1
 	noOffset   = -1
+	// keptBytes is the most memory for records that a spare batch holds on to.
+	keptBytes = 8 << 10
 )
 
 func cost(recordSize int) int64 { return int64(recordSize) + entryBytes }
-
-// entry is what is kept of a message in order to report on it.
-type entry struct {
-	ctx    context.Context
-	waiter *waiter // nil for SendAsync, which uses the fields below cost
-	cost   int64
-
-	done       func(kafka.Message, error)
-	key, value []byte
-	headers    []kafka.Header
-	writerData any
-	timestamp  int64
-}
 
 // batch is a run of messages for one partition that share their fate.
 type batch struct {
 	partition *partition
 	serial    uint64
 	records   record.Builder
-	packed    record.Batch // records, compressed at the first attempt
-	entries   []entry
+	packed    record.Batch // records, compressed at the first attempt if that paid
+	entries   entries
 	cost      int64
-	async     int // entries from SendAsync
+	async     int // messages from SendAsync
+	waiters   int // and from Send
+	callbacks int
+
+	// shared is the last entry, if it can stand for more messages whose context has sharedEnd as its Done.
+	shared    *entry
+	sharedEnd <-chan struct{}
 
 	// The lane writes these.
 	stamp   record.Stamp
@@ -52,37 +49,53 @@ type batch struct {
 	failure error // of the last attempt, and in the end of the batch
 }
 
-func (b *batch) fits(recordSize, limit int) bool {
-	return b.records.Size()+recordSize+deltaSlack <= limit
+func (b *batch) sizeWith(recordSize int) int { return b.records.Size() + recordSize + deltaSlack }
+
+// reserve makes room for a batch of size bytes.
+func (b *batch) reserve(size int) {
+	if size > b.records.Cap() {
+		spare.Put(b.records.Move(spare.Get(1 << bits.Len(uint(size-1)))))
+	}
 }
 
 func (b *batch) add(ctx context.Context, rec *record.Record, size int, msg *kafka.Message, w *waiter, done func(kafka.Message, error)) {
+	b.reserve(b.sizeWith(size))
 	b.records.Add(rec)
-	if n := len(b.entries); n == cap(b.entries) {
-		b.entries = append(make([]entry, 0, 2*n+1), b.entries...) // fewer copies than append would make
+	b.cost += cost(size)
+	if w == nil && done == nil {
+		b.addUnheeded(ctx)
+		return
 	}
-	b.entries = append(b.entries, entry{})
-	e := &b.entries[len(b.entries)-1]
-	e.ctx, e.cost = ctx, cost(size)
-	b.cost += e.cost
+	e := b.entries.add()
+	e.ctx, e.count, b.shared = ctx, 1, nil
 	if w != nil {
 		e.waiter, w.batch = w, b
+		b.waiters++
 		return
 	}
 	b.async++
-	if done != nil {
-		e.done, e.timestamp = done, rec.Timestamp
-		e.key, e.value, e.headers, e.writerData = msg.Key, msg.Value, msg.Headers, msg.WriterData
+	b.callbacks++
+	e.done, e.timestamp = done, rec.Timestamp
+	e.key, e.value, e.headers, e.writerData = msg.Key, msg.Value, msg.Headers, msg.WriterData
+}
+
+// addUnheeded notes a message whose result only Flush reports.
+func (b *batch) addUnheeded(ctx context.Context) {
+	if end := ctx.Done(); b.shared == nil || end != b.sharedEnd {
+		b.shared, b.sharedEnd = b.entries.add(), end
+		b.shared.ctx = ctx
 	}
+	b.shared.count++
+	b.async++
 }
 
 // encoded returns the sealed batch, compressed if that makes it smaller.
 func (b *batch) encoded(codec kafka.Compression) record.Batch {
 	out := b.records.Unsealed()
 	if codec != 0 && len(b.packed) == 0 {
-		b.packed, _ = out.Pack(codec, b.packed) // the plain batch serves if this fails
+		b.pack(out, codec)
 	}
-	if len(b.packed) > 0 && len(b.packed) < len(out) {
+	if len(b.packed) > 0 {
 		out = b.packed
 	}
 	if b.partition.transactional {
@@ -93,16 +106,27 @@ func (b *batch) encoded(codec kafka.Compression) record.Batch {
 	return out
 }
 
+// pack sets b.packed, unless the plain batch serves better.
+func (b *batch) pack(plain record.Batch, codec kafka.Compression) {
+	// Codecs want room for their worst case, which is too much to hold while in flight.
+	scratch := spare.Get(max(2*len(plain), 2*keptBytes))
+	defer spare.Put(scratch)
+	if packed, err := plain.Pack(codec, scratch); err == nil && len(packed) < len(plain) {
+		b.packed = spare.Get(len(packed))
+		copy(b.packed, packed)
+	}
+}
+
 // callBack runs the callbacks of a batch that has its result.
 func (b *batch) callBack() {
 	msg := kafka.Message{Topic: b.partition.topic.name, Partition: int(b.partition.index), Offset: noOffset}
-	for i := range b.entries {
-		e := &b.entries[i]
-		if e.done == nil {
-			continue
-		}
+	next := b.offset
+	for e := range b.entries.all {
 		if b.stored && b.offset != noOffset {
-			msg.Offset = b.offset + int64(i)
+			msg.Offset = next
+		}
+		if next += int64(e.count); e.done == nil {
+			continue
 		}
 		msg.Key, msg.Value, msg.Headers, msg.WriterData = e.key, e.value, e.headers, e.writerData
 		msg.Time = time.UnixMilli(e.timestamp)
@@ -110,11 +134,14 @@ func (b *batch) callBack() {
 	}
 }
 
-// recycle hands b's memory to a later batch of its partition. Pools are per
-// partition so that the large buffers of a busy one do not spread to the rest.
-func (b *batch) recycle() {
-	clear(b.entries)
-	b.records.Clear()
-	*b = batch{partition: b.partition, records: b.records, packed: b.packed[:0], entries: b.entries[:0]}
-	b.partition.spare.Put(b)
+// recycle hands b's memory to later batches. What is large goes back by its size,
+// so that the buffers of a busy partition do not spread to the rest.
+func (p *Producer) recycle(b *batch) {
+	b.entries.clear()
+	if b.records.Clear(); b.records.Cap() > keptBytes {
+		spare.Put(b.records.Move(nil))
+	}
+	spare.Put(b.packed)
+	*b = batch{records: b.records, entries: b.entries}
+	p.spare.Put(b)
 }

@@ -2,9 +2,11 @@ package producer
 
 import (
 	"context"
+	"runtime"
 	"slices"
-	"sync"
 	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/onceward/onceward/internal/wire"
 )
@@ -60,28 +62,15 @@ func (p *Producer) connect(l *link) {
 		return
 	}
 
-	requests := make(chan *request, maxRequests)
-	var helpers sync.WaitGroup
-	helpers.Go(func() {
-		<-ctx.Done()
-		conn.Close()
-	})
-	helpers.Go(func() {
-		for r := range requests {
-			r.readAnswer()
-			p.landAll(l, r)
-		}
-	})
-	p.write(ctx, l, conn, requests)
-	cancel()
-	close(requests)
-	helpers.Wait()
+	defer context.AfterFunc(ctx, conn.Close)()
+	p.write(ctx, l, conn)
+	conn.Close()
 	l.wake.raise()
 }
 
-func (p *Producer) write(ctx context.Context, l *link, conn *wire.Conn, sent chan<- *request) {
+func (p *Producer) write(ctx context.Context, l *link, conn *wire.Conn) {
 	var encoder encoder
-	for used := false; ctx.Err() == nil; {
+	for used, crowded := false, false; ctx.Err() == nil; {
 		if err := conn.Err(); err != nil {
 			if !used {
 				// Without a pause we would dial such a broker in a tight loop.
@@ -89,17 +78,32 @@ func (p *Producer) write(ctx context.Context, l *link, conn *wire.Conn, sent cha
 			}
 			return
 		}
-		r := p.launchAll(l)
-		if r == nil {
-			l.wake.wait(ctx)
-			continue
+		if r := p.launchAll(l); r != nil {
+			used, crowded = true, r.waiters > 1
+			p.transmit(l, r, conn, encoder.encode(r, &p.config))
+		} else if l.wake.wait(ctx) && crowded {
+			// Callers of Send that one answer woke come back together. The first
+			// has woken us ahead of the others, who can share its request.
+			runtime.Gosched()
 		}
-		used = true
-		// The broker's own time-out should come first, as it keeps the connection.
-		deadline := time.Now().Add(p.config.RequestTimeout + p.config.RequestTimeout/2)
-		r.call = conn.Send(encoder.encode(r, &p.config), deadline)
-		sent <- r
 	}
+}
+
+// transmit writes r, which lands once the answer has come and the write is over,
+// as that reads the batches' memory. A failure can come before the write ends.
+func (p *Producer) transmit(l *link, r *request, conn *wire.Conn, encoded kmsg.Request) {
+	landIfLast := func() {
+		if r.halfDone.Swap(true) {
+			p.landAll(l, r)
+		}
+	}
+	// The broker's own time-out should come first, as it keeps the connection.
+	deadline := time.Now().Add(p.config.RequestTimeout + p.config.RequestTimeout/2)
+	conn.SendThen(encoded, deadline, func(resp kmsg.Response, err error) {
+		r.readAnswer(resp, err)
+		landIfLast()
+	})
+	landIfLast()
 }
 
 func (p *Producer) unreachable(l *link, cause error) {
@@ -138,6 +142,7 @@ func (p *Producer) launchAll(l *link) *request {
 		if b := p.launch(part, now); b != nil {
 			part.via = l
 			size += b.records.Size()
+			r.waiters += b.waiters
 			r.attempts = append(r.attempts, attempt{batch: b})
 		}
 	}

@@ -3,7 +3,6 @@ package producer
 import (
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/segmentio/kafka-go"
 
@@ -29,21 +28,22 @@ func WithID(msg kafka.Message, id string) kafka.Message {
 
 // toRecord fills rec from msg and returns its size as the first of a batch,
 // or says why msg cannot be sent.
-func toRecord(msg *kafka.Message, rec *record.Record, maxBatchBytes int) (size int, err error) {
-	at := msg.Time
-	if at.IsZero() {
-		at = time.Now()
+func (p *Producer) toRecord(msg *kafka.Message, rec *record.Record) (size int, err error) {
+	rec.Key, rec.Value, rec.Headers = msg.Key, msg.Value, msg.Headers
+	if msg.Time.IsZero() {
+		rec.Timestamp = p.clock.millis()
+	} else {
+		rec.Timestamp = msg.Time.UnixMilli()
 	}
-	*rec = record.Record{Timestamp: at.UnixMilli(), Key: msg.Key, Value: msg.Value, Headers: msg.Headers}
 	if rec.Timestamp < 0 {
-		return 0, fmt.Errorf("its Time, %v, is before 1970: %w", at, kafka.InvalidTimestamp)
+		return 0, fmt.Errorf("its Time, %v, is before 1970: %w", msg.Time, kafka.InvalidTimestamp)
 	}
 	if id, found := header.Last(msg.Headers, header.ID); found && len(id) == 0 {
 		return 0, errors.New("its id, the " + header.ID + " header, is empty")
 	}
 	var alone record.Builder
-	if size = alone.SizeWith(rec); size > maxBatchBytes {
-		return 0, fmt.Errorf("it takes %d bytes and Config.MaxBatchBytes is %d: %w", size, maxBatchBytes, kafka.MessageSizeTooLarge)
+	if size = alone.SizeWith(rec); size > p.config.MaxBatchBytes {
+		return 0, fmt.Errorf("it takes %d bytes and Config.MaxBatchBytes is %d: %w", size, p.config.MaxBatchBytes, kafka.MessageSizeTooLarge)
 	}
 	return size - record.HeaderSize, nil
 }

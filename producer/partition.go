@@ -3,7 +3,6 @@ package producer
 import (
 	"fmt"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/onceward/onceward/internal/cluster"
@@ -14,7 +13,6 @@ type partition struct {
 	lane
 	topic *topic
 	index int32
-	spare sync.Pool // of *batch
 
 	leader   int32
 	listedOn *link // whose ready list has it
@@ -47,12 +45,15 @@ func (part *partition) explain(cause error) error {
 // The methods below need p.mu.
 
 func (p *Producer) openBatch(part *partition) *batch {
-	b, ok := part.spare.Get().(*batch)
+	b, ok := p.spare.Get().(*batch)
 	if !ok {
-		b = &batch{partition: part}
+		b = new(batch)
 	}
 	p.batches++
-	b.serial = p.batches
+	b.partition, b.serial = part, p.batches
+	if full := part.open(); full != nil {
+		b.reserve(full.records.Size()) // as this one is likely to fill too
+	}
 	if len(part.queue) == 0 {
 		part.waitingSince = time.Now()
 	}
@@ -78,8 +79,9 @@ func (p *Producer) schedule(part *partition) {
 	}
 	if to := p.link(part.leader); part.flying == 0 || part.via == to {
 		part.listedOn = to
-		to.ready = append(to.ready, part)
-		to.wake.raise()
+		if to.ready = append(to.ready, part); to.requests < maxRequests {
+			to.wake.raise()
+		}
 	}
 }
 

@@ -49,26 +49,44 @@ func (t *topic) place(index int, cost int64) (*partition, error) {
 	}
 }
 
-// spread stays with a partition while its batch is gathering, up to turnCost,
-// and then moves to the one that has had least. Going round in turn instead
-// would give most to the slowest, whose batches gather longest.
+// spread stays with a partition while its batch is gathering and it has not had its
+// share of this round, and then moves to the next that has not. Going round
+// without shares would give most to the slowest, whose batches gather longest.
 func (t *topic) spread(parts []*partition, cost int64) *partition {
-	part := parts[t.turn]
-	if part.open() == nil || part.keyless >= t.turnEnds {
-		led := func(part *partition) bool { return part.leader != cluster.NoLeader }
-		anyLed := slices.ContainsFunc(parts, led)
-		part = nil
-		for _, other := range parts {
-			if led(other) == anyLed && (part == nil || other.keyless < part.keyless) {
-				part = other
-			}
+	if part := parts[t.turn]; part.open() == nil || part.keyless >= t.roundEnds {
+		if !t.passTurn(parts) {
+			t.beginRound(parts)
 		}
-		for _, other := range parts {
-			// One without a leader is owed nothing when it comes back.
-			other.keyless = max(other.keyless, part.keyless)
-		}
-		t.turn, t.turnEnds = int(part.index), part.keyless+turnCost
 	}
-	part.keyless += cost
-	return part
+	parts[t.turn].keyless += cost
+	return parts[t.turn]
+}
+
+func (part *partition) led() bool { return part.leader != cluster.NoLeader }
+
+// passTurn reports whether a partition with a leader is still owed messages in this round.
+func (t *topic) passTurn(parts []*partition) bool {
+	for range parts {
+		t.turn = (t.turn + 1) % len(parts)
+		if part := parts[t.turn]; part.led() && part.keyless < t.roundEnds {
+			return true
+		}
+	}
+	return false
+}
+
+// beginRound gives the turn to the partition that has had least.
+func (t *topic) beginRound(parts []*partition) {
+	anyLed := slices.ContainsFunc(parts, (*partition).led)
+	var least *partition
+	for _, part := range parts {
+		if part.led() == anyLed && (least == nil || part.keyless < least.keyless) {
+			least = part
+		}
+	}
+	for _, part := range parts {
+		// One without a leader is owed nothing when it comes back.
+		part.keyless = max(part.keyless, least.keyless)
+	}
+	t.turn, t.roundEnds = int(least.index), least.keyless+turnCost
 }

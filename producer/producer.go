@@ -20,8 +20,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"golang.org/x/sync/semaphore"
-
 	"github.com/onceward/onceward/internal/cluster"
 )
 
@@ -30,9 +28,10 @@ import (
 type Producer struct {
 	config  Config
 	cluster *cluster.Client
-	room    *semaphore.Weighted               // what is left of BufferBytes
+	clock   clock
 	topics  atomic.Pointer[map[string]*topic] // replaced under mu, never changed
 	waiters sync.Pool                         // of *waiter
+	spare   sync.Pool                         // of *batch
 	session *session                          // nil without Config.TransactionalID
 
 	accepting     context.Context // ends when Close begins
@@ -50,6 +49,7 @@ type Producer struct {
 	// mu guards the rest, and all topics, partitions, links and batches.
 	mu         sync.Mutex
 	closed     bool
+	room       room
 	identity   identity // for partitions that are yet to be seen
 	partitions []*partition
 	lookups    map[string]*lookup
@@ -73,7 +73,7 @@ func New(config Config) (*Producer, error) {
 	p := &Producer{
 		config:      config,
 		cluster:     client,
-		room:        semaphore.NewWeighted(int64(config.BufferBytes)),
+		room:        room{free: int64(config.BufferBytes)},
 		wakeWatch:   newSignal(),
 		wakeRefresh: newSignal(),
 		wakeReport:  newSignal(),

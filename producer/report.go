@@ -41,18 +41,19 @@ func (p *Producer) finish(b *batch) {
 	if b.failure != nil && p.tx != nil {
 		p.tx.fail(b.failure)
 	}
-	if b.async < len(b.entries) {
-		for i := range b.entries {
-			if w := b.entries[i].waiter; w != nil && !w.abandoned {
+	if b.waiters > 0 {
+		for e := range b.entries.all {
+			if w := e.waiter; w != nil && !w.abandoned {
 				p.owed--
 				w.batch = nil
 				w.result <- b.failure
 			}
 		}
 	}
-	if b.async == 0 {
-		p.room.Release(b.cost)
-		b.recycle()
+	if b.async == 0 || b.callbacks == 0 && b.failure == nil {
+		p.owed -= b.async
+		p.room.release(b.cost)
+		p.recycle(b)
 		return
 	}
 	if b.failure != nil {
@@ -76,10 +77,12 @@ func (p *Producer) report() {
 		p.mu.Unlock()
 
 		for i, b := range batches {
-			p.room.Release(b.cost)
+			p.mu.Lock()
+			p.room.release(b.cost)
+			p.mu.Unlock()
 			b.callBack()
 			p.reported(b)
-			b.recycle()
+			p.recycle(b)
 			batches[i] = nil
 		}
 	}

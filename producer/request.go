@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"sync/atomic"
 
 	"github.com/segmentio/kafka-go"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -20,7 +21,8 @@ var errNoAnswer = fmt.Errorf("%w: the answer leaves out the partition", wire.Err
 type request struct {
 	attempts []attempt // at most one for a partition; sorted by encode
 	protocol protocol
-	call     *wire.Call
+	waiters  int         // calls of Send that it carries
+	halfDone atomic.Bool // it is written or has its outcome, and not yet both
 }
 
 type attempt struct {
@@ -63,9 +65,8 @@ func (e *encoder) encode(r *request, config *Config) kmsg.Request {
 	return r.protocol.speak(&e.req)
 }
 
-// readAnswer waits for the broker and gives each attempt its outcome.
-func (r *request) readAnswer() {
-	resp, err := r.call.Result()
+// readAnswer gives each attempt its outcome.
+func (r *request) readAnswer(resp kmsg.Response, err error) {
 	for i := range r.attempts {
 		r.attempts[i].err = cmp.Or(err, errNoAnswer)
 	}

@@ -62,7 +62,7 @@ func (p *Producer) SendAsync(ctx context.Context, msg kafka.Message, done func(s
 
 func (p *Producer) enqueue(ctx context.Context, tx *Tx, msg *kafka.Message, w *waiter, done func(kafka.Message, error)) error {
 	var rec record.Record
-	size, err := toRecord(msg, &rec, p.config.MaxBatchBytes)
+	size, err := p.toRecord(msg, &rec)
 	if err != nil {
 		return notQueued(msg.Topic, err)
 	}
@@ -71,27 +71,18 @@ func (p *Producer) enqueue(ctx context.Context, tx *Tx, msg *kafka.Message, w *w
 		return notQueued(msg.Topic, err)
 	}
 	index, err := t.choose(p.config.Balancer, msg)
-	if err == nil && !p.room.TryAcquire(cost(size)) {
-		err = p.awaitRoom(ctx, cost(size))
-	}
 	if err != nil {
 		return notQueued(msg.Topic, err)
 	}
 
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	part, err := t.place(index, cost(size))
-	if p.closed {
-		err = ErrClosed
-	} else if err == nil && tx != nil {
-		err = tx.join(part)
-	}
+	part, err := p.seat(ctx, tx, t, index, cost(size))
 	if err != nil {
-		p.room.Release(cost(size))
 		return notQueued(msg.Topic, err)
 	}
 	b := part.open()
-	fresh := b == nil || !b.fits(size, p.config.MaxBatchBytes)
+	fresh := b == nil || b.sizeWith(size) > p.config.fullBatch()
 	if fresh {
 		b = p.openBatch(part)
 	}
@@ -101,6 +92,26 @@ func (p *Producer) enqueue(ctx context.Context, tx *Tx, msg *kafka.Message, w *w
 		p.schedule(part)
 	}
 	return nil
+}
+
+// seat takes room for a message and returns its partition. It needs p.mu, and
+// lets go of it while the buffer is full.
+func (p *Producer) seat(ctx context.Context, tx *Tx, t *topic, index int, cost int64) (*partition, error) {
+	if !p.room.take(cost) {
+		if err := p.awaitRoom(ctx, cost); err != nil {
+			return nil, err
+		}
+	}
+	part, err := t.place(index, cost)
+	if p.closed {
+		err = ErrClosed
+	} else if err == nil && tx != nil {
+		err = tx.join(part)
+	}
+	if err != nil {
+		p.room.release(cost)
+	}
+	return part, err
 }
 
 func notQueued(topic string, cause error) error {
@@ -120,20 +131,6 @@ func (p *Producer) admit(ctx context.Context, tx *Tx, name string) (*topic, erro
 		return tx.lookUp(ctx, name)
 	default:
 		return p.lookUp(ctx, name)
-	}
-}
-
-func (p *Producer) awaitRoom(ctx context.Context, room int64) error {
-	either, cancel := context.WithCancel(ctx)
-	defer cancel()
-	defer context.AfterFunc(p.accepting, cancel)()
-	switch {
-	case p.room.Acquire(either, room) == nil:
-		return nil
-	case ctx.Err() != nil:
-		return fmt.Errorf("all %d bytes of Config.BufferBytes are in use: %w", p.config.BufferBytes, whyEnded(ctx))
-	default:
-		return ErrClosed
 	}
 }
 

@@ -25,7 +25,7 @@ type topic struct {
 	partitions []*partition // every one it ever had, since each holds its sequence
 	deniedAt   time.Time    // since when brokers have denied it, or zero
 	turn       int          // where messages without a key are going
-	turnEnds   int64        // at this value of that partition's keyless
+	roundEnds  int64        // at this value of each partition's keyless
 }
 
 func (t *topic) numbers() []int {
@@ -69,7 +69,7 @@ func (p *Producer) adopt(t *topic, known *cluster.Topic) {
 		numbers[i], t.partitions[i].keyless = i, 0
 	}
 	t.current.Store(&numbers)
-	t.turn, t.turnEnds = 0, 0
+	t.turn, t.roundEnds = 0, 0
 	p.abortAll(t.partitions[count:], errShrunk(count))
 }
 

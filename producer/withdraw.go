@@ -1,13 +1,11 @@
 package producer
 
-import "slices"
-
 func (b *batch) hasCancelled() bool {
 	if b.left {
 		return false
 	}
-	for i := range b.entries {
-		if b.entries[i].ctx.Err() != nil {
+	for e := range b.entries.all {
+		if e.ctx.Err() != nil {
 			return true
 		}
 	}
@@ -21,39 +19,63 @@ func (b *batch) hasCancelled() bool {
 func (p *Producer) withdraw(part *partition) {
 	broken := map[string]error{} // by key
 	for _, b := range part.queue {
-		if b.left {
-			continue
+		if !b.left && (len(broken) > 0 || b.hasCancelled()) {
+			p.withdrawFrom(b, broken)
 		}
-		b.records.Filter(func(i int, key []byte) (keep bool) {
-			e := &b.entries[i]
-			var cause error
-			if e.ctx.Err() != nil {
-				cause = part.explain(whyEnded(e.ctx))
-				if e.waiter == nil && key != nil {
-					broken[string(key)] = behind(cause)
-				}
-			} else if key != nil {
-				cause = broken[string(key)]
-			}
-			if cause != nil {
-				p.finish(b.detach(e, part.failure(cause)))
-			}
-			return cause == nil
-		})
-		b.entries = slices.DeleteFunc(b.entries, func(e entry) bool { return e.ctx == nil })
 	}
 	part.dropEmpty()
 	p.announce()
 }
 
-// detach moves e into a failed batch of its own, and leaves a zero entry.
-func (b *batch) detach(e *entry, failure error) *batch {
-	alone := &batch{partition: b.partition, entries: []entry{*e}, cost: e.cost, failure: failure}
-	if e.waiter == nil {
-		alone.async = 1
+func (p *Producer) withdrawFrom(b *batch, broken map[string]error) {
+	part, old := b.partition, b.entries
+	b.entries, b.shared = entries{}, nil
+	b.async, b.waiters, b.callbacks = 0, 0, 0
+	next := 0
+	b.records.Filter(func(_ int, key []byte) (keep bool) {
+		e := old.at(next)
+		if e.count--; e.count == 0 {
+			next++
+		}
+		var cause error
+		if e.ctx.Err() != nil {
+			cause = part.explain(whyEnded(e.ctx))
+			if e.waiter == nil && key != nil {
+				broken[string(key)] = behind(cause)
+			}
+		} else if key != nil {
+			cause = broken[string(key)]
+		}
+		if cause == nil {
+			b.note(e)
+			return true
+		}
+		// It takes along the cost of what its callback keeps alive.
+		alone := &batch{partition: part, cost: cost(len(e.key) + len(e.value)), failure: part.failure(cause)}
+		alone.note(e)
+		b.cost -= alone.cost
+		p.finish(alone)
+		return false
+	})
+	old.clear()
+	var left int64
+	if n := b.records.Count(); n > 0 {
+		left = min(b.cost, int64(b.records.Size()+n*entryBytes))
 	}
-	b.cost -= alone.cost
-	b.async -= alone.async
-	*e = entry{}
-	return alone
+	p.room.release(b.cost - left)
+	b.cost = left
+}
+
+// note gives b an entry for one of the messages that e stood for.
+func (b *batch) note(e *entry) {
+	own := b.entries.add()
+	*own = *e
+	own.count = 1
+	if e.waiter != nil {
+		b.waiters++
+		return
+	}
+	if b.async++; e.done != nil {
+		b.callbacks++
+	}
 }

@@ -44,14 +44,23 @@ func (b *Builder) SizeWith(r *Record) int {
 	return b.Size() + varintSize(int64(body)) + body
 }
 
+// Cap is the length that the batch can reach in its present memory.
+func (b *Builder) Cap() int { return cap(b.buf) }
+
+// Move copies the batch into buf, where it then grows, and returns its former memory.
+func (b *Builder) Move(buf []byte) (former []byte) {
+	former, b.buf = b.buf, append(buf[:0], b.buf...)
+	return former
+}
+
 // Add copies r into the batch.
 func (b *Builder) Add(r *Record) {
 	body := b.bodySize(r)
-	buf := b.buf
 	// append alone grows a large batch by a quarter at a time, and so copies it over and over.
-	if need := HeaderSize + binary.MaxVarintLen32 + body; cap(buf)-len(buf) < need {
-		buf = append(make([]byte, 0, len(buf)+max(need, len(buf))), buf...)
+	if need := b.Size() + varintSize(int64(body)) + body; need > cap(b.buf) {
+		b.Move(make([]byte, 0, max(need, 2*len(b.buf))))
 	}
+	buf := b.buf
 	if b.count == 0 {
 		buf = append(buf, make([]byte, HeaderSize)...)
 		b.firstTime, b.maxTime = r.Timestamp, r.Timestamp

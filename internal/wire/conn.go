@@ -20,8 +20,6 @@ import (
 
 const (
 	maxResponse = 256 << 20
-	// keptBuffer is the largest write buffer that a connection holds on to.
-	keptBuffer = 4 << 20
 	// firstRequest is the id of the one that follows ApiVersions.
 	firstRequest = 2
 	// DefaultTimeout bounds a Request whose context has no deadline.
@@ -38,7 +36,6 @@ var ErrNotSent = errors.New("request was not sent")
 type Conn struct {
 	addr     string
 	socket   net.Conn
-	format   *kmsg.RequestFormatter
 	versions map[int16]kmsg.ApiVersionsResponseApiKey
 	stopped  chan struct{}
 	// explain, if set, may know why the broker hung up on the first request.
@@ -46,13 +43,15 @@ type Conn struct {
 	lends   atomic.Bool
 
 	writing sync.Mutex
-	buf     []byte
+	out     outgoing
 	lastID  int32
 	login   login
 
 	mu       sync.Mutex
 	inFlight []*Call
 	err      error
+	alarm    *time.Timer
+	alarmAt  time.Time // no later than any deadline in flight; zero if alarm is not set
 }
 
 // Call is a request in flight.
@@ -60,6 +59,7 @@ type Call struct {
 	id       int32
 	deadline time.Time
 	done     chan struct{}
+	then     func(kmsg.Response, error)
 	frame    []byte
 	resp     kmsg.Response
 	err      error
@@ -88,13 +88,16 @@ func (c *Call) finish(err error) {
 		c.resp = nil
 	}
 	close(c.done)
+	if c.then != nil {
+		c.then(c.resp, c.err)
+	}
 }
 
 func newConn(addr string, socket net.Conn, clientID string) *Conn {
 	c := &Conn{
 		addr:    addr,
 		socket:  socket,
-		format:  kmsg.NewRequestFormatter(kmsg.FormatterClientID(clientID)),
+		out:     outgoing{format: kmsg.NewRequestFormatter(kmsg.FormatterClientID(clientID))},
 		stopped: make(chan struct{}),
 	}
 	go c.read()
@@ -105,6 +108,13 @@ func newConn(addr string, socket net.Conn, clientID string) *Conn {
 // returns. If no answer has come by deadline, the connection ends. When a SASL
 // login is about to expire, Send first waits for earlier answers and renews it.
 func (c *Conn) Send(req kmsg.Request, deadline time.Time) *Call {
+	return c.SendThen(req, deadline, nil)
+}
+
+// SendThen is Send, and passes the result to then, which spares a goroutine that
+// would wait for it. then may run before SendThen returns. No other answer is
+// read while it runs, and it must not use the Conn.
+func (c *Conn) SendThen(req kmsg.Request, deadline time.Time, then func(kmsg.Response, error)) *Call {
 	c.writing.Lock()
 	defer c.writing.Unlock()
 	if !c.login.renewAt.IsZero() {
@@ -112,11 +122,11 @@ func (c *Conn) Send(req kmsg.Request, deadline time.Time) *Call {
 			c.fail(err)
 		}
 	}
-	return c.send(req, deadline)
+	return c.send(req, deadline, then)
 }
 
-func (c *Conn) send(req kmsg.Request, deadline time.Time) *Call {
-	call := &Call{deadline: deadline, done: make(chan struct{})}
+func (c *Conn) send(req kmsg.Request, deadline time.Time, then func(kmsg.Response, error)) *Call {
+	call := &Call{deadline: deadline, done: make(chan struct{}), then: then}
 	err := c.chooseVersion(req)
 	if err == nil {
 		c.lastID++
@@ -127,12 +137,8 @@ func (c *Conn) send(req kmsg.Request, deadline time.Time) *Call {
 		call.finish(fmt.Errorf("%w: %w", ErrNotSent, err))
 		return call
 	}
-	frame := c.format.AppendRequest(c.buf[:0], req, call.id)
-	if cap(frame) <= keptBuffer {
-		c.buf = frame
-	}
-	// The read deadline ends a blocked write too, by closing the socket.
-	if _, err := c.socket.Write(frame); err != nil {
+	// The deadline ends a blocked write too, by closing the socket.
+	if err := c.out.write(c.socket, req, call.id); err != nil {
 		c.fail(err)
 	}
 	return call
@@ -187,24 +193,17 @@ func (c *Conn) enqueue(call *Call) error {
 		return c.err
 	}
 	c.inFlight = append(c.inFlight, call)
-	c.watchDeadlines()
+	c.setAlarm(call.deadline)
 	return nil
-}
-
-func (c *Conn) watchDeadlines() {
-	var earliest time.Time
-	for _, call := range c.inFlight {
-		if earliest.IsZero() || call.deadline.Before(earliest) {
-			earliest = call.deadline
-		}
-	}
-	_ = c.socket.SetReadDeadline(earliest) // fails only on a closed socket, which the reader sees
 }
 
 func (c *Conn) fail(cause error) {
 	c.mu.Lock()
 	if c.err == nil {
 		c.err = fmt.Errorf("connection to %s: %w", c.addr, cause)
+	}
+	if c.alarm != nil {
+		c.alarm.Stop()
 	}
 	c.mu.Unlock()
 	_ = c.socket.Close()
@@ -244,9 +243,11 @@ func (c *Conn) readAnswer(r *bufio.Reader) error {
 		return fmt.Errorf("%w: an answer matches no request", ErrMalformed)
 	}
 	call := c.inFlight[0]
-	c.inFlight[0] = nil
-	c.inFlight = c.inFlight[1:]
-	c.watchDeadlines()
+	if c.inFlight[0] = nil; len(c.inFlight) == 1 {
+		c.inFlight = c.inFlight[:0] // which keeps its memory
+	} else {
+		c.inFlight = c.inFlight[1:]
+	}
 	c.mu.Unlock()
 
 	call.frame = frame

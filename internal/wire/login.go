@@ -120,5 +120,5 @@ type holder struct {
 }
 
 func (h holder) Request(_ context.Context, req kmsg.Request) (kmsg.Response, error) {
-	return h.conn.send(req, h.deadline).Result()
+	return h.conn.send(req, h.deadline, nil).Result()
 }
