@@ -1,10 +1,12 @@
 package sqldedup
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"fmt"
 	"iter"
+	"sync/atomic"
 	"time"
 
 	"github.com/segmentio/kafka-go"
@@ -19,6 +21,8 @@ const (
 	// One read takes at most pageRows, and stops early after pageBytes.
 	pageRows  = 256
 	pageBytes = 4 << 20
+	// firstStride is how many rows are asked for while their size is unknown.
+	firstStride = 16
 )
 
 // keptSize is what counts against MaxKeptSize.
@@ -75,14 +79,24 @@ type keptTable[T any] struct {
 	scan    func(*sql.Rows, *keptRow) (T, error)
 }
 
-// page returns the first of the store's rows that meet condition, oldest first,
-// and the seq of the last of them.
-func (k keptTable[T]) page(ctx context.Context, s *Store, condition string, limit int) (page []T, last int64, err error) {
-	query := fmt.Sprintf("SELECT seq, %s FROM %s WHERE store = %s AND %s ORDER BY seq LIMIT %d",
-		k.columns, k.name, s.name, condition, limit)
+// stride is how many rows to ask for. The server sends them all even if we stop
+// at pageBytes, so it goes by the size of those that came last.
+type stride struct{ learned atomic.Int64 }
+
+func (s *stride) rows() int { return cmp.Or(int(s.learned.Load()), firstStride) }
+
+func (s *stride) learn(rows, size int) {
+	if rows > 0 {
+		s.learned.Store(min(int64(max(s.rows(), 2*rows)), int64(rows)*pageBytes/int64(max(size, 1))+1))
+	}
+}
+
+// page returns the first rows that where picks, oldest first, and the seq of the last of them.
+func (k keptTable[T]) page(ctx context.Context, s *Store, where string, reads *stride, limit int) (page []T, last int64, err error) {
+	query := fmt.Sprintf("SELECT seq, %s FROM %s%s ORDER BY seq LIMIT %d", k.columns, k.name, where, min(limit, reads.rows()))
+	size := 0
 	err = s.alone(ctx, func(conn *sql.Conn) error {
-		page = nil
-		size := 0
+		page, size = nil, 0
 		return sqlrow.Each(ctx, conn, query, func(rows *sql.Rows) error {
 			var row keptRow
 			value, err := k.scan(rows, &row)
@@ -96,14 +110,19 @@ func (k keptTable[T]) page(ctx context.Context, s *Store, condition string, limi
 			return nil
 		})
 	})
+	reads.learn(len(page), size)
 	return page, last, err
 }
 
-// all yields the rows that meet condition. It holds no connection meanwhile, so the loop may use the database.
+// all yields the store's rows that meet condition. It holds no connection meanwhile,
+// so the loop may use the database.
 func (k keptTable[T]) all(ctx context.Context, s *Store, condition string) iter.Seq2[T, error] {
 	return func(yield func(T, error) bool) {
+		var reads stride
 		for after := int64(0); ; {
-			page, last, err := k.page(ctx, s, fmt.Sprintf("seq > %d AND %s", after, condition), pageRows)
+			// SUBSTR hides the indexes by store, through which each page would sort all the rows that are left.
+			where := fmt.Sprintf(" WHERE SUBSTR(store, 1) = %s AND seq > %d AND %s", s.name, after, condition)
+			page, last, err := k.page(ctx, s, where, &reads, pageRows)
 			if err != nil {
 				yield(*new(T), fmt.Errorf("sqldedup: read %s: %w", k.name, err))
 				return

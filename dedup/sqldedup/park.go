@@ -1,11 +1,13 @@
 package sqldedup
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"database/sql"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -71,51 +73,34 @@ func (s *Store) whereKey(key keyHash) string {
 	return fmt.Sprintf(" WHERE store = %s AND key_hash = %s", s.name, sqlrow.AppendBytes(nil, key[:]))
 }
 
-// lockKey locks q's row. If there is none it makes one that is due at retryAt,
-// or never if that is the zero time.
-func (t *transaction) lockKey(ctx context.Context, q queue, retryAt time.Time) error {
-	_, err := t.direct.ExecContext(ctx,
-		"INSERT INTO onceward_parked_keys ("+parkedKeyColumns+") VALUES (?,?,?,?,0)"+t.store.dialect.orLock,
-		[]byte(t.store.config.Name), q.hash[:], []byte(q.topic), millis(retryAt))
-	return err
+// keyRow is a new row of onceward_parked_keys. With the zero time it is never due.
+type keyRow struct {
+	queue
+	retryAt time.Time
 }
 
-// park adds entries, whose claims are ours, to the queues of their keys.
-func (t *transaction) park(ctx context.Context, entries []*entry) error {
-	if _, err := t.moveClaims(ctx, entries, stateApplied, stateParked); err != nil {
-		return err
+// lockKey locks q's row. If there is none it makes one that is never due.
+func (t *transaction) lockKey(ctx context.Context, q queue) error {
+	return t.lockKeys(ctx, []keyRow{{queue: q}})
+}
+
+// lockKeys locks the rows of keys, and makes those that are missing.
+func (t *transaction) lockKeys(ctx context.Context, keys []keyRow) error {
+	// One order of locking keeps two runs from deadlocking.
+	slices.SortFunc(keys, func(a, b keyRow) int { return bytes.Compare(a.hash[:], b.hash[:]) })
+	var rows []byte
+	for _, key := range keys {
+		rows = sqlrow.AppendBytes(fmt.Appendf(rows, ",(%s,", t.store.name), key.hash[:])
+		rows = sqlrow.AppendBytes(append(rows, ','), key.topic)
+		if key.retryAt.IsZero() {
+			rows = append(rows, ",NULL"...)
+		} else {
+			rows = sqlrow.AppendInt(rows, key.retryAt.UnixMilli())
+		}
+		rows = append(rows, ",0)"...)
 	}
-	now := time.Now()
-	locked := make(map[keyHash]bool)
-	for _, e := range entries {
-		q, retryAt, attempts := queueOf(e.message), now, 0
-		if e.cause != nil {
-			retryAt, attempts = t.store.nextRetry(now, e.cause, 0), e.message.Attempt()
-		}
-		p := e.asParked(e.cause, attempts)
-		p.ParkedAt = time.UnixMilli(now.UnixMilli())
-		if !locked[q.hash] {
-			if err := t.lockKey(ctx, q, retryAt); err != nil {
-				return err
-			}
-			_, waiting, err := t.front(ctx, q.hash)
-			if err != nil {
-				return err
-			}
-			locked[q.hash], p.Blocker = true, !waiting
-		}
-		result, err := t.direct.ExecContext(ctx,
-			"INSERT INTO onceward_parked (store, "+parkedColumns+") VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,0)",
-			append(t.store.keptArgs(e.key.id, &p.Message), q.hash[:], []byte(p.Reason), p.Permanent, attempts, now.UnixMilli())...)
-		if err == nil {
-			p.Seq, err = result.LastInsertId()
-		}
-		if err != nil {
-			return err
-		}
-		t.parked = append(t.parked, p)
-	}
-	return nil
+	_, err := t.exec(ctx, fmt.Sprintf("INSERT INTO onceward_parked_keys (%s) VALUES %s%s", parkedKeyColumns, rows[1:], t.store.dialect.orLock))
+	return err
 }
 
 // checkParkable returns an error that wraps consumer.ErrCannotPark if m is too large.

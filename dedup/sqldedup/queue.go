@@ -25,7 +25,7 @@ func queueOf(m *consumer.Message) queue { return queue{m.Topic, hashKey(m)} }
 // lockFront locks q, and returns errOvertaken unless entries, which came from its
 // front, are still there as they were read.
 func (t *transaction) lockFront(ctx context.Context, q queue, entries []*entry) error {
-	if err := t.lockKey(ctx, q, time.Time{}); err != nil {
+	if err := t.lockKey(ctx, q); err != nil {
 		return err
 	}
 	same := 0
@@ -59,10 +59,14 @@ func (t *transaction) dequeue(ctx context.Context, entries []*entry) error {
 	return t.reschedule(ctx, q.hash)
 }
 
+// selectFront asks for a column of key's first parked message, as it is now.
+func (s *Store) selectFront(column string, key keyHash) string {
+	return "SELECT " + column + " FROM onceward_parked" + s.whereKey(key) + " ORDER BY seq LIMIT 1" + s.dialect.forUpdate
+}
+
 // front tells whether key, which is locked, has a parked message, and whether the first waits for a person.
 func (t *transaction) front(ctx context.Context, key keyHash) (permanent, exists bool, err error) {
-	err = t.direct.tx.QueryRowContext(ctx, "SELECT permanent FROM onceward_parked"+t.store.whereKey(key)+
-		" ORDER BY seq LIMIT 1"+t.store.dialect.forUpdate).Scan(&permanent)
+	err = t.direct.tx.QueryRowContext(ctx, t.store.selectFront("permanent", key)).Scan(&permanent)
 	if errors.Is(err, sql.ErrNoRows) {
 		return false, false, nil
 	}

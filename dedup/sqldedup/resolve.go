@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"time"
 
 	"github.com/onceward/onceward/dedup"
 )
@@ -52,7 +51,7 @@ func (s *Store) Discard(ctx context.Context, seq int64) error {
 
 // resolve runs edit under the locks of a parked message's claim and key, and makes the key due.
 func (s *Store) resolve(ctx context.Context, seq int64, verb string, state claimState, edit func(*transaction, Parked) error) error {
-	page, _, err := parkedTable().page(ctx, s, fmt.Sprintf("seq = %d", seq), 1)
+	page, _, err := parkedTable().page(ctx, s, fmt.Sprintf(" WHERE store = %s AND seq = %d", s.name, seq), new(stride), 1)
 	if err == nil && len(page) == 0 {
 		err = errOvertaken
 	}
@@ -78,7 +77,7 @@ func (t *transaction) resolve(ctx context.Context, p Parked, state claimState, e
 		return err
 	}
 	q := queueOf(e.message)
-	if err := t.lockKey(ctx, q, time.Time{}); err != nil {
+	if err := t.lockKey(ctx, q); err != nil {
 		return err
 	}
 	// The new revision voids a retry that read the row before this.

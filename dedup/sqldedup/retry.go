@@ -49,6 +49,7 @@ func (h *handler) Maintain(ctx context.Context, topics []string) error {
 	h.store.remind(ctx)
 	slots := make(chan struct{}, retryWorkers)
 	var busy sync.Map // of keyHash: a retry may outlast its lease
+	var reads stride
 
 	for failing := false; ; {
 		due, err := h.store.dueKeys(ctx, topics)
@@ -66,7 +67,7 @@ func (h *handler) Maintain(ctx context.Context, topics []string) error {
 				return nil
 			}
 			workers.Go(func() {
-				err := h.retryKey(ctx, key)
+				err := h.retryKey(ctx, key, &reads)
 				busy.Delete(key.hash)
 				<-slots
 				if err == nil {
@@ -116,7 +117,7 @@ func (s *Store) dueKeys(ctx context.Context, topics []string) (due []dueKey, err
 }
 
 // retryKey applies some messages from the front of key's queue, or records why it could not.
-func (h *handler) retryKey(ctx context.Context, key dueKey) error {
+func (h *handler) retryKey(ctx context.Context, key dueKey, reads *stride) error {
 	s := h.store
 	lease := time.Now().Add(leaseIntervals*s.config.RetryInterval).UnixMilli() + 1
 	taken, err := s.execAlone(ctx, fmt.Sprintf("UPDATE onceward_parked_keys SET retry_at = %d%s AND retry_at = %d",
@@ -124,13 +125,13 @@ func (h *handler) retryKey(ctx context.Context, key dueKey) error {
 	if err != nil || taken == 0 {
 		return err
 	}
-	entries, err := s.frontOfQueue(ctx, key.hash, h.retries.pacer.pace(time.Now()).Run)
+	entries, err := s.frontOfQueue(ctx, key.hash, reads, h.retries.pacer.pace(time.Now()).Run)
 	if err != nil {
 		return err
 	}
 	if len(entries) == 0 {
 		return s.transact(ctx, func(t *transaction) error {
-			if err := t.lockKey(ctx, key.queue, time.Time{}); err != nil {
+			if err := t.lockKey(ctx, key.queue); err != nil {
 				return err
 			}
 			return t.reschedule(ctx, key.hash)
@@ -152,8 +153,8 @@ func (h *handler) retryKey(ctx context.Context, key dueKey) error {
 }
 
 // frontOfQueue returns the first messages of key, up to one that waits for a person.
-func (s *Store) frontOfQueue(ctx context.Context, key keyHash, limit int) ([]*entry, error) {
-	page, _, err := parkedTable().page(ctx, s, fmt.Sprintf("key_hash = %s", sqlrow.AppendBytes(nil, key[:])), limit)
+func (s *Store) frontOfQueue(ctx context.Context, key keyHash, reads *stride, limit int) ([]*entry, error) {
+	page, _, err := parkedTable().page(ctx, s, s.whereKey(key), reads, limit)
 	if i := slices.IndexFunc(page, func(p Parked) bool { return p.Permanent }); i >= 0 {
 		page = page[:i]
 	}

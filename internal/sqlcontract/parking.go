@@ -25,6 +25,7 @@ func parkingTests() []test {
 		{"ParkedMessageIsKeptExactly", once(parkedMessageIsKeptExactly)},
 		{"KeylessMessagesQueueByPartition", once(keylessMessagesQueueByPartition)},
 		{"ManyParkedKeysAllHoldTheirSuccessors", once(manyParkedKeysAllHoldTheirSuccessors)},
+		{"LongRunIsAnnouncedAsItIsListed", once(longRunIsAnnouncedAsItIsListed)},
 		{"OversizedMessageCannotBeParked", once(oversizedMessageCannotBeParked)},
 	}
 }
@@ -151,4 +152,33 @@ func oversizedMessageCannotBeParked(t *testing.T, f *Fixture) {
 	WantError(t, h.Park(t.Context(), run[2], err), consumer.ErrCannotPark)
 	f.WantEffects("b1")
 	f.WantParked("a1")
+}
+
+// The run takes several statements, by its number of keys, of rows and of bytes.
+func longRunIsAnnouncedAsItIsListed(t *testing.T, f *Fixture) {
+	const keys, length = 300, 400
+	type place struct {
+		Seq, Offset int64
+		Blocker     bool
+	}
+	var announced, listed []place
+	f.Batch = true
+	f.Reopen(sqldedup.Config{OnPark: func(_ context.Context, p sqldedup.Parked) {
+		announced = append(announced, place{p.Seq, p.Message.Offset, p.Blocker})
+	}})
+	run := make([]*consumer.Message, length)
+	for i := range run {
+		m := kafka.Message{Topic: "orders", Offset: int64(i), Key: fmt.Append(nil, i%keys)}
+		if i == 20 || i == 21 {
+			m.Value = make([]byte, 600_000)
+		}
+		run[i] = consumer.NewMessage(m, "", 1)
+	}
+	Deliver(t, f.Handler(Record), run[:3])
+	Deliver(t, f.Handler(Record), run[3:])
+	for i, p := range f.parked() {
+		listed = append(listed, place{p.Seq, int64(i), i < keys})
+	}
+	Equal(t, "number listed", len(listed), length)
+	Equal(t, "announced", announced, listed)
 }
