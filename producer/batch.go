@@ -2,13 +2,11 @@ package producer
 
 import (
 	"context"
-	"math/bits"
 	"time"
 
 	"github.com/segmentio/kafka-go"
 
 	"github.com/onceward/onceward/internal/record"
-	"github.com/onceward/onceward/internal/spare"
 )
 
 const (
@@ -18,8 +16,6 @@ const (
 	// batch: its time delta, offset delta and length all get longer.
 	deltaSlack = 9 + 4 + 1
 	noOffset   = -1
-	// keptBytes is the most memory for records that a spare batch holds on to.
-	keptBytes = 8 << 10
 )
 
 func cost(recordSize int) int64 { return int64(recordSize) + entryBytes }
@@ -28,8 +24,7 @@ func cost(recordSize int) int64 { return int64(recordSize) + entryBytes }
 type batch struct {
 	partition *partition
 	serial    uint64
-	records   record.Builder
-	packed    record.Batch // records, compressed at the first attempt if that paid
+	records   record.Chain
 	entries   entries
 	cost      int64
 	async     int // messages from SendAsync
@@ -49,17 +44,11 @@ type batch struct {
 	failure error // of the last attempt, and in the end of the batch
 }
 
-func (b *batch) sizeWith(recordSize int) int { return b.records.Size() + recordSize + deltaSlack }
-
-// reserve makes room for a batch of size bytes.
-func (b *batch) reserve(size int) {
-	if size > b.records.Cap() {
-		spare.Put(b.records.Move(spare.Get(1 << bits.Len(uint(size-1)))))
-	}
+func (b *batch) fits(recordSize, limit int) bool {
+	return b.records.Size()+recordSize+deltaSlack <= limit
 }
 
-func (b *batch) add(ctx context.Context, rec *record.Record, size int, msg *kafka.Message, w *waiter, done func(kafka.Message, error)) {
-	b.reserve(b.sizeWith(size))
+func (b *batch) add(ctx context.Context, rec *record.Measured, size int, msg *kafka.Message, w *waiter, done func(kafka.Message, error)) {
 	b.records.Add(rec)
 	b.cost += cost(size)
 	if w == nil && done == nil {
@@ -89,34 +78,6 @@ func (b *batch) addUnheeded(ctx context.Context) {
 	b.async++
 }
 
-// encoded returns the sealed batch, compressed if that makes it smaller.
-func (b *batch) encoded(codec kafka.Compression) record.Batch {
-	out := b.records.Unsealed()
-	if codec != 0 && len(b.packed) == 0 {
-		b.pack(out, codec)
-	}
-	if len(b.packed) > 0 {
-		out = b.packed
-	}
-	if b.partition.transactional {
-		out.SealTransactional(b.stamp)
-	} else {
-		out.Seal(b.stamp)
-	}
-	return out
-}
-
-// pack sets b.packed, unless the plain batch serves better.
-func (b *batch) pack(plain record.Batch, codec kafka.Compression) {
-	// Codecs want room for their worst case, which is too much to hold while in flight.
-	scratch := spare.Get(max(2*len(plain), 2*keptBytes))
-	defer spare.Put(scratch)
-	if packed, err := plain.Pack(codec, scratch); err == nil && len(packed) < len(plain) {
-		b.packed = spare.Get(len(packed))
-		copy(b.packed, packed)
-	}
-}
-
 // callBack runs the callbacks of a batch that has its result.
 func (b *batch) callBack() {
 	msg := kafka.Message{Topic: b.partition.topic.name, Partition: int(b.partition.index), Offset: noOffset}
@@ -134,14 +95,10 @@ func (b *batch) callBack() {
 	}
 }
 
-// recycle hands b's memory to later batches. What is large goes back by its size,
-// so that the buffers of a busy partition do not spread to the rest.
+// recycle hands b's memory to later batches.
 func (p *Producer) recycle(b *batch) {
 	b.entries.clear()
-	if b.records.Clear(); b.records.Cap() > keptBytes {
-		spare.Put(b.records.Move(nil))
-	}
-	spare.Put(b.packed)
+	b.records.Clear()
 	*b = batch{records: b.records, entries: b.entries}
 	p.spare.Put(b)
 }

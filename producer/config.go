@@ -119,12 +119,3 @@ func (c Config) filled() (Config, error) {
 	}
 	return c, errors.Join(problems...)
 }
-
-// fullBatch is the size up to which messages share a batch. Buffers come in
-// powers of two, and the default limit is a few bytes above one.
-func (c *Config) fullBatch() int {
-	if c.MaxBatchBytes == defaultMaxBatchBytes {
-		return 1 << 20
-	}
-	return c.MaxBatchBytes
-}

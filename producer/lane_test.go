@@ -18,7 +18,9 @@ import (
 func batchOf(serial uint64, records int) *batch {
 	b := &batch{serial: serial}
 	for range records {
-		b.records.Add(&record.Record{})
+		var rec record.Measured
+		rec.Measure()
+		b.records.Add(&rec)
 	}
 	return b
 }

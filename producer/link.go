@@ -81,6 +81,7 @@ func (p *Producer) write(ctx context.Context, l *link, conn *wire.Conn) {
 		if r := p.launchAll(l); r != nil {
 			used, crowded = true, r.waiters > 1
 			p.transmit(l, r, conn, encoder.encode(r, &p.config))
+			encoder.forget()
 		} else if l.wake.wait(ctx) && crowded {
 			// Callers of Send that one answer woke come back together. The first
 			// has woken us ahead of the others, who can share its request.

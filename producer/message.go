@@ -28,7 +28,7 @@ func WithID(msg kafka.Message, id string) kafka.Message {
 
 // toRecord fills rec from msg and returns its size as the first of a batch,
 // or says why msg cannot be sent.
-func (p *Producer) toRecord(msg *kafka.Message, rec *record.Record) (size int, err error) {
+func (p *Producer) toRecord(msg *kafka.Message, rec *record.Measured) (size int, err error) {
 	rec.Key, rec.Value, rec.Headers = msg.Key, msg.Value, msg.Headers
 	if msg.Time.IsZero() {
 		rec.Timestamp = p.clock.millis()
@@ -41,9 +41,8 @@ func (p *Producer) toRecord(msg *kafka.Message, rec *record.Record) (size int, e
 	if id, found := header.Last(msg.Headers, header.ID); found && len(id) == 0 {
 		return 0, errors.New("its id, the " + header.ID + " header, is empty")
 	}
-	var alone record.Builder
-	if size = alone.SizeWith(rec); size > p.config.MaxBatchBytes {
-		return 0, fmt.Errorf("it takes %d bytes and Config.MaxBatchBytes is %d: %w", size, p.config.MaxBatchBytes, kafka.MessageSizeTooLarge)
+	if size = rec.Measure(); record.HeaderSize+size > p.config.MaxBatchBytes {
+		return 0, fmt.Errorf("it takes %d bytes and Config.MaxBatchBytes is %d: %w", record.HeaderSize+size, p.config.MaxBatchBytes, kafka.MessageSizeTooLarge)
 	}
-	return size - record.HeaderSize, nil
+	return size, nil
 }

@@ -51,9 +51,6 @@ func (p *Producer) openBatch(part *partition) *batch {
 	}
 	p.batches++
 	b.partition, b.serial = part, p.batches
-	if full := part.open(); full != nil {
-		b.reserve(full.records.Size()) // as this one is likely to fill too
-	}
 	if len(part.queue) == 0 {
 		part.waitingSince = time.Now()
 	}

@@ -38,31 +38,31 @@ func (a attempt) compare(topic string, index int32) int {
 
 // encoder reuses its memory from one request to the next.
 type encoder struct {
-	req        kmsg.ProduceRequest
-	partitions []kmsg.ProduceRequestTopicPartition
+	req    wire.Produce
+	pieces [][]byte
 }
 
 func (e *encoder) encode(r *request, config *Config) kmsg.Request {
 	slices.SortFunc(r.attempts, func(a, b attempt) int {
 		return a.compare(b.batch.partition.topic.name, b.batch.partition.index)
 	})
-	clear(e.partitions)
-	e.partitions = slices.Grow(e.partitions[:0], len(r.attempts))
-	topics, first := e.req.Topics[:0], 0
-	for i, a := range r.attempts {
-		part := a.batch.partition
-		if i == 0 || part.topic != r.attempts[i-1].batch.partition.topic {
-			topics, first = append(topics, kmsg.ProduceRequestTopic{Topic: part.topic.name}), i
-		}
-		records := a.batch.encoded(config.Compression)
-		e.partitions = append(e.partitions, kmsg.ProduceRequestTopicPartition{Partition: part.index, Records: records})
-		topics[len(topics)-1].Partitions = e.partitions[first:]
+	e.req.ProduceRequest = kmsg.ProduceRequest{Acks: acksAll, TimeoutMillis: int32(config.RequestTimeout.Milliseconds())}
+	for _, a := range r.attempts {
+		b, part, first := a.batch, a.batch.partition, len(e.pieces)
+		e.pieces = b.records.Seal(e.pieces, b.stamp, part.transactional, config.Compression)
+		e.req.Batches = append(e.req.Batches, wire.Batch{Topic: part.topic.name, Partition: part.index, Pieces: e.pieces[first:]})
 	}
-	e.req = kmsg.ProduceRequest{Acks: acksAll, TimeoutMillis: int32(config.RequestTimeout.Milliseconds()), Topics: topics}
 	if config.TransactionalID != "" {
 		e.req.TransactionID = &config.TransactionalID
 	}
 	return r.protocol.speak(&e.req)
+}
+
+// forget follows the write of each request, and lets go of its batches.
+func (e *encoder) forget() {
+	clear(e.pieces)
+	clear(e.req.Batches)
+	e.pieces, e.req.Batches = e.pieces[:0], e.req.Batches[:0]
 }
 
 // readAnswer gives each attempt its outcome.

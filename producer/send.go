@@ -61,7 +61,7 @@ func (p *Producer) SendAsync(ctx context.Context, msg kafka.Message, done func(s
 }
 
 func (p *Producer) enqueue(ctx context.Context, tx *Tx, msg *kafka.Message, w *waiter, done func(kafka.Message, error)) error {
-	var rec record.Record
+	var rec record.Measured
 	size, err := p.toRecord(msg, &rec)
 	if err != nil {
 		return notQueued(msg.Topic, err)
@@ -82,7 +82,7 @@ func (p *Producer) enqueue(ctx context.Context, tx *Tx, msg *kafka.Message, w *w
 		return notQueued(msg.Topic, err)
 	}
 	b := part.open()
-	fresh := b == nil || b.sizeWith(size) > p.config.fullBatch()
+	fresh := b == nil || !b.fits(size, p.config.MaxBatchBytes)
 	if fresh {
 		b = p.openBatch(part)
 	}

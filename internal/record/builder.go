@@ -18,6 +18,22 @@ type Record struct {
 	Headers   []kafka.Header
 }
 
+// Measured is a Record whose size was taken once, for all who need it.
+type Measured struct {
+	Record
+	fields int
+}
+
+// Measure must follow every change to the Record. It returns its size as the first of a batch.
+func (m *Measured) Measure() int {
+	m.fields = m.fieldsSize()
+	body := leastPrefix + m.fields
+	return varintSize(int64(body)) + body
+}
+
+// leastPrefix is the size of a record's attributes, and of a time delta and an offset delta of 0.
+const leastPrefix = 3
+
 // Builder writes one uncompressed batch. The zero value is an empty batch.
 type Builder struct {
 	buf       []byte
@@ -40,26 +56,21 @@ func (b *Builder) Size() int { return max(len(b.buf), HeaderSize) }
 
 // SizeWith is the length that the batch would have after Add(r).
 func (b *Builder) SizeWith(r *Record) int {
-	body := b.bodySize(r)
+	body := b.bodySize(r, r.fieldsSize())
 	return b.Size() + varintSize(int64(body)) + body
-}
-
-// Cap is the length that the batch can reach in its present memory.
-func (b *Builder) Cap() int { return cap(b.buf) }
-
-// Move copies the batch into buf, where it then grows, and returns its former memory.
-func (b *Builder) Move(buf []byte) (former []byte) {
-	former, b.buf = b.buf, append(buf[:0], b.buf...)
-	return former
 }
 
 // Add copies r into the batch.
 func (b *Builder) Add(r *Record) {
-	body := b.bodySize(r)
+	body := b.bodySize(r, r.fieldsSize())
 	// append alone grows a large batch by a quarter at a time, and so copies it over and over.
 	if need := b.Size() + varintSize(int64(body)) + body; need > cap(b.buf) {
-		b.Move(make([]byte, 0, max(need, 2*len(b.buf))))
+		b.buf = append(make([]byte, 0, max(need, 2*len(b.buf))), b.buf...)
 	}
+	b.put(r, body)
+}
+
+func (b *Builder) put(r *Record, body int) {
 	buf := b.buf
 	if b.count == 0 {
 		buf = append(buf, make([]byte, HeaderSize)...)
@@ -121,24 +132,31 @@ func (b *Builder) Finish(s Stamp) Batch {
 
 // Unsealed is Finish without the stamp and the CRC.
 func (b *Builder) Unsealed() Batch {
-	batch := Batch(b.buf)
-	batch.Place(0, -1)
-	binary.BigEndian.PutUint32(batch[atLength:], uint32(len(batch)-atLeaderEpoch))
-	batch[atMagic] = magic
-	binary.BigEndian.PutUint32(batch[atLastDelta:], uint32(b.count-1))
-	binary.BigEndian.PutUint64(batch[atFirstTime:], uint64(b.firstTime))
-	binary.BigEndian.PutUint64(batch[atMaxTime:], uint64(b.maxTime))
-	binary.BigEndian.PutUint32(batch[atCount:], uint32(b.count))
-	return batch
+	b.describe(b.buf, len(b.buf))
+	return b.buf
 }
 
-func (b *Builder) bodySize(r *Record) int {
-	var timeDelta int64
-	if b.count > 0 {
-		timeDelta = r.Timestamp - b.firstTime
+// describe fills in the header of a batch of size bytes, but for the stamp and the CRC.
+func (b *Builder) describe(header Batch, size int) {
+	header.Place(0, -1)
+	binary.BigEndian.PutUint32(header[atLength:], uint32(size-atLeaderEpoch))
+	header[atMagic] = magic
+	binary.BigEndian.PutUint32(header[atLastDelta:], uint32(b.count-1))
+	binary.BigEndian.PutUint64(header[atFirstTime:], uint64(b.firstTime))
+	binary.BigEndian.PutUint64(header[atMaxTime:], uint64(b.maxTime))
+	binary.BigEndian.PutUint32(header[atCount:], uint32(b.count))
+}
+
+func (b *Builder) bodySize(r *Record, fields int) int {
+	if b.count == 0 {
+		return leastPrefix + fields
 	}
-	size := 1 + varintSize(timeDelta) + varintSize(int64(b.count)) +
-		fieldSize(len(r.Key)) + fieldSize(len(r.Value)) + varintSize(int64(len(r.Headers)))
+	return 1 + varintSize(r.Timestamp-b.firstTime) + varintSize(int64(b.count)) + fields
+}
+
+// fieldsSize is the size of the key, the value and the headers.
+func (r *Record) fieldsSize() int {
+	size := fieldSize(len(r.Key)) + fieldSize(len(r.Value)) + varintSize(int64(len(r.Headers)))
 	for _, h := range r.Headers {
 		size += fieldSize(len(h.Key)) + fieldSize(len(h.Value))
 	}
@@ -149,7 +167,7 @@ func (b *Builder) bodySize(r *Record) int {
 func fieldSize(length int) int { return varintSize(int64(length)) + length }
 
 func varintSize(v int64) int {
-	return (bits.Len64(uint64(v<<1^v>>63)|1) + 6) / 7
+	return int(uint32(bits.Len64(uint64(v<<1^v>>63)|1)+6) / 7)
 }
 
 func appendBytes(buf, field []byte) []byte {
