@@ -24,15 +24,20 @@ type claim struct {
 	storedOffset  int64
 	storedVersion int64
 	revoked       bool
-	roomMade      signal
-	announced     bool // to OnAssigned, and not since to OnRevoked or OnLost
-	stopped       bool // for a rebalance, or until it is announced
-	held          bool // stopped or paused
+	waiting       *decoder // has records that are not in the window yet, or is nil
+	decoding      bool     // somebody is at work on waiting
+	decodeErr     error
+	offered       bool   // it is in the supply
+	drained       signal // nothing is waiting any more, or the window is empty
+	announced     bool   // to OnAssigned, and not since to OnRevoked or OnLost
+	stopped       bool   // for a rebalance, or until it is announced
+	held          bool   // stopped or paused
 	stream        *fetch.Stream
 	stalled       bool // the window is full, and has not moved for stallPatience
 	failing       map[*Message]Failure
 	lanes         *schedule.Partition[*Message] // set by a runner
 	aside         []*Message                    // kept by an inbox while the claim is held
+	out           int                           // messages that an inbox has handed out, and that are not committed
 }
 
 // finish marks m, and reports whether it was unfinished and still ours.
@@ -43,10 +48,15 @@ func (cl *claim) finish(m *Message) bool {
 	if len(cl.failing) > 0 {
 		delete(cl.failing, m)
 	}
-	// Waking the feeder for each message would cost more than the message.
+	// Decoding one message at a time would cost more than the message.
 	config := &cl.consumer.config
 	if messages, bytes := cl.progress.Window(); messages < config.Window-min(config.Window/8, slabSize) && bytes < config.WindowBytes {
-		cl.roomMade.broadcast()
+		if cl.stalled = false; !cl.offered {
+			cl.offer()
+		}
+		if messages == 0 {
+			cl.drained.broadcast()
+		}
 	}
 	return true
 }
@@ -70,7 +80,7 @@ func (c *Consumer) claim(p group.Partition, from progress.Checkpoint, start Star
 	cl := &claim{consumer: c, partition: p, stopFeed: cancel, progress: progress.New(from), storedOffset: from.Offset}
 	c.claims[p] = cl
 	cl.setStopped(true)
-	f := &feeder{claim: cl, start: start}
+	f := &feeder{claim: cl, start: start, decoder: decoder{claim: cl, partition: p, findID: c.config.MessageID}}
 	f.open()
 	c.tasks.Go(func() {
 		if err := f.run(ctx); ctx.Err() == nil {
@@ -89,6 +99,7 @@ func (cl *claim) updateHold() {
 	if held := cl.stopped || c.pauses.covers(cl.partition); held != cl.held && !cl.revoked {
 		cl.held = held
 		c.delivery.hold(cl)
+		cl.offer()
 		c.delivery.wake()
 	}
 }
@@ -112,7 +123,7 @@ func (c *Consumer) revoke(cl *claim) {
 	if cl.announced {
 		c.lost = append(c.lost, cl)
 	}
-	cl.revoked = true
+	cl.revoked, cl.waiting = true, nil
 	cl.stopFeed()
 	delete(c.claims, cl.partition)
 	c.delivery.drop(cl)

@@ -41,7 +41,8 @@ type Config struct {
 
 	// Ordering is which messages Run keeps in order. Default: OrderByKey.
 	Ordering Ordering
-	// Workers is the most calls of a handler at once. Default 64, at most 10,000.
+	// Workers is the most calls of a handler at once, up to 10,000. Default: what
+	// the handler's Pace asks for, up to 256, and 64 if it does not say.
 	Workers int
 	// MaxAttempts is after how many failures Run gives a message up, as if its
 	// error were Permanent. Default 0: never.
@@ -112,7 +113,6 @@ const (
 
 func (c Config) withDefaults() Config {
 	c.Topics = slices.Compact(slices.Sorted(slices.Values(c.Topics)))
-	c.Workers = cmp.Or(c.Workers, 64)
 	c.ParkAfter = cmp.Or(c.ParkAfter, time.Minute)
 	c.MaxProcessingTime = cmp.Or(c.MaxProcessingTime, 5*time.Minute)
 	c.FetchBytes = cmp.Or(c.FetchBytes, 1<<20)
@@ -164,7 +164,7 @@ func (c Config) check() error {
 		within("Config.Ordering", c.Ordering, OrderByKey, Unordered),
 		within("Config.MaxProcessingTime", c.MaxProcessingTime, time.Millisecond, longestDelay),
 		within("Config.FetchBytes", c.FetchBytes, 1, maxFetchBytes),
-		within("Config.Workers", c.Workers, 1, maxWorkers),
+		within("Config.Workers", cmp.Or(c.Workers, usualWorkers), 1, maxWorkers),
 		notNegative("Config.MaxAttempts", c.MaxAttempts),
 		notNegative("Config.ParkAfter", c.ParkAfter),
 		within("Config.Window", c.Window, 1, maxWindow),

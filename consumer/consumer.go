@@ -42,6 +42,7 @@ type Consumer struct {
 	mu       sync.Mutex // guards what follows, the claims and the delivery
 	delivery delivery   // nil until the first use
 	claims   map[group.Partition]*claim
+	supply   supply
 	identity group.Identity // in the present generation
 	lost     []*claim       // revoked, and not yet told to OnLost
 	pauses   pauses

@@ -17,6 +17,7 @@ var (
 	// messages and has no committed offset.
 	ErrNoOffset = errors.New("the group has no offset there, and Config.Start demands one: check Config.GroupID, or commit one")
 
+	errCutOff   = fmt.Errorf("no coordinator has answered for so long that perhaps the %w", ErrRevoked)
 	errMixedUse = errors.New("a consumer serves only one of Run, Transform, and Fetch with Commit")
 	errRunning  = errors.New("another call of Run or Transform is in progress")
 	errForeign  = errors.New("message was not fetched from this consumer")

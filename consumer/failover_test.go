@@ -2,6 +2,7 @@ package consumer_test
 
 import (
 	"context"
+	"errors"
 	"testing"
 
 	"github.com/onceward/onceward/consumer"
@@ -88,18 +89,22 @@ func TestMemberThatIsCutOffStopsByItself(t *testing.T) {
 	r := newRig(t, 1)
 	r.send("a", "a", "a")
 	var tap tap
-	started, release := make(chan int64, 10), make(chan struct{})
+	started, cancelled := make(chan int64, 10), make(chan error, 10)
 	cutOff := r.run(r.consumer(consumer.Config{Dialer: tap.dialer(), SessionTimeout: shortSession}), consumer.HandlerFunc(func(ctx context.Context, m *consumer.Message) error {
 		started <- m.Offset
-		return hold(ctx, release)
+		err := hold(ctx, nil)
+		cancelled <- context.Cause(ctx)
+		return err
 	}))
 	receive(r, started, "the handler")
 	tap.sever()
+	if cause := receive(r, cancelled, "the handler to be cancelled"); !errors.Is(cause, consumer.ErrRevoked) {
+		t.Errorf("the handler was cancelled with %v", cause)
+	}
 	var l ledger
 	r.run(r.consumer(consumer.Config{}), l.handler())
 	r.awaitNoLag()
 
-	close(release)
 	r.send("a")
 	r.awaitNoLag()
 	cutOff.stop()

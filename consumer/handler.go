@@ -39,8 +39,11 @@ type Handler interface {
 type Pace struct {
 	// Run is the most messages for one call of Handle. Run never waits to fill it.
 	Run int
-	// Workers is the most calls of Handle at once. Config.Workers caps it, and
-	// 0 leaves the choice to that.
+	// MinRun, unless 0, spreads a backlog that cannot fill the runs of all Workers
+	// among them, in runs of at least this many. One key's messages are not parted for that.
+	MinRun int
+	// Workers is the most calls of Handle at once. Config.Workers caps it, or 256
+	// if that is not set. 0 leaves the choice to Config.Workers, or else means 64.
 	Workers int
 }
 

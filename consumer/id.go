@@ -13,11 +13,11 @@ import (
 // so a topic created anew or a truncated log cannot repeat it. For a message from
 // NewMessage those two are zero.
 func ByPosition(m *Message) (string, error) {
-	var topicID [16]byte
-	if m.source != nil {
-		if topicID = m.source.topicID; topicID == [16]byte{} {
+	var from origin
+	if m.origin != nil {
+		if from = *m.origin; from.topicID == [16]byte{} {
 			return "", errors.New("ByPosition needs topic ids, which Kafka has from 2.8")
 		}
 	}
-	return fmt.Sprintf("%x/%d/%d/%d", topicID, m.Partition, m.epoch, m.Offset), nil
+	return fmt.Sprintf("%x/%d/%d/%d", from.topicID, m.Partition, from.epoch, m.Offset), nil
 }

@@ -22,9 +22,12 @@ func (c *Consumer) Fetch(ctx context.Context) (*Message, error) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	in, err := use(c, newInbox)
-	if err != nil {
-		return nil, err
+	in, ok := c.delivery.(*inbox)
+	if !ok {
+		var err error
+		if in, err = use(c, newInbox); err != nil {
+			return nil, err
+		}
 	}
 	return in.next(ctx)
 }
@@ -43,7 +46,7 @@ func (c *Consumer) Commit(ctx context.Context, messages ...*Message) error {
 		return ErrClosed
 	}
 	for _, m := range messages {
-		if m == nil || m.claim == nil || m.claim.consumer != c {
+		if m == nil || m.origin == nil || m.claim == nil || m.claim.consumer != c {
 			return errForeign
 		}
 	}
@@ -55,14 +58,21 @@ func (c *Consumer) Commit(ctx context.Context, messages ...*Message) error {
 		return errMixedUse
 	}
 	versions := make(map[*claim]int64, 1)
-	for _, m := range messages {
-		if m.claim.finish(m) {
-			in.release(m.claim, 1)
+	for i, m := range messages {
+		cl := m.claim
+		if cl.finish(m) {
+			if cl.out--; cl.out == 0 {
+				in.returned.broadcast()
+			}
 		}
-		versions[m.claim] = m.claim.progress.Version()
-		if m.claim.revoked {
-			versions[m.claim]++ // which will never be stored
+		if i+1 == len(messages) || messages[i+1].claim != cl {
+			if versions[cl] = cl.progress.Version(); cl.revoked {
+				versions[cl]++ // which will never be stored
+			}
 		}
+	}
+	if c.supply.offered() {
+		in.wake()
 	}
 	return c.awaitStored(ctx, versions, func() error { return nil })
 }
@@ -73,13 +83,12 @@ type inbox struct {
 	queue    fifo.Queue[*Message]
 	arrived  signal
 
-	out      map[*claim]int // messages fetched and not committed
-	blocked  int            // calls of Fetch
-	returned signal         // a claim has left out, or blocked has risen
+	blocked  int    // calls of Fetch
+	returned signal // a claim has no more messages out, or blocked has risen
 }
 
 func newInbox(c *Consumer) *inbox {
-	in := &inbox{consumer: c, out: map[*claim]int{}}
+	in := &inbox{consumer: c}
 	c.tasks.Go(func() {
 		<-c.halted.Done()
 		c.mu.Lock()
@@ -91,29 +100,31 @@ func newInbox(c *Consumer) *inbox {
 
 func (in *inbox) next(ctx context.Context) (*Message, error) {
 	c := in.consumer
-	available := func() bool { return c.haltedBy() != nil || in.queue.Len() > 0 && c.mayStart() }
-	if !available() {
-		in.blocked++
-		in.returned.broadcast()
-		err := in.arrived.await(ctx, &c.mu, available)
-		in.blocked--
-		if err != nil {
+	for {
+		if err := c.haltedBy(); err != nil {
+			return nil, err
+		}
+		if in.queue.Len() > 0 && c.mayStart() {
+			m := in.queue.Pop()
+			m.claim.out++
+			return m, nil
+		}
+		if in.queue.Len() == 0 && c.decodeNext() {
+			in.wake()
+		} else if err := in.await(ctx); err != nil {
 			return nil, err
 		}
 	}
-	if err := c.haltedBy(); err != nil {
-		return nil, err
-	}
-	m := in.queue.Pop()
-	in.out[m.claim]++
-	return m, nil
 }
 
-func (in *inbox) release(cl *claim, messages int) {
-	if in.out[cl] -= messages; in.out[cl] == 0 {
-		delete(in.out, cl)
-		in.returned.broadcast()
-	}
+func (in *inbox) await(ctx context.Context) error {
+	c := in.consumer
+	in.blocked++
+	defer func() { in.blocked-- }()
+	in.returned.broadcast()
+	return in.arrived.await(ctx, &c.mu, func() bool {
+		return c.haltedBy() != nil || (in.queue.Len() > 0 || c.supply.offered()) && c.mayStart()
+	})
 }
 
 func (in *inbox) add(m *Message) {
@@ -147,7 +158,7 @@ func (in *inbox) setAside(cl *claim) {
 func (in *inbox) drop(cl *claim) {
 	in.setAside(cl)
 	cl.aside = nil
-	in.release(cl, in.out[cl])
+	in.returned.broadcast()
 }
 
 func (in *inbox) wake() { in.arrived.broadcast() }
@@ -155,8 +166,8 @@ func (in *inbox) wake() { in.arrived.broadcast() }
 func (in *inbox) drain(ctx context.Context) {
 	c := in.consumer
 	drained := func() bool {
-		for cl := range in.out {
-			if cl.stopped {
+		for _, cl := range c.claims {
+			if cl.stopped && cl.out > 0 {
 				return c.closed
 			}
 		}

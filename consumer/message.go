@@ -2,15 +2,11 @@ package consumer
 
 import (
 	"errors"
-	"time"
 
 	"github.com/segmentio/kafka-go"
 
-	"github.com/onceward/onceward/consumer/internal/group"
 	"github.com/onceward/onceward/consumer/internal/progress"
-	"github.com/onceward/onceward/internal/handling"
 	"github.com/onceward/onceward/internal/header"
-	"github.com/onceward/onceward/internal/record"
 )
 
 // ErrNoID means that a message has nothing by which a store could recognise it again.
@@ -23,31 +19,20 @@ type Message struct {
 	kafka.Message
 
 	id      string
-	idErr   error
 	attempt int
 
 	// These are set for a message that comes from a Consumer.
-	claim   *claim
-	source  *source
+	*origin
 	ticket  progress.Ticket
-	epoch   int32
 	trouble *trouble
 }
 
-// source is the log that a message was read from.
-type source struct {
-	partition group.Partition
-	topicID   [16]byte
-}
-
-func (m *Message) fill(from *source, batch record.Batch, rec *record.Record, highWatermark int64, findID func(*Message) (string, error)) {
-	m.Topic, m.Partition, m.Offset, m.HighWaterMark = from.partition.Topic, int(from.partition.Number), rec.Offset, highWatermark
-	m.Key, m.Value, m.Headers = rec.Key, rec.Value, rec.Headers
-	if rec.Timestamp >= 0 {
-		m.Time = time.UnixMilli(rec.Timestamp)
-	}
-	m.source, m.epoch, m.attempt = from, batch.LeaderEpoch(), 1
-	m.id, m.idErr = handling.ID(&m.Message, m, findID)
+// origin is what a message shares with its neighbours in the log.
+type origin struct {
+	claim   *claim // nil in a Scan
+	topicID [16]byte
+	epoch   int32
+	idErr   error // from Config.MessageID
 }
 
 // NewMessage makes a Message that comes from no consumer, for a store that
@@ -69,6 +54,9 @@ func (m *Message) FirstTopic() string { return header.FirstTopicOf(&m.Message) }
 func (m *Message) IDError() error {
 	if m.id != "" {
 		return nil
+	}
+	if m.origin == nil {
+		return ErrNoID
 	}
 	return errors.Join(ErrNoID, m.idErr)
 }

@@ -144,6 +144,19 @@ func (o owner) Confirmed(until time.Time) {
 	o.delivery.wake()
 }
 
+// Failed cancels the handlers of a member that is cut off. The end of the lease
+// alone does not show that, as a long rebalance renews none. A transaction is
+// left to the coordinator, which refuses a former member's.
+func (o owner) Failed() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if r, ok := o.delivery.(*runner); ok && !o.transactional && !o.mayStart() {
+		for _, w := range r.workersOn(func(*claim) bool { return true }) {
+			w.cancel(errCutOff)
+		}
+	}
+}
+
 func (o owner) Unreachable(err error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 
 	"github.com/onceward/onceward/internal/handling"
 )
@@ -36,12 +35,8 @@ func (c *Consumer) run(ctx context.Context, h Handler, transactional bool) error
 	if err != nil {
 		return err
 	}
-	var tasks sync.WaitGroup
-	for _, w := range s.workers {
-		tasks.Go(func() { s.work(w) })
-	}
 	maintenance, stopMaintenance := context.WithCancel(ctx)
-	tasks.Go(func() { s.maintain(maintenance) })
+	s.tasks.Go(func() { s.maintain(maintenance) })
 
 	select {
 	case <-ctx.Done():
@@ -50,7 +45,7 @@ func (c *Consumer) run(ctx context.Context, h Handler, transactional bool) error
 	}
 	stopMaintenance()
 	s.drain()
-	tasks.Wait()
+	s.tasks.Wait()
 	return s.end(ctx)
 }
 
@@ -71,6 +66,7 @@ func (c *Consumer) startShift(ctx context.Context, h Handler, transactional bool
 		return nil, errRunning
 	}
 	r.shift, c.runErr = newShift(ctx, r, h), nil
+	r.wake()
 	return r.shift, nil
 }
 

@@ -36,11 +36,11 @@ func TestRunHandlesEachMessageOnceInKeyOrder(t *testing.T) {
 
 func TestRunWorksOnAsManyKeysAtOnceAsAllowed(t *testing.T) {
 	t.Parallel()
-	for _, c := range []struct{ config, pace, want int }{{4, 0, 4}, {4, 9, 4}, {9, 3, 3}} {
+	for _, c := range []struct{ config, pace, want int }{{4, 0, 4}, {4, 9, 4}, {9, 3, 3}, {0, 0, 64}, {0, 100, 100}, {0, 999, 256}} {
 		t.Run(fmt.Sprintf("%+v", c), func(t *testing.T) {
 			t.Parallel()
 			r := newRig(t, 1)
-			r.send(keys(200, 20)...)
+			r.send(keys(600, 300)...)
 			var busy atomic.Int64
 			full := make(chan struct{})
 			fill := sync.OnceFunc(func() { close(full) })

@@ -11,7 +11,6 @@ import (
 	"github.com/onceward/onceward/consumer/internal/fetch"
 	"github.com/onceward/onceward/consumer/internal/group"
 	"github.com/onceward/onceward/internal/cluster"
-	"github.com/onceward/onceward/internal/record"
 )
 
 // surveyTimeout is how long Scan tries to learn where to start and end.
@@ -124,28 +123,28 @@ func (c *Consumer) survey(ctx context.Context, r Range) ([]stretch, error) {
 func (c *Consumer) scanStretch(ctx context.Context, s stretch, yield func(Scanned) bool) error {
 	stream := c.fetcher.Open(s.partition.Topic, s.partition.Number, fetch.Position{Offset: s.start, Epoch: -1}, fetch.AtStart)
 	defer c.fetcher.Close(stream)
-	var reader record.Reader
-	var rec record.Record
-	for next := s.start; next < s.end; {
-		chunk, err := stream.Next(ctx)
-		if err != nil {
-			return err
+	d := decoder{partition: s.partition, findID: c.config.MessageID}
+	for d.chunk.Next.Offset = s.start; !d.spent() || d.chunk.Next.Offset < s.end; {
+		var slab []Message
+		var err error
+		switch {
+		case d.spent():
+			d.chunk, err = stream.Next(ctx)
+		case d.left == 0:
+			err = d.unpack()
+		default:
+			slab, err = d.decode(slabSize, unpackBytes)
 		}
-		from := &source{s.partition, chunk.Next.TopicID}
-		err = eachRecord(&reader, &rec, chunk, func(batch record.Batch) error {
-			if rec.Offset >= s.end {
+		for i := range slab {
+			if m := &slab[i]; m.Offset >= s.end {
 				return nil
-			}
-			m := new(Message)
-			if m.fill(from, batch, &rec, chunk.HighWatermark, c.config.MessageID); !yield(Scanned{m, rec.Offset < s.committed}) {
+			} else if !yield(Scanned{m, m.Offset < s.committed}) {
 				return errScanStopped
 			}
-			return nil
-		})
+		}
 		if err != nil {
 			return err
 		}
-		next = chunk.Next.Offset
 	}
 	return nil
 }

@@ -1,6 +1,7 @@
 package consumer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math"
@@ -10,9 +11,19 @@ import (
 	"github.com/onceward/onceward/consumer/internal/schedule"
 )
 
-// repaceInterval is how often a handler whose Pace holds work back is asked
-// again. If its calls are stuck, nothing else would give it the chance to take more.
-const repaceInterval = 100 * time.Millisecond
+const (
+	// repaceInterval is how often a handler whose Pace holds work back is asked
+	// again. If its calls are stuck, nothing else would give it the chance to take more.
+	repaceInterval = 100 * time.Millisecond
+
+	// Without Config.Workers there are usualWorkers, or what Pace asks for up to pacedWorkers.
+	usualWorkers, pacedWorkers = 64, 256
+
+	// A run is chosen from aheadRuns times as many messages, so that it has few keys
+	// with many messages each. Those take up aheadBytes at most.
+	aheadRuns, aheadBytes = 64, 32 << 20
+	aheadMessages         = 1 << 16
+)
 
 var errGoexit = errors.New("the handler called runtime.Goexit")
 
@@ -27,14 +38,16 @@ type shift struct {
 	ended     <-chan struct{} // Run's context
 	values    context.Context // the same without its end
 	failed    chan struct{}
+	tasks     sync.WaitGroup
 
 	// Guarded by Consumer.mu.
-	workers  []*worker
+	workers  []*worker   // are started as they are needed
 	watchdog *time.Timer // for the next call that may reach MaxProcessingTime
 	idle     sync.Cond
-	asleep   int  // workers that wait on idle
-	waking   bool // one of them has been signalled
-	busy     int
+	asleep   int         // workers that wait on idle
+	waking   bool        // one of them has been signalled, or a new one started
+	busy     int         // calls of the handler
+	taken    int         // messages in those
 	alarm    *time.Timer // for the next retry
 	repace   *time.Timer // for asking Pace again, while heldBack
 	heldBack bool
@@ -58,9 +71,6 @@ func newShift(ctx context.Context, r *runner, h Handler) *shift {
 	s.idle.L = &c.mu
 	if r.ordering == OrderByPartition {
 		s.policy.parkAfter = math.MaxInt64 // parking would let the partition's other keys pass
-	}
-	for range c.config.Workers {
-		s.workers = append(s.workers, new(worker))
 	}
 	s.watchdog = time.AfterFunc(c.config.MaxProcessingTime, s.cancelSlowCalls)
 	s.alarm = time.AfterFunc(0, func() {
@@ -98,26 +108,35 @@ func (s *shift) fail(err error) {
 // recruit wakes one worker if there is work, and that one wakes the next once it
 // has its own. Waking all at once would have most of them find nothing.
 func (s *shift) recruit() {
-	if s.asleep > 0 && !s.waking && s.scheduler.Ready() {
+	switch {
+	case s.waking || !s.hasWork():
+	case s.asleep > 0:
 		s.waking = true
 		s.idle.Signal()
+	case !s.stopping && len(s.workers) < cmp.Or(s.consumer.config.Workers, pacedWorkers):
+		w := new(worker)
+		s.waking, s.workers = true, append(s.workers, w)
+		s.tasks.Go(func() { s.work(w) })
 	}
 }
+
+func (s *shift) hasWork() bool { return s.scheduler.Ready() || s.consumer.supply.offered() }
 
 // work is a worker. It takes the lock once for each run, to settle it and take the next.
 func (s *shift) work(w *worker) {
 	c := s.consumer
 	var inHandler bool
 	defer func() {
-		c.mu.Lock()
-		defer c.mu.Unlock()
 		if inHandler {
+			c.mu.Lock()
 			s.settle(w, &outcome{fatal: blame(w.run.Items[0], errGoexit)})
 		}
 		w.cancel(nil)
+		c.mu.Unlock()
 	}()
 
 	c.mu.Lock()
+	s.waking = false
 	for s.next(w) {
 		ctx := w.context(s.values)
 		c.mu.Unlock()
@@ -126,29 +145,38 @@ func (s *shift) work(w *worker) {
 		inHandler = false
 		c.mu.Lock()
 		if notes := s.settle(w, &out); len(notes) > 0 {
-			c.mu.Unlock()
-			s.log.write(notes)
-			c.mu.Lock()
+			s.report(notes)
 		}
 	}
-	c.mu.Unlock()
+}
+
+// report logs without holding c.mu.
+func (s *shift) report(notes []note) {
+	s.consumer.mu.Unlock()
+	defer s.consumer.mu.Lock()
+	s.log.write(notes)
 }
 
 // next waits for a run, and returns false when the shift is over.
 func (s *shift) next(w *worker) bool {
 	c := s.consumer
 	for !s.over() {
-		if s.scheduler.Ready() && w.begin(c) {
-			if pace := s.handler.Pace(); pace.Workers <= 0 || s.busy < pace.Workers {
-				s.scheduler.Take(&w.run, pace.Run)
-				if s.busy++; s.busy != pace.Workers {
+		if s.hasWork() {
+			switch pace := s.handler.Pace(); {
+			case s.busy >= s.limit(pace):
+				s.holdBack()
+			case s.isShort(pace) && c.decodeNext():
+				continue
+			case s.scheduler.Ready() && w.begin(c):
+				s.scheduler.Take(&w.run, pace.Run, s.share(pace))
+				s.taken += len(w.run.Items)
+				if s.busy++; s.busy < s.limit(pace) {
 					s.recruit()
 				} else {
 					s.holdBack()
 				}
 				return true
 			}
-			s.holdBack()
 		}
 		s.asleep++
 		s.idle.Wait()
@@ -156,6 +184,33 @@ func (s *shift) next(w *worker) bool {
 		s.waking = false
 	}
 	return false
+}
+
+// limit is the most calls at once.
+func (s *shift) limit(pace Pace) int {
+	most := s.consumer.config.Workers
+	if pace.Workers <= 0 {
+		return cmp.Or(most, usualWorkers)
+	}
+	return min(pace.Workers, cmp.Or(most, pacedWorkers))
+}
+
+// share is how many messages are enough for the next run.
+func (s *shift) share(pace Pace) int {
+	if pace.MinRun <= 0 {
+		return pace.Run
+	}
+	_, messages := s.scheduler.Stock()
+	workers := s.limit(pace)
+	return max(pace.MinRun, (messages+s.taken+workers-1)/workers)
+}
+
+// isShort reports whether more should be decoded before the next run is made up.
+// With a single lane, another worker would have to be woken to look for a second.
+func (s *shift) isShort(pace Pace) bool {
+	lanes, messages := s.scheduler.Stock()
+	return lanes < 2 || (messages < pace.Run || messages/aheadRuns < pace.Run && messages < aheadMessages) &&
+		messages*s.consumer.supply.messageBytes < aheadBytes
 }
 
 func (s *shift) holdBack() {
@@ -182,6 +237,7 @@ func (s *shift) settle(w *worker, out *outcome) (notes []note) {
 		s.fail(out.fatal)
 	}
 	var finished, delayed bool
+	s.taken -= len(run.Items)
 	s.scheduler.Settle(run, func(i int) schedule.Verdict {
 		m := run.Items[i]
 		if out.succeeded(i) {

@@ -100,14 +100,15 @@ func (b *Builder) Filter(keep func(i int, key []byte) bool) {
 	if b.count == 0 {
 		return
 	}
-	rest, kept, total := cursor{buf: b.buf[HeaderSize:]}, b.buf[:HeaderSize], b.Count()
+	next, kept, total := HeaderSize, b.buf[:HeaderSize], b.Count()
 	b.count, b.maxTime = 0, math.MinInt64
 	for i := range total {
-		body := cursor{buf: rest.bytes()[1:]}
-		timeDelta := body.varint()
-		body.varint()
-		fields := body.buf
-		if !keep(i, body.bytes()) {
+		var body []byte
+		body, next = field(b.buf, next)
+		timeDelta, at := varint(body, 1)
+		_, at = varint(body, at)
+		fields := body[at:]
+		if key, _ := field(fields, 0); !keep(i, key) {
 			continue
 		}
 		// What is written never passes what is still to be read.

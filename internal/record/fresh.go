@@ -34,7 +34,8 @@ func (b Batch) CheckRecords(records []byte) (Survey, error) {
 	if int64(b.Count()) != b.Span() {
 		return s, fmt.Errorf("%w: %d records over %d offsets", ErrCorrupt, b.Count(), b.Span())
 	}
-	r := Reader{batch: b, left: b.Count(), rest: records}
+	var r Reader
+	r.ResetUnpacked(b, records)
 	var rec Record
 	latest := int64(math.MinInt64)
 	for want := b.BaseOffset(); r.next(&rec, false); want++ {

@@ -14,19 +14,37 @@ const headerSlab = 128
 // the batch, or into its decompressed copy, and stay valid after Reset.
 type Reader struct {
 	batch Batch
-	rest  []byte
-	left  int
-	err   error
+	// records is never cut, because storing a pointer is dear while the collector runs.
+	records  []byte
+	at, left int
+	err      error
+
+	baseOffset, span, firstTime int64
+	appendTime                  bool
 
 	slab []kafka.Header
+	used int       // of slab
 	keys [4]string // header names by position, which mostly repeat from record to record
 }
 
 // Reset starts on b, whose CRC the caller has verified.
 func (r *Reader) Reset(b Batch) {
-	r.batch, r.left = b, b.Count()
-	r.rest, r.err = b.Unpack(MaxDecompressed)
+	records, err := b.Unpack(MaxDecompressed)
+	r.ResetUnpacked(b, records)
+	r.err = err
 }
+
+// ResetUnpacked is Reset for a batch whose records Unpack has given.
+func (r *Reader) ResetUnpacked(b Batch, records []byte) {
+	r.batch, r.records, r.at, r.left, r.err = b, records, 0, b.Count(), nil
+	r.baseOffset, r.span, r.firstTime = b.BaseOffset(), b.Span(), b.int64(atFirstTime)
+	if r.appendTime = b.HasAppendTime(); r.appendTime {
+		r.firstTime = b.MaxTimestamp()
+	}
+}
+
+// Release makes r keep no batch alive. It has no records until the next Reset.
+func (r *Reader) Release() { *r = Reader{keys: r.keys} }
 
 // Err reports why Next stopped, or nil if the batch was read to its end.
 func (r *Reader) Err() error { return r.err }
@@ -39,30 +57,32 @@ func (r *Reader) next(rec *Record, keepHeaders bool) bool {
 		return false
 	}
 	if r.left <= 0 {
-		if len(r.rest) > 0 {
-			r.err = fmt.Errorf("%w: %d bytes follow the last record", ErrCorrupt, len(r.rest))
+		if r.at < len(r.records) {
+			r.err = fmt.Errorf("%w: %d bytes follow the last record", ErrCorrupt, len(r.records)-r.at)
 		}
 		return false
 	}
-	outer := cursor{buf: r.rest}
-	body := outer.bytes()
-	if len(body) == 0 {
+	size, at := varint(r.records, r.at)
+	if size <= 0 || size > int64(len(r.records)-at) {
 		return r.malformed()
 	}
-	c := cursor{buf: body[1:]}
-	rec.Timestamp = r.batch.int64(atFirstTime) + c.varint()
-	if r.batch.attributes()&attrLogAppendTime != 0 {
-		rec.Timestamp = r.batch.MaxTimestamp()
+	buf := r.records[:at+int(size)]
+	late, at := varint(buf, at+1) // after the attributes
+	if r.appendTime {
+		late = 0
 	}
-	delta := c.varint()
-	rec.Offset = r.batch.BaseOffset() + delta
-	rec.Key = c.bytes()
-	rec.Value = c.bytes()
-	rec.Headers = r.headers(&c, keepHeaders)
-	if c.bad || len(c.buf) > 0 || delta < 0 || delta >= r.batch.Span() {
+	delta, at := varint(buf, at)
+	rec.Timestamp, rec.Offset = r.firstTime+late, r.baseOffset+delta
+	rec.Key, at = field(buf, at)
+	rec.Value, at = field(buf, at)
+	count, at := varint(buf, at)
+	if rec.Headers = nil; count != 0 {
+		rec.Headers, at = r.headers(buf, at, count, keepHeaders)
+	}
+	if at != len(buf) || delta < 0 || delta >= r.span {
 		return r.malformed()
 	}
-	r.rest = outer.buf
+	r.at = at
 	r.left--
 	return true
 }
@@ -72,26 +92,24 @@ func (r *Reader) malformed() bool {
 	return false
 }
 
-func (r *Reader) headers(c *cursor, keep bool) []kafka.Header {
-	count := c.varint()
-	if count < 0 || count > int64(len(c.buf)/2) {
-		c.bad = true
-		return nil
+func (r *Reader) headers(buf []byte, at int, count int64, keep bool) (headers []kafka.Header, end int) {
+	if count < 0 || count > int64(len(buf)-at)/2 {
+		return nil, beyond(buf)
 	}
-	var headers []kafka.Header
-	if keep && count > 0 {
-		if int64(len(r.slab)) < count {
-			r.slab = make([]kafka.Header, max(count, headerSlab))
+	n := int(count)
+	if keep {
+		if len(r.slab)-r.used < n {
+			r.slab, r.used = make([]kafka.Header, max(n, min(n*min(r.left, headerSlab), headerSlab))), 0
 		}
-		headers, r.slab = r.slab[:count:count], r.slab[count:]
+		headers = r.slab[r.used : r.used+n : r.used+n]
+		r.used += n
 	}
-	for i := range int(count) {
-		key, value := c.bytes(), c.bytes()
-		if key == nil {
-			c.bad = true
-			return nil
+	for i := range n {
+		var key, value []byte
+		if key, at = field(buf, at); key == nil {
+			return nil, beyond(buf)
 		}
-		if keep {
+		if value, at = field(buf, at); keep {
 			name := &r.keys[i%len(r.keys)]
 			if *name != string(key) {
 				*name = string(key)
@@ -99,34 +117,41 @@ func (r *Reader) headers(c *cursor, keep bool) []kafka.Header {
 			headers[i] = kafka.Header{Key: *name, Value: value}
 		}
 	}
-	return headers
+	return headers, at
 }
 
-// cursor reads varint-framed fields and remembers whether any was out of bounds.
-type cursor struct {
-	buf []byte
-	bad bool
-}
+// beyond is where a failed read ends. Any read from there fails in turn.
+func beyond(buf []byte) int { return len(buf) + 1 }
 
-func (c *cursor) varint() int64 {
-	v, n := binary.Varint(c.buf)
+// varint reads the number at buf[at:]. Nearly all in a record have one or two bytes.
+func varint(buf []byte, at int) (v int64, end int) {
+	if at >= len(buf) {
+		return 0, beyond(buf)
+	}
+	u := int64(buf[at])
+	if u < 0x80 {
+		return u>>1 ^ -(u & 1), at + 1
+	}
+	if at+1 < len(buf) && buf[at+1] < 0x80 {
+		u = u&0x7f | int64(buf[at+1])<<7
+		return u>>1 ^ -(u & 1), at + 2
+	}
+	v, n := binary.Varint(buf[at:])
 	if n <= 0 {
-		c.bad = true
-		return 0
+		return 0, beyond(buf)
 	}
-	c.buf = c.buf[n:]
-	return v
+	return v, at + n
 }
 
-func (c *cursor) bytes() []byte {
-	n := c.varint()
-	if n < -1 || n > int64(len(c.buf)) {
-		c.bad = true
+// field reads the bytes that follow their length at buf[at:]. A length of -1 gives nil.
+func field(buf []byte, at int) (value []byte, end int) {
+	n, at := varint(buf, at)
+	if n == -1 {
+		return nil, at
 	}
-	if c.bad || n < 0 {
-		return nil
+	if n < 0 || n > int64(len(buf)-at) {
+		return nil, beyond(buf)
 	}
-	field := c.buf[:n:n]
-	c.buf = c.buf[n:]
-	return field
+	end = at + int(n)
+	return buf[at:end:end], end
 }

@@ -16,9 +16,9 @@ func (b Batch) Sift(keep func(*Record) bool) (Batch, error) {
 	var kept []byte
 	count := 0
 	reader.Reset(b)
-	for rest := reader.rest; reader.next(&r, false); rest = reader.rest {
+	for from := 0; reader.next(&r, false); from = reader.at {
 		if keep(&r) {
-			kept, count = append(kept, rest[:len(rest)-len(reader.rest)]...), count+1
+			kept, count = append(kept, reader.records[from:reader.at]...), count+1
 		}
 	}
 	if reader.err != nil || count == b.Count() {

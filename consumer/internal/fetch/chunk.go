@@ -30,16 +30,12 @@ type Chunk struct {
 }
 
 // readChunk returns the good batches that start answer, and an error only if
-// there are none. The whole response holds total bytes of batches.
-func readChunk(answer *kmsg.FetchResponseTopicPartition, from Position, total int) (Chunk, error) {
+// there are none. They are copies, as the answer's memory is used again.
+func readChunk(answer *kmsg.FetchResponseTopicPartition, from Position) (Chunk, error) {
 	if err := wire.Error(answer.ErrorCode); err != nil {
 		return Chunk{}, err
 	}
-	rest := answer.RecordBatches
-	if 2*len(rest) < total {
-		// A waiting message would otherwise keep other partitions' bytes alive, beyond any limit.
-		rest = bytes.Clone(rest)
-	}
+	rest := bytes.Clone(answer.RecordBatches)
 	chunk := Chunk{From: from.Offset, Next: from, HighWatermark: answer.HighWatermark}
 	aborts := newAborts(answer.AbortedTransactions)
 	for len(rest) > 0 {

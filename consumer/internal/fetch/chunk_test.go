@@ -40,7 +40,7 @@ func TestReadChunk(t *testing.T) {
 		"going back":                    {[][]byte{batchAt(20), batchAt(12)}, 10, nil, record.ErrCorrupt},
 	} {
 		raw := slices.Concat(c.batches...)
-		chunk, err := readChunk(&kmsg.FetchResponseTopicPartition{RecordBatches: raw}, Position{Offset: c.from}, len(raw))
+		chunk, err := readChunk(&kmsg.FetchResponseTopicPartition{RecordBatches: raw}, Position{Offset: c.from})
 		var got []int64
 		for _, batch := range chunk.Batches {
 			got = append(got, batch.BaseOffset())
@@ -51,9 +51,9 @@ func TestReadChunk(t *testing.T) {
 	}
 }
 
-func TestSmallChunkDoesNotPinALargeResponse(t *testing.T) {
+func TestChunkOutlivesItsResponse(t *testing.T) {
 	raw := batchAt(0)
-	chunk, err := readChunk(&kmsg.FetchResponseTopicPartition{RecordBatches: raw}, Position{}, 1<<20)
+	chunk, err := readChunk(&kmsg.FetchResponseTopicPartition{RecordBatches: raw}, Position{})
 	if err != nil || &chunk.Batches[0][0] == &raw[0] {
 		t.Errorf("the chunk shares the response's memory, or failed: %v", err)
 	}
@@ -81,7 +81,7 @@ func TestOnlyCommittedMessagesAreKept(t *testing.T) {
 			if at.Offset <= 6 {
 				answer.AbortedTransactions = append(answer.AbortedTransactions, kmsg.FetchResponseTopicPartitionAbortedTransaction{ProducerID: 7})
 			}
-			chunk, err := readChunk(&answer, at, 0)
+			chunk, err := readChunk(&answer, at)
 			if err != nil {
 				t.Fatal(err)
 			}

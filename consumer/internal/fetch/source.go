@@ -114,6 +114,7 @@ func (s *source) poll(ctx context.Context, due []route, wait time.Duration) (err
 		if s.conn, err = s.fetcher.cluster.Dial(ctx, s.node); err != nil {
 			return err
 		}
+		s.conn.ExpectRelease()
 	}
 	asked := len(due)
 	if due, err = s.prepare(ctx, due); err != nil || len(due) == 0 {
@@ -122,11 +123,15 @@ func (s *source) poll(ctx context.Context, due []route, wait time.Duration) (err
 	if len(due) < asked { // the others are to be tried again soon
 		wait = min(wait, shortestPoll)
 	}
-	resp, err := fetchRequest(due, wait).RequestWith(ctx, s.conn)
-	if err == nil {
-		err = wire.Error(resp.ErrorCode)
-	}
+	defer context.AfterFunc(ctx, s.conn.Close)()
+	call := s.conn.Send(fetchRequest(due, wait), time.Now().Add(requestTimeout))
+	answer, err := call.Result()
+	defer call.Release()
 	if err != nil {
+		return err
+	}
+	resp := answer.(*kmsg.FetchResponse)
+	if err := wire.Error(resp.ErrorCode); err != nil {
 		return err
 	}
 	return s.distribute(ctx, due, resp)
@@ -155,11 +160,10 @@ func (s *source) distribute(ctx context.Context, due []route, resp *kmsg.FetchRe
 		topic     string
 		partition int32
 	}
-	answers, total := make(map[name]*kmsg.FetchResponseTopicPartition, len(due)), 0
+	answers := make(map[name]*kmsg.FetchResponseTopicPartition, len(due))
 	for _, t := range resp.Topics {
 		for i := range t.Partitions {
 			answers[name{t.Topic, t.Partitions[i].Partition}] = &t.Partitions[i]
-			total += len(t.Partitions[i].RecordBatches)
 		}
 	}
 	now := time.Now()
@@ -169,7 +173,7 @@ func (s *source) distribute(ctx context.Context, due []route, resp *kmsg.FetchRe
 			s.setBack(r, kafka.UnknownTopicOrPartition)
 			continue
 		}
-		chunk, err := readChunk(answer, r.next, total)
+		chunk, err := readChunk(answer, r.next)
 		switch {
 		case errors.Is(err, kafka.OffsetOutOfRange):
 			if err := s.outOfRange(ctx, r); err != nil {

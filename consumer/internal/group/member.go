@@ -63,6 +63,8 @@ type Owner interface {
 	Owned() []Partition
 	// Confirmed says that the coordinator will not expel the member before until.
 	Confirmed(until time.Time)
+	// Failed says that an exchange with the coordinator failed, and will be tried again.
+	Failed()
 	// Unreachable says that no broker answered just now.
 	Unreachable(err error)
 	// Uncommitted returns the progress that is not yet stored, and a function
@@ -223,6 +225,7 @@ func (m *Member) persist(ctx context.Context, what string, try func() error) err
 		if !wire.Retriable(err) || pause.Wait(ctx) != nil {
 			return fmt.Errorf("%s: %w", what, err)
 		}
+		m.owner.Failed()
 		if time.Now().After(warnAt) {
 			m.config.Logger.Warn("cannot "+what+"; still trying", "error", err)
 			warnAt = time.Now().Add(6 * patience)

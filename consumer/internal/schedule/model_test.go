@@ -45,7 +45,7 @@ func (m *model) free(l laneID) bool {
 
 func (m *model) take(t *rapid.T) {
 	limit, ready, run := rapid.IntRange(1, 8).Draw(t, "limit"), m.scheduler.Ready(), new(Run[item])
-	m.scheduler.Take(run, limit)
+	m.scheduler.Take(run, limit, rapid.IntRange(1, 8).Draw(t, "enough"))
 	if len(run.Items) > limit || ready != (len(run.Items) > 0) {
 		t.Fatalf("took %v with limit %d and Ready %v", run.Items, limit, ready)
 	}
@@ -122,7 +122,11 @@ func (m *model) drop(t *rapid.T) {
 // check demands that work is offered whenever there is some, and nothing is kept for idle keys.
 func (m *model) check(t *rapid.T) {
 	ready, delayed, lanes := false, false, len(m.busy)
+	var free stock
 	for l, items := range m.unfinished {
+		if m.free(l) {
+			free.add(1, len(items))
+		}
 		ready = ready || m.free(l)
 		delayed = delayed || m.notBefore[l] > m.now
 		if len(items) > 0 && !m.busy[l] {
@@ -131,6 +135,9 @@ func (m *model) check(t *rapid.T) {
 	}
 	if _, due := m.scheduler.NextDue(); m.scheduler.Ready() != ready || due != delayed {
 		t.Fatalf("ready %v and delayed %v, want %v and %v", m.scheduler.Ready(), due, ready, delayed)
+	}
+	if lanes, items := m.scheduler.Stock(); (stock{lanes, items}) != free {
+		t.Fatalf("a stock of %d lanes and %d items, want %v", lanes, items, free)
 	}
 	if got := len(m.partitions[0].lanes) + len(m.partitions[1].lanes); got != lanes {
 		t.Fatalf("%d lanes, want %d", got, lanes)

@@ -27,14 +27,19 @@ type Scheduler[T any] struct {
 	delayed heap[*lane[T]]            // by when they are due
 	spare   []*lane[T]
 	added   int64
+	ready   stock // of the partitions in turns
 }
 
 // Partition is one space of keys. The zero value is ready for Add.
 type Partition[T any] struct {
 	lanes map[uint64]*lane[T]
 	ready heap[*lane[T]] // by the age of their first item
+	stock stock
 	held  bool
 }
+
+// stock counts ready lanes and their items.
+type stock struct{ lanes, items int }
 
 // A lane is ready, delayed or in a run, for as long as it is in its partition's map.
 type lane[T any] struct {
@@ -43,7 +48,8 @@ type lane[T any] struct {
 	queue     fifo.Queue[ranked[T]] // items stay here until they are finished
 	taken     int                   // how many are in a run
 	returned  int                   // how many have been in a run before
-	dropped   bool                  // those in the run are no longer in queue
+	ready     bool
+	dropped   bool // those in the run are no longer in queue
 }
 
 // Run is work for one call of a handler. It can be used again after Settle.
@@ -71,6 +77,9 @@ func (s *Scheduler[T]) Add(p *Partition[T], key uint64, item T) {
 	s.added++
 	if l := p.lanes[key]; l != nil {
 		l.queue.Push(ranked[T]{s.added, item})
+		if l.ready {
+			s.count(p, 0, 1)
+		}
 		return
 	}
 	l := s.openLane(p, key)
@@ -81,10 +90,21 @@ func (s *Scheduler[T]) Add(p *Partition[T], key uint64, item T) {
 // Ready reports whether Take would find an item.
 func (s *Scheduler[T]) Ready() bool { return s.turns.Len() > 0 }
 
+// Stock returns how many lanes, with how many items, Take can choose from.
+func (s *Scheduler[T]) Stock() (lanes, items int) { return s.ready.lanes, s.ready.items }
+
+func (s *Scheduler[T]) count(p *Partition[T], lanes, items int) {
+	if p.stock.add(lanes, items); !p.held {
+		s.ready.add(lanes, items)
+	}
+}
+
+func (s *stock) add(lanes, items int) { s.lanes, s.items = s.lanes+lanes, s.items+items }
+
 // Take fills an empty run with up to limit items, and at least one if Ready.
 // It takes all that it can of one lane before the next, which leaves the most
-// keys to other workers.
-func (s *Scheduler[T]) Take(run *Run[T], limit int) {
+// keys to other workers. It begins no further lane once it has enough.
+func (s *Scheduler[T]) Take(run *Run[T], limit, enough int) {
 	limit = max(limit, 1)
 	for more := true; more && s.Ready(); {
 		p := s.turns.Pop()
@@ -92,7 +112,10 @@ func (s *Scheduler[T]) Take(run *Run[T], limit int) {
 			l := p.ready[0].value
 			if more = s.takeFrom(l, run, limit); l.taken > 0 {
 				run.lanes = append(run.lanes, p.ready.pop())
+				l.ready = false
+				s.count(p, -1, -l.queue.Len())
 			}
+			more = more && len(run.Items) < enough
 		}
 		if len(p.ready) > 0 {
 			s.turns.Push(p)
@@ -171,8 +194,10 @@ func (s *Scheduler[T]) Hold(p *Partition[T], held bool) {
 	switch {
 	case held == p.held || len(p.ready) == 0:
 	case held:
+		s.ready.add(-p.stock.lanes, -p.stock.items)
 		s.turns.DeleteFunc(func(other *Partition[T]) bool { return other == p })
 	default:
+		s.ready.add(p.stock.lanes, p.stock.items)
 		s.turns.Push(p)
 	}
 	p.held = held
@@ -184,6 +209,7 @@ func (s *Scheduler[T]) Drop(p *Partition[T]) {
 	s.turns.DeleteFunc(func(other *Partition[T]) bool { return other == p })
 	s.delayed.deleteFunc(func(l *lane[T]) bool { return l.partition == p })
 	p.ready = nil
+	s.count(p, -p.stock.lanes, -p.stock.items)
 	for key, l := range p.lanes {
 		if l.taken == 0 {
 			delete(p.lanes, key)
@@ -199,6 +225,8 @@ func (s *Scheduler[T]) makeReady(l *lane[T]) {
 		s.turns.Push(p)
 	}
 	p.ready.push(l.queue.At(0).rank, l)
+	l.ready = true
+	s.count(p, 1, l.queue.Len())
 }
 
 func (s *Scheduler[T]) openLane(p *Partition[T], key uint64) *lane[T] {

@@ -1,6 +1,7 @@
 package schedule
 
 import (
+	"cmp"
 	"strconv"
 	"strings"
 	"testing"
@@ -30,6 +31,10 @@ func TestScripts(t *testing.T) {
 			take 3 a1 a2 a3
 			settle a1 ok ok ok
 			take 9 b1 a4 c1`,
+		"a run that has enough begins no further key, and cuts none": `
+			add a1 b1 b2 b3 c1
+			take 9/2 a1 b1 b2 b3
+			take 9/2 c1`,
 		"partitions take turns": `
 			add a1 b1 c1 A1
 			take 1 a1
@@ -94,7 +99,8 @@ func play(t *testing.T, script string) {
 			}
 		case "take":
 			run := new(Run[string])
-			s.Take(run, number(words[1]))
+			limit, enough, _ := strings.Cut(words[1], "/")
+			s.Take(run, number(limit), number(cmp.Or(enough, limit)))
 			if strings.Join(run.Items, " ") != strings.Join(words[2:], " ") {
 				t.Fatalf("%q: took %v", words, run.Items)
 			}
@@ -129,7 +135,7 @@ func BenchmarkScheduler(b *testing.B) {
 	for b.Loop() {
 		s.Add(&p, uint64(next%1000), next)
 		next++
-		s.Take(&run, 1)
+		s.Take(&run, 1, 1)
 		s.Settle(&run, func(int) Verdict { return Verdict{Finished: true} })
 	}
 }

@@ -1,0 +1,87 @@
+package consumer
+
+import (
+	"errors"
+
+	"github.com/onceward/onceward/consumer/internal/fifo"
+)
+
+var errIDGoexit = errors.New("Config.MessageID called runtime.Goexit")
+
+// supply is the claims that have records to decode, and room for them. Whoever
+// is about to need messages decodes them. Until then they are bytes, which cost
+// the collector nothing, and afterwards they are in that core's cache.
+// Consumer.mu guards it.
+type supply struct {
+	turns fifo.Queue[*claim] // some may no longer be able to supply
+	// messageBytes is the mean size in the last slab.
+	messageBytes int
+}
+
+func (s *supply) offered() bool { return s.turns.Len() > 0 }
+
+func (cl *claim) canSupply() bool { return cl.waiting != nil && !cl.decoding && cl.hasRoom() }
+
+// offer gives cl a turn, if it can use one. It wakes nobody.
+func (cl *claim) offer() {
+	if !cl.offered && !cl.held && cl.canSupply() {
+		cl.offered = true
+		cl.consumer.supply.turns.Push(cl)
+	}
+}
+
+// decodeNext gives the delivery the next slab of the claim whose turn it is, and
+// reports whether there was one. If so, it has released c.mu meanwhile.
+func (c *Consumer) decodeNext() bool {
+	for c.supply.offered() {
+		cl := c.supply.turns.Pop()
+		if cl.offered = false; !cl.held && cl.canSupply() {
+			cl.decode()
+			return true
+		}
+	}
+	return false
+}
+
+// decode admits a slab to the window. It releases c.mu meanwhile.
+func (cl *claim) decode() {
+	c, d := cl.consumer, cl.waiting
+	messages, bytes := cl.progress.Window()
+	var slab []Message
+	err := errIDGoexit
+	cl.decoding = true
+	c.mu.Unlock()
+	defer func() {
+		c.mu.Lock()
+		if cl.decoding = false; cl.revoked {
+			return
+		}
+		cl.admit(slab)
+		if err != nil || d.left == 0 {
+			if cl.waiting, cl.decodeErr = nil, err; err == nil && d.spent() {
+				cl.pass(d.chunk.Next)
+			}
+			cl.drained.broadcast()
+		}
+		cl.offer()
+	}()
+	slab, err = d.decode(c.config.Window-messages, c.config.WindowBytes-bytes)
+}
+
+func (cl *claim) admit(slab []Message) {
+	c, bytes, passed := cl.consumer, 0, false
+	for i := range slab {
+		m := &slab[i]
+		size, fresh := m.size(), false
+		if m.ticket, fresh = cl.progress.Add(m.Offset, m.epoch, size); fresh {
+			c.delivery.add(m)
+		}
+		bytes, passed = bytes+size, passed || !fresh
+	}
+	if len(slab) > 0 {
+		c.supply.messageBytes = bytes / len(slab)
+	}
+	if passed {
+		c.member.CommitSoon()
+	}
+}
