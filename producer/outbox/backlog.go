@@ -1,10 +1,12 @@
 package outbox
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"fmt"
 	"iter"
+	"slices"
 	"time"
 
 	"github.com/segmentio/kafka-go"
@@ -21,12 +23,15 @@ type Backlog struct {
 
 // Backlog counts rows, so its cost grows with the backlog.
 func (o *Outbox) Backlog(ctx context.Context) (Backlog, error) {
-	const query = "SELECT count(*), (SELECT enqueued_at FROM onceward_outbox ORDER BY seq LIMIT 1) FROM onceward_outbox"
+	const query = `SELECT (SELECT count(*) FROM onceward_outbox) + (SELECT count(*) FROM onceward_outbox_shelf),
+		(SELECT enqueued_at FROM onceward_outbox ORDER BY seq LIMIT 1), (SELECT enqueued_at FROM onceward_outbox_shelf ORDER BY seq LIMIT 1)`
 	found, err := collect(ctx, o.db, query, func(rows *sql.Rows, b *Backlog) error {
-		var oldest sql.NullInt64
-		err := rows.Scan(&b.Count, &oldest)
-		if oldest.Valid {
-			b.Oldest = time.UnixMilli(oldest.Int64)
+		var firsts [2]sql.NullInt64
+		err := rows.Scan(&b.Count, &firsts[0], &firsts[1])
+		for _, first := range firsts {
+			if at := time.UnixMilli(first.Int64); first.Valid && (b.Oldest.IsZero() || at.Before(b.Oldest)) {
+				b.Oldest = at
+			}
 		}
 		return err
 	})
@@ -59,24 +64,44 @@ func (o *Outbox) Pending(ctx context.Context) iter.Seq2[Pending, error] {
 
 func (o *Outbox) eachPending(ctx context.Context, yield func(Pending) bool) error {
 	for after := int64(0); ; {
-		entries, err := o.db.list(ctx, o.db.bySeq, fmt.Sprintf("seq > %d", after), pageRows)
-		if err != nil || len(entries) == 0 {
+		all, err := o.db.oldest(ctx, after)
+		if err != nil || len(all) == 0 {
 			return err
 		}
-		page, _ := cutPage(entries)
-		rows, err := o.db.read(ctx, page)
-		if err != nil {
-			return err
-		}
-		for _, r := range rows {
-			if r.corrupt != nil {
-				return fmt.Errorf("seq %d: %w", r.seq, r.corrupt)
+		for after = all[len(all)-1].seq; len(all) > 0; {
+			rows := cut(all, pageBytes)
+			if err := o.db.load(ctx, rows); err != nil {
+				return err
 			}
-			id, _ := header.Last(r.message.Headers, header.ID)
-			if !yield(Pending{Seq: r.seq, ID: string(id), EnqueuedAt: time.UnixMilli(r.enqueuedAt), Message: r.message}) {
-				return nil
+			for i, r := range rows {
+				if r.packed == nil {
+					continue
+				}
+				m := kafka.Message{Topic: all[i].topic}
+				if err := unpack(r.packed, &m); err != nil {
+					return fmt.Errorf("seq %d: %w", r.seq, err)
+				}
+				id, _ := header.Last(m.Headers, header.ID)
+				if !yield(Pending{Seq: r.seq, ID: string(id), EnqueuedAt: time.UnixMilli(r.enqueuedAt), Message: m}) {
+					return nil
+				}
 			}
+			all = all[len(rows):]
 		}
-		after = page[len(page)-1].seq
 	}
+}
+
+// oldest returns the first rows after a seq, from both tables.
+func (d *database) oldest(ctx context.Context, after int64) (all []listed, err error) {
+	// In this order a row that is moved meanwhile is seen twice, not missed.
+	for _, t := range []table{d.queue, d.shelf} {
+		some, err := d.list(ctx, selection{from: t.bySeq, where: fmt.Sprint("seq > ", after), by: "seq", limit: pageRows})
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, some...)
+	}
+	slices.SortFunc(all, func(a, b listed) int { return cmp.Compare(a.seq, b.seq) })
+	all = slices.CompactFunc(all, func(a, b listed) bool { return a.seq == b.seq })
+	return all[:min(len(all), pageRows)], nil
 }

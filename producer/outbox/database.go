@@ -3,7 +3,6 @@ package outbox
 import (
 	"context"
 	"database/sql"
-	"strconv"
 	"time"
 
 	"github.com/onceward/onceward/internal/retry"
@@ -20,6 +19,15 @@ const (
 // statement runs one on conn.
 type statement func(ctx context.Context, conn *sql.Conn) error
 
+// table is one that holds messages.
+type table struct {
+	name string
+	// bySeq names it with the index to use, and deleteBySeq begins a DELETE.
+	// Statistics of a queue are always stale, and a DELETE that scanned would
+	// wait for every open transaction that has written a row.
+	bySeq, deleteBySeq string
+}
+
 // dialect is all that differs between databases.
 type dialect struct {
 	schema     []string
@@ -27,15 +35,18 @@ type dialect struct {
 	// checkServer and checkTables refuse what would break a promise.
 	checkServer, checkTables func(context.Context, *database) error
 
-	// byTopic and bySeq name the table with the index to use, and deleteBySeq
-	// begins a DELETE. Statistics of a queue are always stale, and a DELETE
-	// that scanned would wait for every open transaction that has written a row.
-	byTopic, bySeq, deleteBySeq string
+	// queue takes new rows, and shelf those that are held up in great numbers.
+	queue, shelf table
+	// shelfByKey names the shelf with its index by topic, key and seq.
+	shelfByKey string
+	// copyOnce ends an INSERT of selected rows, so that it locks them and skips those that are there.
+	copyOnce string
 	// now is the database's time in Unix milliseconds.
 	now string
 
-	// connections is the most that an Outbox uses at once.
-	connections int
+	// connections is the most that an Outbox uses at once, and deleters the most
+	// with which a relay deletes sent rows.
+	connections, deleters int
 	// locksKeys is true if Enqueue leaves lock rows.
 	locksKeys bool
 	// reading and writing wrap each statement of their kind.
@@ -107,15 +118,3 @@ func collect[T any](ctx context.Context, d *database, query string, scan func(*s
 }
 
 func scanOne[T any](rows *sql.Rows, into *T) error { return rows.Scan(into) }
-
-// inList returns the numbers of items, of which there must be some, as "(1,2,3)".
-func inList[T any](items []T, number func(T) int64) string {
-	list := make([]byte, 0, 12*len(items))
-	for _, item := range items {
-		list = strconv.AppendInt(append(list, ','), number(item), 10)
-	}
-	list[0] = '('
-	return string(append(list, ')'))
-}
-
-func itself(n int64) int64 { return n }

@@ -5,8 +5,6 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"slices"
-	"strconv"
 	"time"
 
 	"github.com/segmentio/kafka-go"
@@ -90,9 +88,8 @@ func (rows newRows) write(ctx context.Context, tx Tx) error {
 			keys = append(keys, row.keyHash)
 		}
 	}
-	slices.Sort(keys) // so that two such statements cannot deadlock
-	err := insert(ctx, tx, "onceward_outbox_keys (key_hash)", slices.Compact(keys),
-		func(query []byte, key int64) []byte { return strconv.AppendInt(query, key, 10) },
+	// They are sorted so that two such statements cannot deadlock.
+	err := insert(ctx, tx, "onceward_outbox_keys (key_hash)", sortedSet(keys), appendNumber,
 		" /*! ON DUPLICATE KEY UPDATE reused_at = UNIX_TIMESTAMP() */")
 	if err != nil {
 		return fmt.Errorf("outbox: lock the keys: %w", err)

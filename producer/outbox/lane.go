@@ -10,7 +10,6 @@ import (
 	"github.com/segmentio/kafka-go"
 
 	"github.com/onceward/onceward/internal/retry"
-	"github.com/onceward/onceward/internal/sqlrow"
 )
 
 const (
@@ -32,8 +31,10 @@ type lane struct {
 	held     map[int64]*hold // by key hash
 	backoff  *retry.Backoff
 	notUntil time.Time
-	settled  time.Time
-	warned   time.Time
+	// failingSince is zero unless the topic was held after its last pass.
+	failingSince time.Time
+	settled      time.Time
+	warned       time.Time
 
 	// unanswered is when the oldest send began that no broker has stored or
 	// refused, or nil. The running pass writes it.
@@ -59,7 +60,6 @@ type order struct {
 // outcome is what came of a pass.
 type outcome struct {
 	listed, stored int
-	took           time.Duration
 	// failure is the first error of the database or of a send, and culprit the row of that send.
 	failure error
 	culprit row
@@ -75,25 +75,47 @@ const (
 )
 
 func newLane(topic string) *lane {
-	return &lane{topic: topic, window: listRows, held: map[int64]*hold{}, backoff: retry.New(firstRetry, longestRetry)}
+	return &lane{topic: topic, window: roundRows, held: map[int64]*hold{}, backoff: retry.New(firstRetry, longestRetry)}
 }
 
-// next returns the order for a pass, if one is due.
+// next returns the order for a pass over all keys that are not held, if one is due.
 func (l *lane) next(now time.Time) (_ order, due bool) {
 	if now.Before(l.notUntil) {
 		return order{}, false
 	}
+	return order{topic: l.topic, limit: l.window, held: l.heldKeys()}, true
+}
+
+// probe returns the order for a pass that tries a held key again, if one is due.
+func (l *lane) probe(now time.Time) (_ order, due bool) {
 	for key, h := range l.held {
-		if !now.Before(h.until) {
+		if !now.Before(h.until) && !now.Before(l.notUntil) {
 			return order{topic: l.topic, limit: 1, probing: true, key: key}, true
 		}
 	}
-	return order{topic: l.topic, limit: l.window, held: slices.Collect(maps.Keys(l.held))}, true
+	return order{}, false
+}
+
+func (l *lane) heldKeys() []int64 {
+	if len(l.held) == 0 {
+		return nil
+	}
+	return slices.Collect(maps.Keys(l.held))
+}
+
+// shelvable reports whether the topic has been held up for long, and not just
+// by an outage of all: the relay last had a message stored at storedAt.
+func (l *lane) shelvable(now, storedAt time.Time) bool {
+	if !l.failingSince.IsZero() {
+		return now.Sub(l.failingSince) > shelveAfter
+	}
+	return l.unansweredFor(storedAt) > shelveAfter
 }
 
 // settle takes the outcome of the pass that followed o.
 func (l *lane) settle(o order, out outcome, now time.Time) verdict {
-	l.settled = now
+	failingSince := l.failingSince
+	l.settled, l.failingSince = now, time.Time{}
 	switch refused := isRefusal(out.failure); {
 	case out.failure == nil:
 		l.backoff.Reset()
@@ -101,10 +123,7 @@ func (l *lane) settle(o order, out outcome, now time.Time) verdict {
 		case o.probing:
 			delete(l.held, o.key)
 		case out.listed == o.limit:
-			l.window = min(4*l.window, listRows)
-		case out.listed == 0 && len(l.held) > 0:
-			// Finding nothing meant reading past every row of the held keys.
-			l.notUntil = now.Add(min(10*out.took, time.Second))
+			l.window = min(4*l.window, roundRows)
 		}
 		return flowing
 	case refused && o.limit > 1:
@@ -118,6 +137,9 @@ func (l *lane) settle(o order, out outcome, now time.Time) verdict {
 		l.held[key].until = now.Add(l.held[key].backoff.NextBackOff())
 		return keyHeld
 	default:
+		if l.failingSince = failingSince; failingSince.IsZero() {
+			l.failingSince = now
+		}
 		l.notUntil = now.Add(l.backoff.NextBackOff())
 		return topicHeld
 	}
@@ -130,7 +152,7 @@ func isRefusal(err error) bool {
 	case kafka.MessageSizeTooLarge, kafka.RecordListTooLarge, kafka.InvalidMessage, kafka.InvalidRecord, kafka.InvalidTimestamp:
 		return true
 	default:
-		return errors.Is(err, sqlrow.ErrCorruptHeaders)
+		return errors.Is(err, errCorrupt)
 	}
 }
 

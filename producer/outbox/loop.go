@@ -25,18 +25,16 @@ const (
 	longestRetry = 5 * time.Second
 	warnEvery    = 10 * time.Second
 
-	// maxPasses is the most topics that one relay sends at once.
-	maxPasses = 32
-	// lookTopics is how many topics one look considers. The next goes on from there.
-	lookTopics = 256
+	// maxPasses is the most topics that one relay sends at once, and the most that it reads past.
+	maxPasses = 1024
 )
 
-// loop is one Run. It looks for topics with rows, keeps the lease and starts a
-// pass for each topic, so that one in trouble holds up no other. One goroutine
-// uses it.
+// loop is one Run. It keeps the lease, reads rows in rounds and starts a pass for
+// each topic, so that one in trouble holds up no other. One goroutine uses it.
 type loop struct {
 	*Relay
 	tenancy *tenancy
+	remover *remover
 	bell    *bell
 	sweep   chan struct{}
 	// lasting outlives Run's context by stopGrace.
@@ -45,17 +43,24 @@ type loop struct {
 	lanes    map[string]*lane // by topic
 	passes   map[string]*pass // the running ones, by topic
 	finished chan *pass
-	resume   string // the topic after which the next look starts
+	// closed is set once the producer is.
+	closed error
 
-	pause     time.Duration
-	sawRows   time.Time
-	sawLeases time.Time
-	warned    time.Time
+	// queueRead is the last reading of the queue, and rest the pause that it earned.
+	queueRead  reading
+	rest       time.Duration
+	shelfInUse bool
+	// These steps of a look are not due before their times.
+	restUntil, sendShelfAt, shelveAt time.Time
+
+	pause time.Duration
+	// These are when each last happened.
+	sawRows, sawLeases, surveyed, storedAt, warned time.Time
 }
 
 func newLoop(lasting context.Context, r *Relay, t *tenancy) *loop {
 	return &loop{
-		Relay: r, tenancy: t, bell: newBell(), sweep: make(chan struct{}, 1), lasting: lasting,
+		Relay: r, tenancy: t, remover: &remover{box: r.box}, bell: newBell(), sweep: make(chan struct{}, 1), lasting: lasting,
 		lanes: map[string]*lane{}, passes: map[string]*pass{}, finished: make(chan *pass, maxPasses),
 		pause: shortestPause,
 	}
@@ -63,45 +68,24 @@ func newLoop(lasting context.Context, r *Relay, t *tenancy) *loop {
 
 func (l *loop) run(ctx context.Context) error {
 	outage := retry.New(firstRetry, time.Second)
-	for ctx.Err() == nil {
-		if err := l.look(ctx); err == nil {
+	for ctx.Err() == nil && l.closed == nil {
+		again, err := l.look(ctx)
+		if err == nil {
 			outage.Reset()
 		} else if ctx.Err() == nil {
 			l.box.warn(&l.warned, "outbox relay cannot use the database, and keeps trying", "error", err)
-			_ = outage.Wait(ctx) // the loop's condition sees its end
+			if !again {
+				_ = outage.Wait(ctx) // the loop's condition sees its end
+			}
 		}
-		if err := l.wait(ctx); err != nil {
-			return err
+		if !again {
+			l.wait(ctx)
 		}
-	}
-	return nil
-}
-
-func (l *loop) look(ctx context.Context) error {
-	brief, cancel := context.WithTimeout(ctx, statementTimeout)
-	defer cancel()
-	topics, more, err := l.box.db.topics(brief, l.resume, lookTopics)
-	if err != nil {
-		return fmt.Errorf("look for rows: %w", err)
-	}
-	if len(topics) > 0 {
-		l.sawRows = time.Now()
-	}
-	if err := l.keepLease(brief); err != nil {
-		return err
-	}
-	l.resume = ""
-	usable := l.tenancy.usable()
-	for i, topic := range topics {
-		if len(l.passes) == maxPasses || usable == 0 {
-			break
-		}
-		l.start(ctx, topic, usable)
-		if more || i+1 < len(topics) && len(l.passes) == maxPasses {
-			l.resume = topic
+		for len(l.finished) > 0 {
+			l.finish(<-l.finished)
 		}
 	}
-	return nil
+	return l.closed
 }
 
 func (l *loop) busy() bool { return len(l.passes) > 0 || time.Since(l.sawRows) < linger }
@@ -124,6 +108,8 @@ func (l *loop) keepLease(ctx context.Context) error {
 		}
 	}
 	l.sawLeases = now
+	ctx, cancel := context.WithTimeout(ctx, statementTimeout)
+	defer cancel()
 	err := l.tenancy.update(ctx, w)
 	for _, p := range l.passes {
 		if p.buckets&^(l.tenancy.usable()|w.sending) != 0 {
@@ -133,29 +119,25 @@ func (l *loop) keepLease(ctx context.Context) error {
 	return err
 }
 
-func (l *loop) start(ctx context.Context, topic string, usable buckets) {
-	if l.passes[topic] != nil {
-		return
+func (l *loop) start(ctx context.Context, o order, usable buckets) *pass {
+	if l.lanes[o.topic] == nil {
+		l.lanes[o.topic] = newLane(o.topic)
 	}
-	if l.lanes[topic] == nil {
-		l.lanes[topic] = newLane(topic)
+	p := &pass{
+		Relay: l.Relay, tenancy: l.tenancy, remover: l.remover, lane: l.lanes[o.topic], order: o, buckets: usable,
+		pages: make(chan *page, roundPages+1),
 	}
-	lane := l.lanes[topic]
-	order, due := lane.next(time.Now())
-	if !due {
-		return
-	}
-	p := &pass{Relay: l.Relay, tenancy: l.tenancy, lane: lane, order: order, buckets: usable}
 	ctx, p.cancel = context.WithCancel(ctx)
-	l.passes[topic] = p
+	l.passes[o.topic] = p
 	go func() {
 		p.run(ctx, l.lasting)
 		l.finished <- p
 	}()
+	return p
 }
 
 // wait returns when it is time for the next look.
-func (l *loop) wait(ctx context.Context) error {
+func (l *loop) wait(ctx context.Context) {
 	longest := l.box.config.PollInterval
 	if l.busy() || l.tenancy.listed {
 		longest = min(longest, busyPause)
@@ -167,32 +149,32 @@ func (l *loop) wait(ctx context.Context) error {
 	for written := l.bell.written; ; {
 		select {
 		case <-ctx.Done():
-			return nil
+			return
 		case <-timer.C:
-			return nil
+			return
 		case <-l.bell.committed:
 			l.pause = shortestPause // as the look skips a topic whose pass is just ending
-			return nil
+			return
 		case <-written:
 			if written, l.pause = nil, 2*shortestPause; pause > shortestPause {
 				timer.Reset(shortestPause)
 			}
 		case p := <-l.finished:
-			if again, err := l.finish(p); again || err != nil {
-				return err
-			}
+			l.finish(p)
+			return
 		}
 	}
 }
 
-// finish takes the outcome of p, and reports whether to look again at once.
-func (l *loop) finish(p *pass) (again bool, err error) {
+// finish takes the outcome of p.
+func (l *loop) finish(p *pass) {
 	delete(l.passes, p.order.topic)
 	if errors.Is(p.failure, producer.ErrClosed) {
-		return false, fmt.Errorf("outbox: %w", p.failure)
+		l.closed = fmt.Errorf("outbox: %w", p.failure)
+		return
 	}
 	if p.stored > 0 {
-		l.pause = shortestPause
+		l.pause, l.storedAt = shortestPause, time.Now()
 		ring(l.sweep)
 	}
 	if p.failure != nil {
@@ -204,9 +186,10 @@ func (l *loop) finish(p *pass) (again bool, err error) {
 	case topicHeld:
 		l.box.warn(&p.lane.warned, "outbox relay cannot send a topic's messages, and keeps trying", "topic", p.order.topic, "error", p.failure)
 	case flowing:
+		if p.straggles || p.order.probing {
+			l.resume()
+		}
 	}
-	// There may be more of its topic, or topics that found no room.
-	return p.listed > 0 || p.order.probing || l.resume != "", nil
 }
 
 // leave waits for the passes, whose context has ended, and gives up the lease.

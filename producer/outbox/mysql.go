@@ -18,16 +18,23 @@ func mysqlDialect() dialect {
 		schemaName:  "outbox.MySQLSchema",
 		checkServer: checkMySQL,
 		checkTables: checkMySQLTables,
-		byTopic:     "onceward_outbox FORCE INDEX (onceward_outbox_queue)",
-		bySeq:       "onceward_outbox FORCE INDEX (PRIMARY)",
-		deleteBySeq: "DELETE onceward_outbox FROM onceward_outbox FORCE INDEX (PRIMARY)",
+		queue:       mysqlTable("onceward_outbox"),
+		shelf:       mysqlTable("onceward_outbox_shelf"),
+		shelfByKey:  "onceward_outbox_shelf FORCE INDEX (onceward_outbox_by_key)",
+		copyOnce:    " LOCK IN SHARE MODE ON DUPLICATE KEY UPDATE seq = onceward_outbox_shelf.seq",
 		// UNIX_TIMESTAMP(NOW(3)) goes through local time, which repeats an hour each autumn.
 		now:         "TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(3)) DIV 1000",
 		connections: 4,
+		deleters:    2,
 		locksKeys:   true,
 		reading:     asItIs,
 		writing:     asItIs,
 	}
+}
+
+func mysqlTable(name string) table {
+	bySeq := name + " FORCE INDEX (PRIMARY)"
+	return table{name: name, bySeq: bySeq, deleteBySeq: "DELETE " + name + " FROM " + bySeq}
 }
 
 func asItIs(s statement) statement { return s }
@@ -68,29 +75,35 @@ func checkMySQL(ctx context.Context, d *database) error {
 	return errors.Join(problems...)
 }
 
+func messageTypes(table string) [][2]string {
+	return [][2]string{
+		{table + ".topic", "VARBINARY(249)"}, {table + ".key_hash", "BIGINT"}, {table + ".enqueued_at", "BIGINT"}, {table + ".size", "INT"},
+		{table + ".message", fmt.Sprintf("VARBINARY(%d)", smallBytes)}, {table + ".large_message", "MEDIUMBLOB"},
+	}
+}
+
 // checkMySQLTables looks for what would fail silently: a table that does not
 // roll back, a column that merges or cuts values, a lock row that locks nothing.
 func checkMySQLTables(ctx context.Context, d *database) error {
-	const ours = ` WHERE TABLE_SCHEMA = DATABASE() AND TABLE_NAME IN ('onceward_outbox', 'onceward_outbox_keys', 'onceward_outbox_state')`
+	const ours = ` WHERE TABLE_SCHEMA = DATABASE() AND TABLE_NAME IN
+		('onceward_outbox', 'onceward_outbox_shelf', 'onceward_outbox_keys', 'onceward_outbox_state')`
 	var problems []error
 	for _, check := range []struct {
 		query, what string
 		want        [][2]string
 	}{
 		{"SELECT TABLE_NAME, COALESCE(ENGINE, '') FROM information_schema.TABLES" + ours, "engine", [][2]string{
-			{"onceward_outbox", "InnoDB"}, {"onceward_outbox_keys", "InnoDB"}, {"onceward_outbox_state", "InnoDB"},
+			{"onceward_outbox", "InnoDB"}, {"onceward_outbox_shelf", "InnoDB"}, {"onceward_outbox_keys", "InnoDB"}, {"onceward_outbox_state", "InnoDB"},
 		}},
 		{"SELECT TABLE_NAME, GROUP_CONCAT(COLUMN_NAME) FROM information_schema.STATISTICS" + ours + " AND INDEX_NAME = 'PRIMARY' GROUP BY TABLE_NAME", "primary key", [][2]string{
-			{"onceward_outbox", "seq"}, {"onceward_outbox_keys", "key_hash"}, {"onceward_outbox_state", "id"},
+			{"onceward_outbox", "seq"}, {"onceward_outbox_shelf", "seq"}, {"onceward_outbox_keys", "key_hash"}, {"onceward_outbox_state", "id"},
 		}},
 		{`SELECT CONCAT(TABLE_NAME, '.', COLUMN_NAME), CONCAT(IF(DATA_TYPE = 'varbinary', COLUMN_TYPE, DATA_TYPE),
-			IF(EXTRA = 'auto_increment', ' auto_increment', '')) FROM information_schema.COLUMNS` + ours, "type", [][2]string{
-			{"onceward_outbox.seq", "BIGINT AUTO_INCREMENT"}, {"onceward_outbox.topic", "VARBINARY(249)"},
-			{"onceward_outbox.key_hash", "BIGINT"}, {"onceward_outbox.enqueued_at", "BIGINT"}, {"onceward_outbox.message_time", "BIGINT"},
-			{"onceward_outbox.message_key", "MEDIUMBLOB"}, {"onceward_outbox.payload", "MEDIUMBLOB"}, {"onceward_outbox.headers", "MEDIUMBLOB"},
+			IF(EXTRA = 'auto_increment', ' auto_increment', '')) FROM information_schema.COLUMNS` + ours, "type", append(append(messageTypes("onceward_outbox"), messageTypes("onceward_outbox_shelf")...), [][2]string{
+			{"onceward_outbox.seq", "BIGINT AUTO_INCREMENT"}, {"onceward_outbox_shelf.seq", "BIGINT"},
 			{"onceward_outbox_keys.key_hash", "BIGINT"}, {"onceward_outbox_keys.reused_at", "BIGINT"},
 			{"onceward_outbox_state.leases", "BLOB"}, {"onceward_outbox_state.syncs", "BIGINT"},
-		}},
+		}...)},
 	} {
 		found, err := describe(ctx, d, check.query)
 		if err != nil {

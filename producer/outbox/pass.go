@@ -8,21 +8,24 @@ import (
 	"time"
 
 	"github.com/segmentio/kafka-go"
-
-	"github.com/onceward/onceward/internal/retry"
-	"github.com/onceward/onceward/internal/sqlrow"
 )
 
-// pass sends the rows of one list, all of one topic. While one page is read and
+// pass sends one topic's rows of a round. While one page is
 // sent, those before it are awaited and deleted.
 type pass struct {
 	*Relay
 	tenancy *tenancy
+	remover *remover
 	lane    *lane
 	order   order
 	buckets buckets
 	// cancel withdraws the messages that have not left.
 	cancel context.CancelFunc
+	// pages is closed after the last.
+	pages chan *page
+	// Only the loop uses these: the bytes that it has put in pages, and whether their round has ended.
+	memory    int
+	straggles bool
 
 	// mu guards the failure and culprit of outcome until over is set. After that
 	// the callbacks of messages that we stopped waiting for change nothing.
@@ -48,7 +51,6 @@ func (f *flight) settleOne() {
 
 // run stops sending when ctx ends, and stops waiting and deleting when lasting does.
 func (p *pass) run(ctx, lasting context.Context) {
-	start := time.Now()
 	flights := make(chan *flight, 1)
 	var tasks sync.WaitGroup
 	tasks.Go(func() {
@@ -60,13 +62,17 @@ func (p *pass) run(ctx, lasting context.Context) {
 	watching, stopWatching := context.WithCancel(ctx)
 	tasks.Go(func() { p.cancelWhenLeaseEnds(watching) })
 	for f := range flights {
-		p.land(lasting, f)
+		if sent := p.land(lasting, f); len(sent.stamps) > 0 {
+			tasks.Add(1)
+			sent.done = tasks.Done
+			p.remover.add(lasting, sent)
+		}
 	}
 	stopWatching()
 	tasks.Wait()
 
 	p.mu.Lock()
-	p.over, p.took = true, time.Since(start)
+	p.over = true
 	p.mu.Unlock()
 	p.cancel()
 	if isRefusal(p.failure) {
@@ -100,48 +106,21 @@ func (p *pass) fail(ctx context.Context, culprit row, err error) {
 }
 
 func (p *pass) sendAll(ctx context.Context, flights chan<- *flight) error {
-	entries, err := p.list(ctx)
-	if err != nil {
-		return fmt.Errorf("list rows: %w", err)
-	}
-	p.listed = len(entries)
-	for len(entries) > 0 {
-		var page []entry
-		page, entries = cutPage(entries)
-		brief, cancel := context.WithTimeout(ctx, statementTimeout)
-		rows, err := p.box.db.read(brief, page)
-		cancel()
-		if err != nil {
-			return fmt.Errorf("read rows: %w", err)
+	for page := range p.pages {
+		rows := page.rows[:min(len(page.rows), p.order.limit-p.listed)]
+		p.listed += len(rows)
+		if err := p.box.db.load(ctx, rows); err != nil {
+			return fmt.Errorf("read large messages: %w", err)
 		}
 		if p.buckets&^p.tenancy.usable() != 0 {
 			return nil
 		}
 		f, whole := p.send(ctx, rows)
-		if flights <- f; !whole {
+		if flights <- f; !whole || p.listed == p.order.limit {
 			return nil
 		}
 	}
 	return nil
-}
-
-func (p *pass) list(ctx context.Context) ([]entry, error) {
-	condition := "topic = " + string(sqlrow.AppendBytes(nil, p.order.topic))
-	if p.buckets != allBuckets {
-		condition += fmt.Sprintf(" AND key_hash %% %d IN %s", bucketCount, inList(p.buckets.numbers(), itself))
-	}
-	if p.order.probing {
-		condition += fmt.Sprintf(" AND key_hash = %d", p.order.key)
-	} else if len(p.order.held) > 0 {
-		condition += " AND key_hash NOT IN " + inList(p.order.held, itself)
-	}
-	ctx, cancel := context.WithTimeout(ctx, statementTimeout)
-	defer cancel()
-	entries, err := p.box.db.list(ctx, p.box.db.byTopic, condition, p.order.limit)
-	if err != nil || len(entries) == 0 {
-		return nil, err
-	}
-	return entries, p.box.db.sync(ctx)
 }
 
 // send queues rows in order, and reports whether the producer took them all.
@@ -152,11 +131,15 @@ func (p *pass) send(ctx context.Context, rows []row) (_ *flight, whole bool) {
 	if len(rows) > 0 {
 		p.lane.awaitAnswer()
 	}
+	message := kafka.Message{Topic: p.order.topic}
 	for i := range rows {
-		err := rows[i].corrupt
+		if rows[i].packed == nil {
+			return f, false // it was deleted, so the next round knows better what is left
+		}
+		err := unpack(rows[i].packed, &message)
 		if err == nil {
 			f.owed.Add(1)
-			err = p.producer.SendAsync(ctx, rows[i].message, func(_ kafka.Message, err error) {
+			err = p.producer.SendAsync(ctx, message, func(_ kafka.Message, err error) {
 				if err == nil {
 					f.stored[i].Store(true)
 				} else {
@@ -177,40 +160,26 @@ func (p *pass) send(ctx context.Context, rows []row) (_ *flight, whole bool) {
 	return f, true
 }
 
-// land waits for the results of f and deletes the rows that were stored. It
-// outlasts an outage of the database, as the next pass would send them again.
-func (p *pass) land(lasting context.Context, f *flight) {
+// land waits for the results of f, and returns the rows that were stored.
+func (p *pass) land(lasting context.Context, f *flight) (sent receipt) {
 	if len(f.rows) > 0 {
 		p.lane.awaitAnswer() // an answer to the page before may have ended the wait
 	}
 	select {
 	case <-f.landed:
 	case <-lasting.Done():
-		return
+		return sent
 	}
-	stored := make([]row, 0, len(f.rows))
+	sent.stamps = make([]stamp, 0, len(f.rows))
 	for i := range f.rows {
 		if f.stored[i].Load() {
-			stored = append(stored, f.rows[i])
+			sent.stamps, sent.bytes = append(sent.stamps, f.rows[i].stamp), sent.bytes+f.rows[i].size
 		}
 	}
-	if len(stored) == 0 {
-		return
+	if len(sent.stamps) > 0 {
+		p.lane.answered()
+		p.stored += len(sent.stamps)
+		p.sent.Add(int64(len(sent.stamps)))
 	}
-	p.lane.answered()
-	p.stored += len(stored)
-	p.sent.Add(int64(len(stored)))
-	var warned time.Time
-	for pause := retry.New(firstRetry, time.Second); ; {
-		ctx, cancel := context.WithTimeout(lasting, statementTimeout)
-		err := p.box.db.remove(ctx, stored)
-		cancel()
-		if err == nil {
-			return
-		}
-		p.box.warn(&warned, "outbox relay cannot delete the rows that it has sent", "topic", p.order.topic, "error", err)
-		if pause.Wait(lasting) != nil {
-			return
-		}
-	}
+	return sent
 }

@@ -1,102 +1,162 @@
 package outbox
 
 import (
+	"bytes"
 	"context"
 	"database/sql"
 	"fmt"
-	"slices"
-	"time"
 
 	"github.com/onceward/onceward/internal/sqlrow"
 )
 
+// A page of rows is given to the producer and awaited together. It has at most
+// pageRows, and takes no more after pageBytes.
 const (
-	// A page of rows is read, sent and deleted together. It has at most pageRows,
-	// which MariaDB still looks up one by one, and takes no more after pageBytes.
-	pageRows  = 900
+	pageRows  = 1024
 	pageBytes = 512 << 10
-	// listRows is the most entries that are listed at once.
-	listRows = 8 * pageRows
 )
 
-// entry is what the index says of a row.
-type entry struct {
-	seq  int64
-	size int
+// row is a message that was read from a table.
+type row struct {
+	stamp
+	keyHash int64
+	size    int
+	// packed is nil for a large message, until it is loaded.
+	packed []byte
 }
 
-// topics returns, in order, topics after the given one that have committed
-// rows. more is true if it stopped at limit and may have left some out.
-func (d *database) topics(ctx context.Context, after string, limit int) (topics []string, more bool, err error) {
-	// DISTINCT may read the whole backlog. This jumps over each topic that fills a step.
-	const step = 32
-	for len(topics) < limit {
-		query := fmt.Sprintf("SELECT topic FROM %s WHERE topic > %s ORDER BY topic LIMIT %d", d.byTopic, sqlrow.AppendBytes(nil, after), step)
-		found, err := collect(ctx, d, query, scanOne[string])
-		if err != nil {
-			return nil, false, err
+// page is rows of one topic, with those of each key in order.
+type page struct {
+	topic string
+	rows  []row
+	bytes int
+	room  []byte // for the copies that add makes
+}
+
+// add copies r's message.
+func (p *page) add(r row) {
+	if r.packed != nil {
+		if len(r.packed) > cap(p.room)-len(p.room) {
+			p.room = make([]byte, 0, len(r.packed)+min(p.bytes, 32<<10))
 		}
-		full := len(found) == step
-		if topics = append(topics, slices.Compact(found)...); !full {
-			return topics, false, nil
-		}
-		after = topics[len(topics)-1]
+		at := len(p.room)
+		p.room = append(p.room, r.packed...)
+		r.packed = p.room[at:]
 	}
-	return topics, true, nil
+	p.rows, p.bytes = append(p.rows, r), p.bytes+r.size
 }
 
-// list returns the oldest committed rows that meet condition.
+func (p *page) full() bool { return len(p.rows) >= pageRows || p.bytes >= pageBytes }
+
+// selection is the first rows of a table that meet a condition.
+type selection struct {
+	from, where, by string
+	limit           int
+}
+
+// sendable selects the oldest committed rows of the queue that meet condition,
+// but for those whose key has earlier ones on the shelf.
 //
-// A relay lists from the very start each time. One snapshot that has a row of
+// A relay reads from the very start each time. One snapshot that has a row of
 // some key has all the earlier ones of that key, as they committed first; the
 // snapshots behind a cursor would not.
-func (d *database) list(ctx context.Context, from, condition string, limit int) ([]entry, error) {
-	query := fmt.Sprintf("SELECT seq, size FROM %s WHERE %s ORDER BY seq LIMIT %d", from, condition, limit)
-	return collect(ctx, d, query, func(rows *sql.Rows, e *entry) error { return rows.Scan(&e.seq, &e.size) })
+func (d *database) sendable(condition string, limit int) selection {
+	// The first subquery runs once, and spares each row the second.
+	return selection{from: d.queue.bySeq, by: "seq", limit: limit, where: condition +
+		" AND ((SELECT 1 FROM " + d.shelf.name + " LIMIT 1) IS NULL OR (SELECT 1 FROM " + d.shelfByKey +
+		" WHERE topic = onceward_outbox.topic AND key_hash = onceward_outbox.key_hash LIMIT 1) IS NULL)"}
+}
+
+// each gives take the selected rows, all from one snapshot, until it returns
+// sqlrow.ErrEnough. Their bytes are valid only during the call.
+func (d *database) each(ctx context.Context, s selection, take func(topic []byte, r row) error) error {
+	query := fmt.Sprintf("SELECT seq, key_hash, enqueued_at, size, topic, message FROM %s WHERE %s ORDER BY %s LIMIT %d", s.from, s.where, s.by, s.limit)
+	var (
+		r             row
+		topic, packed sql.RawBytes
+	)
+	columns := []any{&r.seq, &r.keyHash, &r.enqueuedAt, &r.size, &topic, &packed}
+	return d.do(ctx, d.reading(func(ctx context.Context, conn *sql.Conn) error {
+		return sqlrow.Each(ctx, conn, query, func(rows *sql.Rows) error {
+			if err := rows.Scan(columns...); err != nil {
+				return err
+			}
+			r.packed = packed
+			return take(topic, r)
+		})
+	}))
+}
+
+// load reads the large messages of rows, from whichever table has them now. One
+// whose row has gone stays nil.
+func (d *database) load(ctx context.Context, rows []row) error {
+	wanted := map[stamp]*row{}
+	var seqs []int64
+	for i := range rows {
+		if r := &rows[i]; r.packed == nil {
+			wanted[r.stamp], seqs = r, append(seqs, r.seq)
+		}
+	}
+	if len(seqs) == 0 {
+		return nil
+	}
+	const head = "SELECT large_message, seq, enqueued_at FROM "
+	where := " WHERE " + among("seq", seqs, appendNumber)
+	query := head + d.queue.bySeq + where + " UNION ALL " + head + d.shelf.bySeq + where
+	ctx, cancel := context.WithTimeout(ctx, statementTimeout)
+	defer cancel()
+	return d.do(ctx, d.reading(func(ctx context.Context, conn *sql.Conn) error {
+		return sqlrow.Each(ctx, conn, query, func(rows *sql.Rows) error {
+			var (
+				s      stamp
+				packed sql.RawBytes
+			)
+			err := rows.Scan(&packed, &s.seq, &s.enqueuedAt)
+			if r := wanted[s]; err == nil && r != nil {
+				r.packed = append([]byte{}, packed...)
+			}
+			return err
+		})
+	}))
+}
+
+// listed is a row of any topic.
+type listed struct {
+	topic string
+	row
+}
+
+// list returns the selected rows.
+func (d *database) list(ctx context.Context, s selection) (all []listed, err error) {
+	err = d.each(ctx, s, func(topic []byte, r row) error {
+		r.packed = bytes.Clone(r.packed)
+		all = append(all, listed{string(topic), r})
+		return nil
+	})
+	return all, err
+}
+
+// cut takes rows from the start of all, and no more after limit bytes.
+func cut(all []listed, limit int) (rows []row) {
+	for size := 0; len(rows) < len(all) && size < limit; size += rows[len(rows)-1].size {
+		rows = append(rows, all[len(rows)].row)
+	}
+	return rows
+}
+
+// survey reports which of the tables have committed rows.
+func (d *database) survey(ctx context.Context) (queued, shelved bool, err error) {
+	query := "SELECT EXISTS (SELECT 1 FROM " + d.queue.name + "), EXISTS (SELECT 1 FROM " + d.shelf.name + ")"
+	found, err := collect(ctx, d, query, func(rows *sql.Rows, has *[2]bool) error { return rows.Scan(&has[0], &has[1]) })
+	if err != nil {
+		return false, false, err
+	}
+	return found[0][0], found[0][1], nil
 }
 
 // sync returns once all that could be read before the call is on disk, since
 // the log is synced in order. Otherwise we might send a row that a crash undoes.
 func (d *database) sync(ctx context.Context) error {
-	if !d.showsUnsynced {
-		return nil
-	}
 	_, err := d.exec(ctx, "UPDATE onceward_outbox_state SET syncs = syncs + 1 WHERE id = 1")
-	return err
-}
-
-func cutPage(entries []entry) (page, rest []entry) {
-	n := 0
-	for size := 0; n < len(entries) && n < pageRows && size < pageBytes; n++ {
-		size += entries[n].size
-	}
-	return entries[:n], entries[n:]
-}
-
-// read returns the rows of page that are still there, oldest first.
-func (d *database) read(ctx context.Context, page []entry) ([]row, error) {
-	query := "SELECT seq, key_hash, enqueued_at, topic, message_time, message_key, payload, headers FROM " + d.bySeq +
-		" WHERE seq IN " + inList(page, func(e entry) int64 { return e.seq }) + " ORDER BY seq"
-	return collect(ctx, d, query, func(rows *sql.Rows, r *row) error {
-		var (
-			m       = &r.message
-			millis  int64
-			headers []byte
-		)
-		if err := rows.Scan(&r.seq, &r.keyHash, &r.enqueuedAt, &m.Topic, &millis, &m.Key, &m.Value, &headers); err != nil {
-			return err
-		}
-		m.Time = time.UnixMilli(millis)
-		m.Headers, r.corrupt = sqlrow.DecodeHeaders(headers)
-		return nil
-	})
-}
-
-// remove deletes rows. It names their times too, because a database that fails
-// over to a lagging replica, or is restored, gives the same seq to new rows.
-func (d *database) remove(ctx context.Context, rows []row) error {
-	times := slices.CompactFunc(slices.Clone(rows), func(a, b row) bool { return a.enqueuedAt == b.enqueuedAt })
-	_, err := d.exec(ctx, d.deleteBySeq+" WHERE seq IN "+inList(rows, func(r row) int64 { return r.seq })+
-		" AND enqueued_at IN "+inList(times, func(r row) int64 { return r.enqueuedAt }))
 	return err
 }

@@ -21,7 +21,11 @@ import (
 // and id, may make. It is the default limit of the producer and of a broker.
 const MaxMessageBytes = 1_048_588
 
-const newColumns = "topic, key_hash, size, enqueued_at, message_time, message_key, payload, headers"
+// smallBytes is the most that the message column holds, so that a round can
+// read many rows without knowing their sizes. More goes in large_message.
+const smallBytes = 1024
+
+const newColumns = "topic, key_hash, enqueued_at, size, message, large_message"
 
 // newRow is a message on its way into the table.
 type newRow struct {
@@ -54,12 +58,16 @@ func encode(m *kafka.Message, now time.Time) (newRow, error) {
 	}
 
 	row := newRow{keyHash: hashKey(m.Topic, m.Key), keyed: m.Key != nil}
+	packed := appendPacked(make([]byte, 0, size), &rec)
+	small, large := packed, []byte(nil)
+	if len(packed) > smallBytes {
+		small, large = nil, packed
+	}
 	v := sqlrow.AppendBytes(make([]byte, 0, 2*(size+len(m.Topic))), m.Topic)
-	for _, n := range [...]int64{row.keyHash, int64(size), now.UnixMilli(), rec.Timestamp} {
+	for _, n := range [...]int64{row.keyHash, now.UnixMilli(), int64(len(packed))} {
 		v = sqlrow.AppendInt(v, n)
 	}
-	v = sqlrow.AppendNullable(sqlrow.AppendNullable(v, m.Key), m.Value)
-	row.values = sqlrow.AppendNullable(v, sqlrow.AppendHeaders(make([]byte, 0, 128), rec.Headers))
+	row.values = sqlrow.AppendNullable(sqlrow.AppendNullable(v, small), large)
 	return row, nil
 }
 
@@ -73,14 +81,4 @@ func hashKey(topic string, key []byte) int64 {
 	both := append(append(append(make([]byte, 0, 128), topic...), 0), key...)
 	sum := sha256.Sum256(both)
 	return int64(binary.BigEndian.Uint64(sum[:]) >> 1)
-}
-
-// row is a message that was read from the table.
-type row struct {
-	seq        int64
-	keyHash    int64
-	enqueuedAt int64
-	message    kafka.Message
-	// corrupt says why message lacks its headers, if it does.
-	corrupt error
 }

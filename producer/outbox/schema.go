@@ -8,7 +8,7 @@ import (
 )
 
 // formatVersion rises when tables change such that older code would misuse them.
-const formatVersion = 1
+const formatVersion = 2
 
 // ErrSchema means that the outbox's tables are missing, or not of its format.
 var ErrSchema = errors.New("the outbox's tables are not as it needs them")
@@ -16,19 +16,20 @@ var ErrSchema = errors.New("the outbox's tables are not as it needs them")
 // MySQLSchema returns the statements that create the outbox's tables on MySQL
 // or MariaDB. Run them in order; running them again changes nothing.
 func MySQLSchema() []string {
+	columns := fmt.Sprintf(`
+	topic         VARBINARY(249) NOT NULL,
+	key_hash      BIGINT         NOT NULL,
+	enqueued_at   BIGINT         NOT NULL,
+	size          INT            NOT NULL,
+	message       VARBINARY(%d),
+	large_message MEDIUMBLOB`, smallBytes)
 	return []string{
 		`CREATE TABLE IF NOT EXISTS onceward_outbox (
-	seq          BIGINT         NOT NULL AUTO_INCREMENT,
-	topic        VARBINARY(249) NOT NULL,
-	key_hash     BIGINT         NOT NULL,
-	size         INT            NOT NULL,
-	enqueued_at  BIGINT         NOT NULL,
-	message_time BIGINT         NOT NULL,
-	message_key  MEDIUMBLOB,
-	payload      MEDIUMBLOB,
-	headers      MEDIUMBLOB     NOT NULL,
-	PRIMARY KEY (seq),
-	KEY onceward_outbox_queue (topic, seq, key_hash, size)
+	seq           BIGINT         NOT NULL AUTO_INCREMENT PRIMARY KEY,` + columns + `
+) ENGINE = InnoDB`,
+		`CREATE TABLE IF NOT EXISTS onceward_outbox_shelf (
+	seq           BIGINT         NOT NULL PRIMARY KEY,` + columns + `,
+	KEY onceward_outbox_by_key (topic, key_hash, seq)
 ) ENGINE = InnoDB`,
 		`CREATE TABLE IF NOT EXISTS onceward_outbox_keys (
 	key_hash  BIGINT NOT NULL PRIMARY KEY,
@@ -48,19 +49,20 @@ func MySQLSchema() []string {
 
 // SQLiteSchema is MySQLSchema for SQLite.
 func SQLiteSchema() []string {
+	const columns = `
+	topic         BLOB    NOT NULL,
+	key_hash      INTEGER NOT NULL,
+	enqueued_at   INTEGER NOT NULL,
+	size          INTEGER NOT NULL,
+	message       BLOB,
+	large_message BLOB
+)`
 	return []string{
 		`CREATE TABLE IF NOT EXISTS onceward_outbox (
-	seq          INTEGER PRIMARY KEY AUTOINCREMENT,
-	topic        BLOB    NOT NULL,
-	key_hash     INTEGER NOT NULL,
-	size         INTEGER NOT NULL,
-	enqueued_at  INTEGER NOT NULL,
-	message_time INTEGER NOT NULL,
-	message_key  BLOB,
-	payload      BLOB,
-	headers      BLOB    NOT NULL
-)`,
-		`CREATE INDEX IF NOT EXISTS onceward_outbox_queue ON onceward_outbox (topic, seq, key_hash, size)`,
+	seq           INTEGER PRIMARY KEY AUTOINCREMENT,` + columns,
+		`CREATE TABLE IF NOT EXISTS onceward_outbox_shelf (
+	seq           INTEGER PRIMARY KEY,` + columns,
+		`CREATE INDEX IF NOT EXISTS onceward_outbox_by_key ON onceward_outbox_shelf (topic, key_hash, seq)`,
 		// SQLite needs no lock rows. No statement gives "never" a value, so it skips them all.
 		`CREATE TABLE IF NOT EXISTS onceward_outbox_keys (
 	key_hash INTEGER NOT NULL,
@@ -100,7 +102,8 @@ func (d *database) prepare(ctx context.Context, existingTables bool) error {
 		return fmt.Errorf("%w: they have format %d, and this release uses format %d", ErrSchema, version, formatVersion)
 	}
 	for _, table := range []struct{ from, columns string }{
-		{d.byTopic, "seq, " + newColumns},
+		{d.queue.name, "seq, " + newColumns},
+		{d.shelfByKey, "seq, " + newColumns},
 		{"onceward_outbox_keys", "key_hash"},
 		{"onceward_outbox_state", "turn, leases"},
 	} {

@@ -16,6 +16,9 @@ const allBuckets buckets = math.MaxUint64
 
 func (b buckets) count() int { return bits.OnesCount64(uint64(b)) }
 
+// has reports whether the key's bucket is in b.
+func (b buckets) has(keyHash int64) bool { return b>>(uint64(keyHash)%bucketCount)&1 != 0 }
+
 // lowest returns at most n of b.
 func (b buckets) lowest(n int) buckets {
 	rest := b

@@ -20,15 +20,22 @@ func sqliteDialect() dialect {
 		schemaName:  "outbox.SQLiteSchema",
 		checkServer: checkSQLite,
 		checkTables: checkSQLiteTables,
-		byTopic:     "onceward_outbox INDEXED BY onceward_outbox_queue",
-		bySeq:       "onceward_outbox NOT INDEXED", // which still allows the primary key
-		deleteBySeq: "DELETE FROM onceward_outbox NOT INDEXED",
+		queue:       sqliteTable("onceward_outbox"),
+		shelf:       sqliteTable("onceward_outbox_shelf"),
+		shelfByKey:  "onceward_outbox_shelf INDEXED BY onceward_outbox_by_key",
+		copyOnce:    " ON CONFLICT DO NOTHING",
 		now:         "CAST(unixepoch('subsec') * 1000 AS INTEGER)",
 		// One can read while the other waits to write.
 		connections: 2,
+		deleters:    1,
 		reading:     uninterrupted,
 		writing:     underWriteLock,
 	}
+}
+
+func sqliteTable(name string) table {
+	bySeq := name + " NOT INDEXED" // which still allows the primary key
+	return table{name: name, bySeq: bySeq, deleteBySeq: "DELETE FROM " + bySeq}
 }
 
 // uninterrupted keeps the connection from being closed for a cancelled

@@ -66,7 +66,7 @@ func (d *database) sweepSome(ctx context.Context, after int64) (last int64, more
 	}
 	// The LIMIT keeps the server from merging the inner SELECT into the DELETE, which would wait.
 	_, err = d.exec(ctx, fmt.Sprintf(`DELETE k FROM
-		(SELECT key_hash FROM onceward_outbox_keys FORCE INDEX (PRIMARY) WHERE key_hash IN %s AND %s LIMIT %d FOR UPDATE SKIP LOCKED) AS idle
-		STRAIGHT_JOIN onceward_outbox_keys AS k FORCE INDEX (PRIMARY) ON k.key_hash = idle.key_hash`, inList(keys, itself), quiet, sweepRows))
+		(SELECT key_hash FROM onceward_outbox_keys FORCE INDEX (PRIMARY) WHERE %s AND %s LIMIT %d FOR UPDATE SKIP LOCKED) AS idle
+		STRAIGHT_JOIN onceward_outbox_keys AS k FORCE INDEX (PRIMARY) ON k.key_hash = idle.key_hash`, among("key_hash", keys, appendNumber), quiet, sweepRows))
 	return keys[len(keys)-1], len(keys) == sweepRows, err
 }
