@@ -13,6 +13,7 @@ import (
 
 	"github.com/segmentio/kafka-go"
 
+	"github.com/onceward/onceward/broker/internal/beat"
 	"github.com/onceward/onceward/broker/internal/controller"
 	"github.com/onceward/onceward/broker/internal/replica"
 	"github.com/onceward/onceward/broker/internal/statelog"
@@ -32,6 +33,7 @@ type Coordinator struct {
 	Rules Rules
 
 	shards [controller.Shards]shard
+	pacer  beat.Pacer
 
 	storing sync.WaitGroup
 	closed  context.Context
@@ -40,7 +42,7 @@ type Coordinator struct {
 
 // New takes a function that returns this node's replica of a partition of the offsets topic, or nil.
 func New(find func(index int32) *replica.Partition, logger *slog.Logger) *Coordinator {
-	c := &Coordinator{}
+	c := &Coordinator{pacer: beat.NewPacer()}
 	c.closed, c.close = context.WithCancel(context.Background())
 	for i := range c.shards {
 		c.shards[i].find, c.shards[i].logger = func() *replica.Partition { return find(int32(i)) }, logger
@@ -50,21 +52,20 @@ func New(find func(index int32) *replica.Partition, logger *slog.Logger) *Coordi
 
 // Run loads groups and expires their members until ctx ends.
 func (c *Coordinator) Run(ctx context.Context, tick time.Duration, image func() *controller.Image) {
-	ticker := time.NewTicker(tick)
-	defer ticker.Stop()
 	for ctx.Err() == nil {
-		more := false
+		loading, calm := false, true
 		for i := range c.shards {
-			more = c.shards[i].tick(image(), time.Now()) || more
+			more, quiet := c.shards[i].tick(image(), time.Now(), (beat.Ticks+1)*tick)
+			loading, calm = loading || more, calm && quiet
 		}
-		if !more {
-			select {
-			case <-ticker.C:
-			case <-ctx.Done():
-			}
+		if !loading {
+			c.pacer.Wait(ctx, tick, calm)
 		}
 	}
 }
+
+// Stir tells Run that leaders may have changed.
+func (c *Coordinator) Stir() { c.pacer.Stir() }
 
 // Close ends what earlier calls left running. No call may follow.
 func (c *Coordinator) Close() {
@@ -89,7 +90,11 @@ func (c *Coordinator) with(id string, act func(s *shard, g *entry, now time.Time
 	if g == nil {
 		g = &entry{group: newGroup(), id: id}
 	}
-	defer t.keep(g, now)
+	defer func() {
+		if t.keep(g, now); g.changing() {
+			c.pacer.Stir()
+		}
+	}()
 	return act(s, g, now)
 }
 

@@ -194,6 +194,19 @@ func (g *group) expire(now time.Time) {
 	g.closeJoins(now)
 }
 
+// changing reports whether the group waits for members to join or to sync.
+func (g *group) changing() bool { return g.phase != stable && !g.vacant() || len(g.invited) > 0 }
+
+// calmUntil reports whether expire has nothing to do before then.
+func (g *group) calmUntil(then time.Time) bool {
+	for _, m := range g.members {
+		if m.expires.Before(then) {
+			return false
+		}
+	}
+	return !g.changing()
+}
+
 // rebalance starts to collect joins, unless that is under way.
 func (g *group) rebalance(now time.Time) {
 	if g.phase == joining {

@@ -58,21 +58,23 @@ func (s *shard) load(now time.Time) error {
 	return nil
 }
 
-// tick expires members and keeps the ledger recent. It reports whether it has more to read at once.
-func (s *shard) tick(image *controller.Image, now time.Time) (more bool) {
+// tick expires members and keeps the ledger recent. It reports whether it has more to read
+// at once, and whether nothing will be due for the time ahead.
+func (s *shard) tick(image *controller.Image, now time.Time, ahead time.Duration) (more, calm bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	t, err := s.ready(now)
 	if t == nil {
-		return false
+		return false, true
 	}
 	more, failure := t.ReadOn(t.ledger.apply) // requests meet the same error
-	if err == nil && failure == nil {
+	if calm = err == nil && failure == nil; calm {
 		for _, g := range t.active {
 			g.expire(now)
 			t.keep(g, now)
+			calm = calm && g.calmUntil(now.Add(ahead))
 		}
 		t.sweep(image, now)
 	}
-	return more
+	return more, calm
 }

@@ -153,6 +153,8 @@ func (n *Node) In(image *controller.Image) bool {
 func (n *Node) onView(v *quorum.View) {
 	if n.In(v.Image) {
 		n.replicas.Apply(v.Image, v.Adrift)
+		n.server.Groups.Stir()
+		n.server.Transactions.Stir()
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/segmentio/kafka-go"
 
+	"github.com/onceward/onceward/broker/internal/beat"
 	"github.com/onceward/onceward/broker/internal/controller"
 	"github.com/onceward/onceward/internal/wire"
 )
@@ -20,8 +21,7 @@ func (n *Node) stayRegistered(ctx context.Context) error {
 	if err := n.register(ctx); err != nil {
 		return err
 	}
-	ticker := time.NewTicker(checkpointInterval)
-	defer ticker.Stop()
+	var next <-chan time.Time
 	for due, failing := true, false; ; {
 		if due {
 			// An older checkpoint only knows less, so the node can go on without.
@@ -29,7 +29,7 @@ func (n *Node) stayRegistered(ctx context.Context) error {
 			if err != nil && !failing {
 				n.Logger.Error("disk error", "error", err)
 			}
-			due, failing = false, err != nil
+			due, failing, next = false, err != nil, time.After(beat.Until(checkpointInterval))
 		}
 		view := n.View()
 		if err := n.mend(ctx, view.Image); err != nil {
@@ -37,7 +37,7 @@ func (n *Node) stayRegistered(ctx context.Context) error {
 		}
 		select {
 		case <-view.Outdated():
-		case <-ticker.C:
+		case <-next:
 			due = true
 		case <-ctx.Done():
 			return ctx.Err()

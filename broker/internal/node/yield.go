@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/onceward/onceward/broker/internal/beat"
 	"github.com/onceward/onceward/broker/internal/controller"
 	"github.com/onceward/onceward/broker/internal/replica"
 )
@@ -17,13 +18,14 @@ type election struct {
 // restoreLeaders gives partitions back when they are due or asked for, until ctx ends.
 func (n *Node) restoreLeaders(ctx context.Context) {
 	b := newBalancer(n.ID, n.PreferredLeaderDelay)
-	var ticks <-chan time.Time
-	if n.PreferredLeaderDelay >= 0 {
-		ticks = time.Tick(min(n.PreferredLeaderDelay, time.Second) / 2)
-	}
+	var next <-chan time.Time
 	for {
+		if next == nil && n.PreferredLeaderDelay >= 0 {
+			next = time.After(beat.Until(min(n.PreferredLeaderDelay, time.Second) / 2))
+		}
 		select {
-		case <-ticks:
+		case <-next:
+			next = nil
 			if view := n.View(); n.In(view.Image) && !view.Adrift && !n.leaving.Load() {
 				n.giveBack(ctx, b.due(view.Image, time.Now()))
 			}

@@ -29,7 +29,7 @@ func FuzzMessages(f *testing.F) {
 				must(t, err)
 			case 253:
 				for range electionTicks {
-					b.onTick()
+					b.onTick(1)
 				}
 			default:
 				if b.from(2+uint64(script[1]>>7), scripted(t, script)); script[1]&64 == 0 {

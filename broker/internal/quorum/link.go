@@ -86,6 +86,7 @@ func (q *Quorum) keepLink(ctx context.Context, node int32) error {
 			q.feed(ctx, conn, outbox)
 			link.broken.Store(true)
 			conn.Close()
+			q.do(ctx, func(*loop) {}) // which ends its calm
 			failures = 0
 			continue
 		}

@@ -11,6 +11,8 @@ import (
 
 	"go.etcd.io/raft/v3"
 	pb "go.etcd.io/raft/v3/raftpb"
+
+	"github.com/onceward/onceward/broker/internal/beat"
 )
 
 var errRewound = errors.New("the controller counts on entries that this node no longer has")
@@ -44,17 +46,28 @@ func (l *loop) run(ctx context.Context) (err error) {
 		}
 	}()
 	err = l.start()
-	ticker := time.NewTicker(l.tick)
-	defer ticker.Stop()
-	for err == nil {
+	clock := time.NewTimer(l.tick)
+	defer clock.Stop()
+	// due is when the clock strikes, and span is for how many ticks that stands.
+	for due, span := time.Now().Add(l.tick), 1; err == nil; {
 		if err := l.flush(ctx); err != nil {
 			return err
+		}
+		if span > 1 && !l.calm() {
+			span = 1
+			clock.Reset(min(l.tick, time.Until(due)))
 		}
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
-		case <-ticker.C:
-			l.onTick()
+		case <-clock.C:
+			l.onTick(span)
+			wait := l.tick
+			if l.calm() {
+				wait = beat.Until(beat.Ticks * l.tick)
+			}
+			due, span = time.Now().Add(wait), max(1, int((wait+l.tick/2)/l.tick))
+			clock.Reset(wait)
 		case task := <-l.tasks:
 			task(l)
 		case m := <-l.inbox:
@@ -130,7 +143,23 @@ func readsIn(heartbeat *pb.Message) uint64 {
 	return binary.LittleEndian.Uint64(heartbeat.Context)
 }
 
-func (l *loop) onTick() {
+// calm reports whether the node waits for nothing, and has heard those that it should
+// since the tick before the last. Raft's clock then moves once a beat, which spaces out the
+// heartbeats without making a late one count for more.
+func (l *loop) calm() bool {
+	for node, link := range l.links {
+		if l.hears(node) && (link.silentTicks > 1 || link.refused || link.broken.Load()) {
+			return false
+		}
+	}
+	return l.leader != raft.None && len(l.calls) == 0
+}
+
+// hears is false between followers.
+func (l *loop) hears(node int32) bool { return l.leader == uint64(l.Self) || l.leader == uint64(node) }
+
+// onTick follows a sleep of span ticks.
+func (l *loop) onTick(span int) {
 	l.node.Tick()
 	l.ticks++
 	l.leaderlessTicks++
@@ -138,9 +167,10 @@ func (l *loop) onTick() {
 		l.leaderlessTicks = 0
 	}
 	for node, link := range l.links {
-		// Followers do not hear each other.
-		heard := l.leader == uint64(l.Self) || l.leader == uint64(node)
-		if link.silentTicks++; heard && link.silentTicks > brokenTicks && link.broken.Load() {
+		if link.silentTicks > 0 { // and so it was silent throughout
+			link.silentTicks += span - 1
+		}
+		if link.silentTicks++; l.hears(node) && link.silentTicks > brokenTicks && link.broken.Load() {
 			l.peerRefused(node)
 		}
 	}

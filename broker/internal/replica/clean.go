@@ -7,6 +7,7 @@ import (
 
 	"github.com/segmentio/kafka-go"
 
+	"github.com/onceward/onceward/broker/internal/beat"
 	"github.com/onceward/onceward/broker/internal/log"
 )
 
@@ -15,11 +16,9 @@ const cleanTicks = 10
 
 // cleanRounds removes what topics no longer need, until ctx ends.
 func (s *Set) cleanRounds(ctx context.Context) {
-	ticker := time.NewTicker(cleanTicks * s.Tick)
-	defer ticker.Stop()
 	for {
 		select {
-		case <-ticker.C:
+		case <-time.After(beat.Until(cleanTicks * s.Tick)):
 		case <-ctx.Done():
 			return
 		}

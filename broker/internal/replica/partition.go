@@ -172,8 +172,8 @@ func (p *Partition) mayReport(image *controller.Image, now time.Time) bool {
 	return !absent(p.set.Self) && (now.Sub(p.set.opened) > p.set.StartGrace || !slices.ContainsFunc(p.state.Replicas, absent))
 }
 
-// addNews adds to u what the controller should hear of this replica.
-func (p *Partition) addNews(u *controller.Update, now time.Time) {
+// addNews adds to u what the controller should hear of this replica. calm means that it awaits no repair or election.
+func (p *Partition) addNews(u *controller.Update, now time.Time) (calm bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.failure.recover(now) {
@@ -200,4 +200,5 @@ func (p *Partition) addNews(u *controller.Update, now time.Time) {
 			u.ISRs = append(u.ISRs, controller.ISRChange{Partition: p.id, Epoch: p.isr.partitionEpoch, ISR: p.isr.proposed})
 		}
 	}
+	return !p.failure.active && p.state.Leader != controller.NoLeader
 }

@@ -14,6 +14,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/onceward/onceward/broker/internal/beat"
 	"github.com/onceward/onceward/broker/internal/controller"
 	"github.com/onceward/onceward/broker/internal/disk"
 	"github.com/onceward/onceward/broker/internal/intake"
@@ -31,7 +32,7 @@ type Config struct {
 	LagTime      time.Duration
 	// StartGrace is how long after Open elections wait for absent nodes.
 	StartGrace time.Duration
-	// Tick is how often laggards are looked for, and failures retried.
+	// Tick is how often failures are retried. Laggards are looked for each beat, or each tick if LagTime is short.
 	Tick   time.Duration
 	Peers  *peer.Pool
 	Logger *slog.Logger
@@ -63,7 +64,6 @@ func Open(c Config, floors map[string]int64) (*Set, error) {
 	s := &Set{
 		Config:     c,
 		Gate:       intake.NewGate(),
-		opened:     time.Now(),
 		fetchers:   map[int32]*fetcher{},
 		hasNews:    make(chan struct{}, 1),
 		partitions: map[controller.PartitionID]*Partition{},
@@ -85,27 +85,11 @@ func Open(c Config, floors map[string]int64) (*Set, error) {
 		dirs = append(dirs, path.Join(topicsDir, name))
 	}
 	slices.Sort(dirs)
-	for _, dir := range slices.Compact(dirs) {
-		if err := s.open(dir, floors[dir]); err != nil {
-			return nil, errors.Join(err, s.Close())
-		}
+	if err := s.openLogs(slices.Compact(dirs), floors); err != nil {
+		return nil, err
 	}
+	s.opened = time.Now()
 	return s, nil
-}
-
-func (s *Set) open(dir string, floor int64) error {
-	id, ours := parseDirName(dir)
-	if !ours {
-		return nil
-	}
-	if other := s.partitions[id]; other != nil {
-		return fmt.Errorf("%s and %s claim the same partition: move one away", other.dir, dir)
-	}
-	l, err := log.Open(s.FS, dir, s.SegmentBytes)
-	if err == nil {
-		s.partitions[id] = &Partition{set: s, id: id, dir: dir, log: l, floor: floor, hw: max(l.Start(), min(floor, l.End()))}
-	}
-	return err
 }
 
 // Partition returns nil unless the node has a replica of id.
@@ -203,20 +187,24 @@ func (s *Set) Run(ctx context.Context, tell func(context.Context, *controller.Up
 	for _, f := range s.fetchers {
 		loops.Go(func() { f.run(ctx) })
 	}
-	ticker := time.NewTicker(s.Tick)
-	defer ticker.Stop()
-	for {
+	for calm := false; ; {
+		wait := s.Tick
+		if calm && s.LagTime >= 4*beat.Ticks*s.Tick {
+			wait = beat.Until(beat.Ticks * s.Tick)
+		}
 		select {
 		case <-s.hasNews:
-		case <-ticker.C:
+		case <-time.After(wait):
 		case <-ctx.Done():
 			return
 		}
 		u := &controller.Update{From: controller.Registration{Node: s.Self, Epoch: s.image.Load().Brokers[s.Self].Epoch}}
 		now := time.Now()
+		calm = true
 		for _, p := range s.all() {
-			p.addNews(u, now)
+			calm = p.addNews(u, now) && calm
 		}
+		calm = calm && u.Empty()
 		if !u.Empty() && tell(ctx, u) == nil {
 			for _, id := range u.Failed {
 				if p := s.Partition(id); p != nil {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/segmentio/kafka-go"
 
+	"github.com/onceward/onceward/broker/internal/beat"
 	"github.com/onceward/onceward/broker/internal/controller"
 	"github.com/onceward/onceward/broker/internal/replica"
 	"github.com/onceward/onceward/internal/record"
@@ -33,11 +34,12 @@ type Mark func(ctx context.Context, e replica.Ending, partitions []controller.Pa
 type Coordinator struct {
 	shards [controller.Shards]shard
 	mark   Mark
+	pacer  beat.Pacer
 }
 
 // New takes a function that returns this node's replica of a partition of the transactions topic, or nil.
 func New(find func(index int32) *replica.Partition, mark Mark, logger *slog.Logger) *Coordinator {
-	c := &Coordinator{mark: mark}
+	c := &Coordinator{mark: mark, pacer: beat.NewPacer()}
 	for i := range c.shards {
 		c.shards[i].find, c.shards[i].logger = func() *replica.Partition { return find(int32(i)) }, logger
 	}
@@ -48,13 +50,11 @@ func New(find func(index int32) *replica.Partition, mark Mark, logger *slog.Logg
 func (c *Coordinator) Run(ctx context.Context, tick time.Duration) {
 	var work sync.WaitGroup
 	defer work.Wait()
-	ticker := time.NewTicker(tick)
-	defer ticker.Stop()
 	for ctx.Err() == nil {
-		loading := false
+		loading, calm := false, true
 		for i := range c.shards {
-			due, more := c.shards[i].due(time.Now())
-			loading = loading || more
+			due, more, quiet := c.shards[i].due(time.Now())
+			loading, calm = loading || more, calm && quiet
 			for _, h := range due {
 				work.Go(func() {
 					defer h.release()
@@ -63,13 +63,13 @@ func (c *Coordinator) Run(ctx context.Context, tick time.Duration) {
 			}
 		}
 		if !loading {
-			select {
-			case <-ticker.C:
-			case <-ctx.Done():
-			}
+			c.pacer.Wait(ctx, tick, calm)
 		}
 	}
 }
+
+// Stir tells Run that leaders may have changed.
+func (c *Coordinator) Stir() { c.pacer.Stir() }
 
 func (c *Coordinator) tidy(ctx context.Context, h held) error {
 	if h.state == nil || h.state.Phase != ongoing && h.state.Phase != decided {
@@ -130,6 +130,7 @@ func (c *Coordinator) change(ctx context.Context, id string, create bool, step f
 	if err != nil {
 		return nobody, err
 	}
+	c.pacer.Stir()
 	_ = c.settle(ctx, h) // the outcome is fixed, and Run goes on trying
 	return next.Producer, nil
 }

@@ -175,13 +175,14 @@ func (h held) save(ctx context.Context, next *state, wait bool) (err error) {
 	return err
 }
 
-// due takes the turn of each free id that has work without a client asking.
-func (s *shard) due(now time.Time) (found []held, more bool) {
+// due takes the turn of each free id that has work without a client asking. calm means
+// that the shard is neither loading nor has a transaction under way.
+func (s *shard) due(now time.Time) (found []held, more, calm bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	t, more, err := s.ready()
 	if err != nil {
-		return nil, more
+		return nil, more, s.term == nil
 	}
 	entries := t.watched
 	if now.After(t.nextSweep) {
@@ -196,5 +197,5 @@ func (s *shard) due(now time.Time) (found []held, more bool) {
 			}
 		}
 	}
-	return found, false
+	return found, false, len(t.watched) == 0
 }

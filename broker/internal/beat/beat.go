@@ -1,0 +1,54 @@
+// Package beat times a node's periodic work. Waking a process that sleeps costs more
+// than any of that work, so whatever is in no hurry happens at the same moments.
+package beat
+
+import (
+	"context"
+	"time"
+)
+
+// Ticks is how many ticks make a beat, which is the period of a loop while all is calm.
+const Ticks = 5
+
+// Until returns the time to the next multiple of period. It passes over one that is
+// very near, which a timer that has fired early was meant for.
+func Until(period time.Duration) time.Duration {
+	wait := period - time.Duration(time.Now().UnixNano())%period
+	if wait < period/16 {
+		wait += period
+	}
+	return wait
+}
+
+// Pacer paces a loop by ticks, or by beats while it is calm.
+type Pacer struct{ stirred chan struct{} }
+
+// NewPacer returns a Pacer for one loop.
+func NewPacer() Pacer { return Pacer{make(chan struct{}, 1)} }
+
+// Stir has the present or next Wait end within a tick. Any goroutine may call it.
+func (p Pacer) Stir() {
+	select {
+	case p.stirred <- struct{}{}:
+	default:
+	}
+}
+
+// Wait returns after a tick, or at the next beat if calm, or when ctx ends.
+func (p Pacer) Wait(ctx context.Context, tick time.Duration, calm bool) {
+	var beat <-chan time.Time
+	if calm {
+		beat = time.After(Until(Ticks * tick))
+		select {
+		case <-beat:
+			return
+		case <-p.stirred:
+		case <-ctx.Done():
+		}
+	}
+	select {
+	case <-beat:
+	case <-time.After(tick):
+	case <-ctx.Done():
+	}
+}
