@@ -63,14 +63,6 @@ func newMock(t testing.TB, partitions int) *mock {
 	return m
 }
 
-// listen moves the mock from memory to loopback sockets.
-func (m *mock) listen() {
-	m.dialer = nil
-	for node := range m.brokers {
-		m.brokers[node] = wiretest.Start(m.t, wiretest.Script{Answer: m.answer}).Broker(int32(node))
-	}
-}
-
 func (m *mock) change(f func()) {
 	m.mu.Lock()
 	defer m.mu.Unlock()

@@ -1,7 +1,9 @@
 package producer
 
 import (
+	"encoding/binary"
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/segmentio/kafka-go"
@@ -29,10 +31,29 @@ func (t *topic) choose(balancer kafka.Balancer, msg *kafka.Message) (int, error)
 		}
 		return index, nil
 	case msg.Key != nil:
-		return kafka.Murmur2Balancer{}.Balance(kafka.Message{Key: msg.Key}, numbers...), nil
+		return int(murmur2(msg.Key) & math.MaxInt32 % uint32(len(numbers))), nil
 	default:
 		return anyPartition, nil
 	}
+}
+
+// murmur2 is the hash of Kafka's Java client. kafka-go's is out of reach but for
+// a copy of the whole message, which costs more than the hash.
+func murmur2(key []byte) uint32 {
+	const seed, factor = 0x9747b28c, 0x5bd1e995
+	hash := seed ^ uint32(len(key))
+	for ; len(key) >= 4; key = key[4:] {
+		word := binary.LittleEndian.Uint32(key) * factor
+		hash = hash*factor ^ (word^word>>24)*factor
+	}
+	if len(key) > 0 {
+		for i, c := range key {
+			hash ^= uint32(c) << (8 * i)
+		}
+		hash *= factor
+	}
+	hash = (hash ^ hash>>13) * factor
+	return hash ^ hash>>15
 }
 
 // place returns the partition that choose picked. It needs p.mu.

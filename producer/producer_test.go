@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -58,6 +59,19 @@ func TestKeysLandWhereJavaPutsThem(t *testing.T) {
 	for key, hash := range map[string]int32{"21": -973932308, "foobar": -790332482, "a-little-bit-long-string": -985981536, "abc": 479470107} {
 		if got, want := placed(t, 97, []byte(key))[0], int(hash&0x7fffffff)%97; got != want {
 			t.Errorf("%q went to partition %d, want %d", key, got, want)
+		}
+	}
+}
+
+func TestKeysOfAnyLengthLandWhereKafkaGoPutsThem(t *testing.T) {
+	numbers, keys := make([]int, 97), [][]byte{{}}
+	for i := range numbers {
+		numbers[i] = i
+		keys = append(keys, append(slices.Clone(keys[i]), byte(255-i*37)))
+	}
+	for i, got := range placed(t, len(numbers), keys...) {
+		if want := (kafka.Murmur2Balancer{}).Balance(kafka.Message{Key: keys[i]}, numbers...); got != want {
+			t.Errorf("%x went to partition %d, want %d", keys[i], got, want)
 		}
 	}
 }
