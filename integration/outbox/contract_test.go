@@ -79,6 +79,3 @@ func TestContract(t *testing.T) {
 func TestOrderAndIDsHoldUnderFaults(t *testing.T) {
 	atEitherLevel(t, func(t *testing.T, d contract.Database) { contract.Torture(t, d, 2) })
 }
-
-func BenchmarkMySQL(b *testing.B)   { contract.Bench(b, database(mysqltest.MySQL)) }
-func BenchmarkMariaDB(b *testing.B) { contract.Bench(b, database(mysqltest.MariaDB)) }

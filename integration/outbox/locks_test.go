@@ -52,6 +52,26 @@ func TestRowThatRollsBackIsNotWaitedFor(t *testing.T) {
 	})
 }
 
+// The rows on either side are deleted as ranges, which must neither wait for it nor take it along.
+func TestOpenRowBetweenLongRunsIsNeitherAwaitedNorDeleted(t *testing.T) {
+	atEitherLevel(t, func(t *testing.T, d contract.Database) {
+		f, want := contract.New(t, d), contract.History{}
+		f.Commit(want.Add(100)...)
+		between := f.Begin(contract.Message("between", "v"))
+		f.Commit(want.Add(100)...)
+		last := f.Begin(contract.Message("last", "v"))
+		r := f.StartRelay()
+		f.AwaitBacklog(0)
+		if len(r.SQL.Seen("(PRIMARY) WHERE (seq BET")) == 0 {
+			t.Errorf("no range was deleted: %q", r.SQL.Seen("DELETE"))
+		}
+		f.Must(errors.Join(between.Commit(), last.Commit()))
+		f.AwaitBacklog(0)
+		want["between"], want["last"] = []string{"v"}, []string{"v"}
+		f.ExpectOnce(contract.Topic, want)
+	})
+}
+
 // awaitKeyLock returns once a statement of this database is running that locks
 // a key, or once done is no longer empty.
 func awaitKeyLock(f *contract.Fixture, done chan error) {

@@ -18,12 +18,13 @@ import (
 func TestUnsafeTablesAreRefusedWithWhatToChange(t *testing.T) {
 	mysqltest.Each(t, func(t *testing.T, server mysqltest.Server) {
 		for change, mention := range map[string]string{
-			"ALTER TABLE onceward_outbox ENGINE = MyISAM":                    `engine of onceward_outbox is "myisam": change it to InnoDB`,
-			"ALTER TABLE onceward_outbox_keys DROP PRIMARY KEY":              "primary key of onceward_outbox_keys",
-			"ALTER TABLE onceward_outbox MODIFY topic VARCHAR(249) NOT NULL": "change it to VARBINARY(249)",
-			"ALTER TABLE onceward_outbox MODIFY payload BLOB":                "change it to MEDIUMBLOB",
-			"ALTER TABLE onceward_outbox MODIFY seq BIGINT NOT NULL":         "AUTO_INCREMENT",
-			"ALTER TABLE onceward_outbox DROP INDEX onceward_outbox_queue":   "onceward_outbox_queue",
+			"ALTER TABLE onceward_outbox ENGINE = MyISAM":                         `engine of onceward_outbox is "myisam": change it to InnoDB`,
+			"ALTER TABLE onceward_outbox_keys DROP PRIMARY KEY":                   "primary key of onceward_outbox_keys",
+			"ALTER TABLE onceward_outbox MODIFY topic VARCHAR(249) NOT NULL":      "change it to VARBINARY(249)",
+			"ALTER TABLE onceward_outbox MODIFY large_message BLOB":               "change it to MEDIUMBLOB",
+			"ALTER TABLE onceward_outbox MODIFY seq BIGINT NOT NULL":              "AUTO_INCREMENT",
+			"ALTER TABLE onceward_outbox_shelf MODIFY message VARBINARY(100)":     "change it to VARBINARY(1024)",
+			"ALTER TABLE onceward_outbox_shelf DROP INDEX onceward_outbox_by_key": "onceward_outbox_by_key",
 		} {
 			contract.New(t, database(server)).ExpectRefusal(change, mention)
 		}
@@ -53,14 +54,21 @@ func TestRowIsOnDiskBeforeItIsSent(t *testing.T) {
 		var binlogSyncsFirst bool
 		f.Must(f.DB.QueryRowContext(f.Ctx, "SELECT @@log_bin AND @@sync_binlog = 1").Scan(&binlogSyncsFirst))
 		f.Commit(contract.Message("k", "v"))
-		r := f.StartRelay()
+		r := f.NewRelay(outbox.Config{}, producer.Config{})
+		r.SQL.Cut("UPDATE onceward_outbox_state SET syncs")
+		r.Start()
+		f.Await("the row is sent, or cannot be synced", func() bool { return r.Stats().Sent > 0 || r.SQL.Refused() >= 3 })
+		if sent := r.Stats().Sent > 0; sent != binlogSyncsFirst {
+			t.Errorf("binary log synced: %v; sent without a sync: %v", binlogSyncsFirst, sent)
+		}
+		r.SQL.Mend()
 		f.AwaitBacklog(0)
 		seen := r.SQL.Seen("")
 		at := func(part string) int {
 			return slices.IndexFunc(seen, func(s string) bool { return strings.Contains(s, part) })
 		}
-		listed, synced, read := at("SELECT seq, size"), at("syncs + 1"), at("SELECT seq, key_hash")
-		if binlogSyncsFirst && synced >= 0 || !binlogSyncsFirst && (synced < listed || synced > read) {
+		read, synced := at("SELECT seq, key_hash"), at("syncs + 1")
+		if binlogSyncsFirst && synced >= 0 || !binlogSyncsFirst && synced < read {
 			t.Errorf("binary log synced: %v; the relay ran:\n%s", binlogSyncsFirst, strings.Join(seen, "\n"))
 		}
 	})
@@ -75,7 +83,7 @@ func TestCutLinkLosesNothingAndMakesNoCopies(t *testing.T) {
 		}))
 		want := contract.History{}
 		var faults []*faultproxy.Fault
-		for _, statement := range []string{"SET turn", "SELECT seq, size", "SELECT seq, key_hash", "DELETE onceward_outbox", "DELETE k"} {
+		for _, statement := range []string{"SET turn", "SELECT EXISTS", "SELECT seq, key_hash", "DELETE onceward_outbox", "DELETE k"} {
 			faults = append(faults, proxy.Arm(statement, faultproxy.CutBefore), proxy.Arm(statement, faultproxy.CutAfter))
 		}
 		f.Commit(contract.Message("once", "so its lock row is swept"))

@@ -37,7 +37,7 @@ type test struct {
 
 // Run runs the suite on d, all but Torture.
 func Run(t *testing.T, d Database) {
-	for _, tests := range [][]test{sendTests(), storeTests(), schemaTests(), failureTests(), rivalTests()} {
+	for _, tests := range [][]test{sendTests(), storeTests(), schemaTests(), failureTests(), rivalTests(), shelfTests()} {
 		for _, test := range tests {
 			t.Run(test.name, func(t *testing.T) {
 				t.Parallel()

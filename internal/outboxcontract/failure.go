@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	"github.com/segmentio/kafka-go"
@@ -12,7 +13,17 @@ import (
 	"github.com/onceward/onceward/producer/outbox"
 )
 
-const deleteRows = "DELETE"
+// The beginnings of a relay's statements.
+const (
+	lookForRows = "SELECT EXISTS"
+	readRows    = "SELECT seq, key_hash"
+	loadLarge   = "SELECT large_message"
+	copyRows    = "INSERT INTO onceward_outbox_shelf"
+	deleteRows  = "DELETE"
+)
+
+// largeValue is one that a relay reads by a statement of its own.
+func largeValue(start string) string { return start + strings.Repeat("x", 2000) }
 
 func failureTests() []test {
 	return []test{
@@ -23,6 +34,7 @@ func failureTests() []test {
 		{"DatabaseOutageMakesNoCopies", databaseOutageMakesNoCopies},
 		{"BrokerOutageMakesNoCopies", brokerOutageMakesNoCopies},
 		{"LateDeleteSparesANewRowWithTheSameSeq", lateDeleteSparesANewRowWithTheSameSeq},
+		{"LargeRowThatVanishesIsNotTakenForAnother", largeRowThatVanishesIsNotTakenForAnother},
 		{"ClosedProducerEndsRunAndKeepsTheRows", closedProducerEndsRunAndKeepsTheRows},
 	}
 }
@@ -76,13 +88,13 @@ func messageThatTheBrokerRefusesHoldsOnlyItsKey(f *Fixture) {
 
 // The producer fails what is queued behind a failed message, but not what comes later.
 func nextPageDoesNotPassAFailedSend(f *Fixture) {
-	wholePage := "poison" + strings.Repeat("x", 600<<10)
-	f.Commit(Message("k", wholePage), Message("k", "behind"))
+	wholePage, behind := "poison"+strings.Repeat("x", 600<<10), largeValue("behind")
+	f.Commit(Message("k", wholePage), Message("k", behind))
 	r := f.NewRelay(outbox.Config{}, producer.Config{})
 	r.Cable.Spoil("poison")
 	var failed atomic.Bool
 	r.SQL.Before = func(statement string) {
-		if strings.HasPrefix(statement, "SELECT seq, key_hash") && r.Producer.Flush(f.Ctx) != nil {
+		if strings.HasPrefix(statement, loadLarge) && r.Producer.Flush(f.Ctx) != nil {
 			failed.Store(true)
 		}
 	}
@@ -90,14 +102,14 @@ func nextPageDoesNotPassAFailedSend(f *Fixture) {
 	f.Await("a send has failed", func() bool { return failed.Load() && r.Stats().Failed > 0 })
 	r.Cable.Spoil("")
 	f.AwaitBacklog(0)
-	f.ExpectOnce(Topic, History{"k": {wholePage, "behind"}})
+	f.ExpectOnce(Topic, History{"k": {wholePage, behind}})
 }
 
 func deletingAnUnsendableRowFreesItsKey(f *Fixture) {
 	f.Commit(Message("large", strings.Repeat("x", 1000)), Message("corrupt", "v"),
 		Message("large", "behind"), Message("corrupt", "behind"), Message("other", "v"))
 	pending := f.Pending()
-	f.Exec(fmt.Sprintf("UPDATE onceward_outbox SET headers = x'ff' WHERE seq = %d", pending[1].Seq))
+	f.Exec(fmt.Sprintf("UPDATE onceward_outbox SET message = x'ff' WHERE seq = %d", pending[1].Seq))
 	f.NewRelay(outbox.Config{}, producer.Config{MaxBatchBytes: 1000}).Start()
 	f.AwaitBacklog(4)
 	f.ExpectOnce(Topic, History{"other": {"v"}})
@@ -109,10 +121,11 @@ func deletingAnUnsendableRowFreesItsKey(f *Fixture) {
 
 func databaseOutageMakesNoCopies(f *Fixture) {
 	r, want := f.StartRelay(), History{}
-	for _, step := range []string{"", "SELECT seq, size", "SELECT seq, key_hash", deleteRows} {
+	for _, step := range []string{"", readRows, loadLarge, deleteRows} {
 		refused := r.SQL.Refused()
 		r.SQL.Cut(step)
-		f.Commit(want.Add(20)...)
+		want["large"] = append(want["large"], largeValue(step))
+		f.Commit(append(want.Add(20), Message("large", largeValue(step)))...)
 		f.Await("statements fail at "+step, func() bool { return r.SQL.Refused() >= refused+2 })
 		r.SQL.Mend()
 		f.AwaitBacklog(0)
@@ -129,9 +142,9 @@ func brokerOutageMakesNoCopies(f *Fixture) {
 		f.Error("the producer never had to retry")
 	}
 	f.Cluster().PowerLoss()
-	reads := len(r.SQL.Seen("SELECT seq, key_hash"))
+	reads := len(r.SQL.Seen(readRows))
 	f.Commit(want.Add(20)...)
-	f.Await("the relay has read the rows", func() bool { return len(r.SQL.Seen("SELECT seq, key_hash")) > reads })
+	f.Await("the relay has read the rows", func() bool { return len(r.SQL.Seen(readRows)) > reads })
 	r.AwaitLooks(2)
 	f.Commit(want.Add(20)...)
 	f.AwaitBacklog(40)
@@ -154,6 +167,21 @@ func lateDeleteSparesANewRowWithTheSameSeq(f *Fixture) {
 	r.SQL.Mend()
 	f.AwaitBacklog(0)
 	f.ExpectOnce(Topic, History{"k": {"old", "new"}})
+}
+
+// Here too a new row has the seq of one that the relay has read, but for its large message.
+func largeRowThatVanishesIsNotTakenForAnother(f *Fixture) {
+	f.Commit(Message("k", largeValue("first")), Message("k", "second"))
+	r := f.NewRelay(outbox.Config{}, producer.Config{})
+	renew := sync.OnceFunc(func() { f.Exec("UPDATE onceward_outbox SET enqueued_at = enqueued_at + 1 WHERE seq = 1") })
+	r.SQL.Before = func(statement string) {
+		if strings.HasPrefix(statement, loadLarge) {
+			renew()
+		}
+	}
+	r.Start()
+	f.AwaitBacklog(0)
+	f.ExpectOnce(Topic, History{"k": {largeValue("first"), "second"}})
 }
 
 func closedProducerEndsRunAndKeepsTheRows(f *Fixture) {

@@ -62,7 +62,7 @@ func (l *Link) admit(statement string) error {
 		l.refused++
 		return ErrCut
 	}
-	l.seen = append(l.seen, strings.Clone(statement[:min(len(statement), 80)]))
+	l.seen = append(l.seen, strings.Clone(statement[:min(len(statement), 100)]))
 	return nil
 }
 

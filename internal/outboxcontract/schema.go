@@ -11,13 +11,13 @@ func schemaTests() []test {
 	return []test{
 		{"ExportedSchemaServesExistingTables", exportedSchemaServesExistingTables},
 		{"OtherFormatIsRefused", func(f *Fixture) {
-			f.ExpectRefusal("UPDATE onceward_outbox_state SET version = 2", "format 2")
+			f.ExpectRefusal("UPDATE onceward_outbox_state SET version = 1", "format 1")
 		}},
 		{"DroppedTableIsNotCreatedAgain", func(f *Fixture) {
 			f.ExpectRefusal("DROP TABLE onceward_outbox", "onceward_outbox")
 		}},
 		{"MissingColumnIsNamed", func(f *Fixture) {
-			f.ExpectRefusal("ALTER TABLE onceward_outbox DROP COLUMN message_time", "message_time")
+			f.ExpectRefusal("ALTER TABLE onceward_outbox DROP COLUMN large_message", "large_message")
 		}},
 	}
 }
@@ -33,7 +33,7 @@ func (f *Fixture) ExpectRefusal(change, mention string) {
 }
 
 func exportedSchemaServesExistingTables(f *Fixture) {
-	for _, table := range []string{"onceward_outbox", "onceward_outbox_keys", "onceward_outbox_state"} {
+	for _, table := range []string{"onceward_outbox", "onceward_outbox_shelf", "onceward_outbox_keys", "onceward_outbox_state"} {
 		f.Exec("DROP TABLE " + table)
 	}
 	_, err := f.Open(f.Ctx, f.DB, outbox.Config{ExistingTables: true})

@@ -22,7 +22,7 @@ func sendTests() []test {
 		{"OnlyCommittedMessagesAreSent", onlyCommittedMessagesAreSent},
 		{"LargestMessageIsSentAndOneByteMoreRefused", largestMessageIsSentAndOneByteMoreRefused},
 		{"BacklogOfManyPagesIsListedAndSentInOrder", backlogOfManyPagesIsListedAndSentInOrder},
-		{"MoreTopicsThanPassesAllFlow", moreTopicsThanPassesAllFlow},
+		{"ManyMissingTopicsHoldUpNoOther", manyMissingTopicsHoldUpNoOther},
 		{"PlainTransactionWakesTheRelay", plainTransactionWakesTheRelay},
 		{"IdleRelayOnlyReadsAndLeavesNothingBehind", idleRelayOnlyReadsAndLeavesNothingBehind},
 	}
@@ -141,8 +141,8 @@ func backlogOfManyPagesIsListedAndSentInOrder(f *Fixture) {
 	}
 }
 
-// The missing topics sort first, and each keeps a pass for as long as it is looked for.
-func moreTopicsThanPassesAllFlow(f *Fixture) {
+// The missing topics come first, and each keeps a pass for as long as it is looked for.
+func manyMissingTopicsHoldUpNoOther(f *Fixture) {
 	const missing = 40
 	var msgs []kafka.Message
 	for i := range missing {
@@ -157,8 +157,8 @@ func moreTopicsThanPassesAllFlow(f *Fixture) {
 // AwaitLooks returns once r has looked for rows n times more.
 func (r *Relay) AwaitLooks(n int) {
 	r.f.Helper()
-	n += len(r.SQL.Seen("SELECT topic"))
-	r.f.Await("the relay looks for rows", func() bool { return len(r.SQL.Seen("SELECT topic")) >= n })
+	n += len(r.SQL.Seen(lookForRows))
+	r.f.Await("the relay looks for rows", func() bool { return len(r.SQL.Seen(lookForRows)) >= n })
 }
 
 // The relay's pauses double from its start, so it would find the row unaided in
@@ -196,7 +196,7 @@ func idleRelayOnlyReadsAndLeavesNothingBehind(f *Fixture) {
 	busy := len(r.SQL.Seen(""))
 	r.AwaitLooks(10)
 	for _, statement := range r.SQL.Seen("")[busy:] {
-		if !strings.HasPrefix(statement, "SELECT topic") && !strings.HasPrefix(statement, "SELECT key_hash") {
+		if !strings.HasPrefix(statement, lookForRows) && !strings.HasPrefix(statement, "SELECT key_hash") {
 			f.Errorf("an idle relay ran %s", statement)
 		}
 	}

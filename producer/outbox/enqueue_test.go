@@ -119,8 +119,8 @@ func TestRelayLooksAtOnceForItsOwnProcessAndRarelyOtherwise(t *testing.T) {
 			t.Helper()
 			for i, want := range want {
 				began := time.Now()
-				if err := l.wait(t.Context()); err != nil || time.Since(began) != want {
-					t.Fatalf("%s, pause %d is %v, %v; want %v", when, i, time.Since(began), err, want)
+				if l.wait(t.Context()); time.Since(began) != want {
+					t.Fatalf("%s, pause %d is %v; want %v", when, i, time.Since(began), want)
 				}
 			}
 		}

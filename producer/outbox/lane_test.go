@@ -36,16 +36,19 @@ func TestRefusalIsNarrowedToOneKeyWhichIsTriedAlone(t *testing.T) {
 		o = due(t, l, start)
 		l.settle(o, outcome{listed: o.limit, stored: o.limit}, start)
 	}
-	if o.limit != listRows || !slices.Equal(o.held, []int64{7}) {
+	if o.limit != roundRows || !slices.Equal(o.held, []int64{7}) {
 		t.Fatalf("the other keys go on with %+v", o)
 	}
 
 	later := start.Add(time.Second)
-	if o = due(t, l, later); !o.probing || o.key != 7 || o.limit != 1 {
+	if _, early := l.probe(start); early {
+		t.Error("the key is tried again at once")
+	}
+	if o, _ = l.probe(later); !o.probing || o.key != 7 || o.limit != 1 {
 		t.Fatalf("a second later comes %+v", o)
 	}
 	l.settle(o, outcome{listed: 1, stored: 1}, later)
-	if o = due(t, l, later); o.probing || len(o.held) > 0 {
+	if o = due(t, l, later); len(o.held) > 0 {
 		t.Errorf("after the key's message was stored comes %+v", o)
 	}
 }
@@ -68,5 +71,28 @@ func TestTopicWaitsForItsOwnFailuresAndForTooManyKeys(t *testing.T) {
 			t.Error("a topic that is held is tried again at once")
 		}
 		due(t, l, start.Add(time.Second))
+	}
+}
+
+func TestTopicIsShelvedForItsOwnTroubleAndNotInAnOutageOfAll(t *testing.T) {
+	later := start.Add(2 * shelveAfter)
+	silent := newLane("events")
+	silent.unanswered.Store(&start)
+	if silent.shelvable(later, start) || !silent.shelvable(later, later) {
+		t.Error("a topic without answers must be shelved if, and only if, others have had some since")
+	}
+
+	missing := newLane("events")
+	missing.settle(due(t, missing, start), outcome{failure: kafka.UnknownTopicOrPartition}, start)
+	if missing.shelvable(start, time.Time{}) {
+		t.Error("a topic is shelved at its first failure")
+	}
+	missing.settle(due(t, missing, later), outcome{failure: kafka.UnknownTopicOrPartition}, later)
+	if !missing.shelvable(later, time.Time{}) {
+		t.Error("a topic that keeps failing is not shelved")
+	}
+	missing.settle(order{limit: 2}, outcome{listed: 1, stored: 1}, later)
+	if missing.shelvable(later, later) {
+		t.Error("a topic that flows again is shelved")
 	}
 }

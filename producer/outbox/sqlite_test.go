@@ -104,5 +104,3 @@ func TestSeqMustNumberTheRows(t *testing.T) {
 	f.Exec(strings.Replace(outbox.SQLiteSchema()[0], "PRIMARY KEY AUTOINCREMENT", "", 1))
 	f.ExpectRefusal(outbox.SQLiteSchema()[1], "seq must be INTEGER PRIMARY KEY")
 }
-
-func BenchmarkSQLite(b *testing.B) { contract.Bench(b, sqlite(advisedOptions)) }
