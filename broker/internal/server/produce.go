@@ -12,7 +12,6 @@ import (
 	"github.com/onceward/onceward/broker/internal/controller"
 	"github.com/onceward/onceward/broker/internal/intake"
 	"github.com/onceward/onceward/broker/internal/replica"
-	"github.com/onceward/onceward/broker/internal/txn"
 	"github.com/onceward/onceward/internal/record"
 )
 
@@ -43,6 +42,10 @@ func (s *Server) produce(from caller, req *kmsg.ProduceRequest) reply {
 	checker := intake.Request{Gate: s.Replicas.Gate, Version: req.Version}
 	var waiting []appended
 	unfit := intake.Screen(req)
+	var enrolled enrolment
+	if unfit == nil && req.TransactionID != nil {
+		enrolled = find.enrollTogether(req, &checker)
+	}
 	refused := false
 	for i, topic := range req.Topics {
 		results := make([]kmsg.ProduceResponseTopicPartition, len(topic.Partitions))
@@ -53,7 +56,7 @@ func (s *Server) produce(from caller, req *kmsg.ProduceRequest) reply {
 			if unfit != nil {
 				refused = true
 				failProduce(&results[j], unfit)
-			} else if receipt, err := find.append(req, &checker, topic.Topic, part); err != nil {
+			} else if receipt, err := find.append(req, &checker, &enrolled, topic.Topic, part); err != nil {
 				refused = true
 				failProduce(&results[j], err)
 			} else {
@@ -94,27 +97,34 @@ func failProduce(result *kmsg.ProduceResponseTopicPartition, err error) {
 	result.BaseOffset, result.ErrorCode, result.ErrorMessage = -1, code(err), message(err)
 }
 
-// append looks for faults in Kafka's order, so that a batch with several gets the same error.
-func (l *lookup) append(req *kmsg.ProduceRequest, checker *intake.Request, topic string, part kmsg.ProduceRequestTopicPartition) (*replica.Receipt, error) {
+// admit finds a batch and its partition, unless it has a fault that comes before those of a transaction.
+func (l *lookup) admit(req *kmsg.ProduceRequest, checker *intake.Request, topic string, part kmsg.ProduceRequestTopicPartition) (*replica.Partition, record.Batch, error) {
 	p, absent := l.partition(topic, byName, part.Partition)
 	if absent != nil && !errors.Is(absent, kafka.NotLeaderForPartition) {
-		return nil, absent
+		return nil, nil, absent
 	}
 	batch, err := checker.Split(part.Records)
 	switch {
 	case err != nil:
-		return nil, err
+		return nil, nil, err
 	case req.Acks < acksAll || req.Acks > 1:
-		return nil, kafka.InvalidRequiredAcks
+		return nil, nil, kafka.InvalidRequiredAcks
 	case controller.Internal(topic):
-		return nil, fmt.Errorf("only the broker writes to %s: %w", topic, kafka.InvalidTopic)
-	case absent != nil:
-		return nil, absent
+		return nil, nil, fmt.Errorf("only the broker writes to %s: %w", topic, kafka.InvalidTopic)
+	}
+	return p, batch, absent
+}
+
+// append looks for faults in Kafka's order, so that a batch with several gets the same error.
+func (l *lookup) append(req *kmsg.ProduceRequest, checker *intake.Request, enrolled *enrolment, topic string, part kmsg.ProduceRequestTopicPartition) (*replica.Receipt, error) {
+	p, batch, err := l.admit(req, checker, topic, part)
+	if err != nil {
+		return nil, err
 	}
 	t := l.view.Topics[topic]
 	terms := replica.Terms{LeaderEpoch: replica.AnyEpoch, All: req.Acks == acksAll}
 	if batch.Transactional() && batch.Stamp().ProducerID >= 0 {
-		if terms, err = l.enrollBatch(req, p, controller.PartitionID{Topic: t.ID, Index: part.Partition}, batch.Stamp()); err != nil {
+		if terms, err = l.enrollBatch(req, enrolled, p, controller.PartitionID{Topic: t.ID, Index: part.Partition}, batch.Stamp()); err != nil {
 			return nil, err
 		}
 	}
@@ -129,23 +139,4 @@ func (l *lookup) append(req *kmsg.ProduceRequest, checker *intake.Request, topic
 		l.Tap.Duplicate(batch.Count())
 	}
 	return receipt, err
-}
-
-// enrollBatch makes sure that a marker will follow the batch. Only the first of a transaction needs to ask.
-func (l *lookup) enrollBatch(req *kmsg.ProduceRequest, p *replica.Partition, id controller.PartitionID, stamp record.Stamp) (replica.Terms, error) {
-	standing, terms, err := p.Standing(stamp.ProducerID)
-	if err != nil || standing.Open && standing.Epoch == stamp.Epoch {
-		return terms, err
-	}
-	if stamp.Epoch < standing.Epoch {
-		return terms, kafka.InvalidProducerEpoch
-	}
-	err = l.enroll(l.ctx, txn.Enrolment{
-		ID: text(req.TransactionID), Producer: txn.Producer{ID: stamp.ProducerID, Epoch: stamp.Epoch},
-		Partitions: []controller.PartitionID{id}, Mode: writeMode(req.Version, implicitProduce),
-	}, kafka.NotEnoughReplicas)
-	if errors.Is(err, kafka.InvalidTransactionState) && req.Version >= firstWithAbortable {
-		err = transactionAbortable
-	}
-	return terms, err
 }

@@ -105,6 +105,7 @@ func (s state) enroll(e Enrolment, now time.Time) (state, error) {
 	if err := s.check(e.Producer); err != nil {
 		return s, err
 	}
+	s.Partitions = slices.Clip(s.Partitions) // which the present state shares
 	for _, id := range e.Partitions {
 		switch {
 		case slices.Contains(s.Partitions, id):
@@ -114,7 +115,7 @@ func (s state) enroll(e Enrolment, now time.Time) (state, error) {
 		case s.Phase != ongoing:
 			s.Phase, s.Last, s.Since, s.Began = ongoing, nobody, now, now.UnixMilli()
 		}
-		s.Partitions = append(slices.Clip(s.Partitions), id)
+		s.Partitions = append(s.Partitions, id)
 	}
 	return s, nil
 }
