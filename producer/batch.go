@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	// entryBytes is what a message costs in memory besides its encoding.
+	// entryBytes is about what a message may cost in memory besides its encoding.
 	entryBytes = 128
 	// deltaSlack is the most that a record grows by not being first in its
 	// batch: its time delta, offset delta and length all get longer.

@@ -54,7 +54,10 @@ func (l *entries) add() *entry {
 }
 
 func (l *entries) all(yield func(*entry) bool) {
-	for i := 0; i < l.len && yield(l.at(i)); i++ {
+	for i := range l.len {
+		if !yield(l.at(i)) {
+			return
+		}
 	}
 }
 

@@ -23,10 +23,10 @@ func TestMessagesWithoutCallbacksKeepTheirOwnContextsAndPlaces(t *testing.T) {
 	for i := range 300 {
 		msg, ctx := message(strconv.Itoa(i), strconv.Itoa(i)), t.Context()
 		var done func(kafka.Message, error)
-		switch want := int64(100 + len(kept)); {
-		case i%7 == 2 || i%7 == 3:
+		switch want := int64(100 + len(kept)); i % 7 {
+		case 2, 3:
 			ctx = doomed
-		case i%7 == 6:
+		case 6:
 			done = func(stored kafka.Message, err error) {
 				if stored.Offset != want || string(stored.Value) != strconv.Itoa(i) || err != nil {
 					t.Errorf("message %d got %q at %d, want offset %d: %v", i, stored.Value, stored.Offset, want, err)

@@ -114,7 +114,8 @@ func (c *Chain) pack(codec compress.Compression) {
 	scratch := spare.Get(2 * max(len(plain), headBytes))
 	defer spare.Put(scratch)
 	if packed, err := plain.Pack(codec, scratch); err == nil && len(packed) < len(plain) {
-		c.packed = append(spare.Get(len(packed))[:0], packed...)
+		c.packed = spare.Get(len(packed))
+		copy(c.packed, packed)
 	}
 }
 
