@@ -17,6 +17,10 @@ const (
 	claimColumns = "store, scope, id, fingerprint, token, state, partition_id, log_offset, message_time, claimed_at"
 	// latestTime is no earlier than any message that bore the claim's id.
 	latestTime = "COALESCE(message_time, claimed_at)"
+
+	// claimRows is the most claims in one statement. MySQL walks a statement's parse
+	// tree several times, which is slow once that outgrows the processor's cache.
+	claimRows = 400
 )
 
 // claimState is what became of a claimed message. The numbers are stored.
@@ -51,24 +55,27 @@ type claim struct {
 // ours, marked as applied, each for the first entry that bears it.
 func (t *transaction) claim(ctx context.Context, entries []*entry) (map[claimKey]claim, error) {
 	// One order of locking keeps two runs that overlap from deadlocking.
-	sorted := slices.Clone(entries)
-	slices.SortStableFunc(sorted, func(a, b *entry) int { return a.key.compare(b.key) })
-	firsts := sorted[:0]
-	for _, e := range sorted {
-		if len(firsts) == 0 || firsts[len(firsts)-1].key != e.key {
-			firsts = append(firsts, e)
+	firsts := sortedFirsts(entries)
+	var (
+		query []byte
+		// doubtful holds the entries of those statements that met an earlier claim.
+		doubtful []*entry
+	)
+	for part := range slices.Chunk(firsts, claimRows) {
+		query = t.appendInsert(query[:0], part)
+		inserted, err := t.exec(ctx, string(query))
+		if err != nil {
+			return nil, err
 		}
-		if first := firsts[len(firsts)-1]; e.message.Time.After(first.latest) {
-			first.latest = e.message.Time
+		if inserted != len(part) {
+			doubtful = append(doubtful, part...)
 		}
 	}
-
-	inserted, err := t.exec(ctx, t.insertClaims(firsts))
-	if err != nil || inserted == len(firsts) {
-		return nil, err
+	if doubtful == nil {
+		return nil, nil
 	}
 
-	earlier, err := t.store.readClaims(ctx, t.direct.tx, firsts,
+	earlier, err := t.store.readClaims(ctx, t.direct.tx, doubtful,
 		fmt.Sprintf(" AND token <> %d%s", t.token, t.store.dialect.forUpdate))
 	if err != nil {
 		return nil, err
@@ -76,7 +83,27 @@ func (t *transaction) claim(ctx context.Context, entries []*entry) (map[claimKey
 	if len(earlier) == 0 {
 		return nil, fmt.Errorf("%w: onceward_claims refused an id that it does not hold", ErrSchema)
 	}
-	return earlier, t.noteResends(ctx, firsts, earlier)
+	return earlier, t.noteResends(ctx, doubtful, earlier)
+}
+
+// sortedFirsts returns the first of entries with each key, in key order, and sets their latest.
+func sortedFirsts(entries []*entry) []*entry {
+	order := make([]int, len(entries))
+	for i := range order {
+		order[i] = i
+	}
+	slices.SortFunc(order, func(a, b int) int { return cmp.Or(entries[a].key.compare(entries[b].key), a-b) })
+	firsts := make([]*entry, 0, len(entries))
+	for _, i := range order {
+		e := entries[i]
+		if len(firsts) == 0 || firsts[len(firsts)-1].key != e.key {
+			firsts = append(firsts, e)
+		}
+		if first := firsts[len(firsts)-1]; e.message.Time.After(first.latest) {
+			first.latest = e.message.Time
+		}
+	}
+	return firsts
 }
 
 // noteResends raises the time of claims that newer messages have met. Otherwise
@@ -123,10 +150,11 @@ func (s *Store) readClaims(ctx context.Context, db sqlrow.Querier, entries []*en
 	return claims, nil
 }
 
-func (t *transaction) insertClaims(entries []*entry) string {
+// appendInsert appends the statement that claims entries.
+func (t *transaction) appendInsert(query []byte, entries []*entry) []byte {
 	const usualRowSize = 256
 	now := time.Now().UnixMilli()
-	query := make([]byte, 0, usualRowSize*(len(entries)+1))
+	query = slices.Grow(query, usualRowSize*(len(entries)+1))
 	query = append(query, t.store.dialect.insert...)
 	query = append(query, " INTO onceward_claims ("+claimColumns+") VALUES "...)
 	for i, e := range entries {
@@ -148,7 +176,7 @@ func (t *transaction) insertClaims(entries []*entry) string {
 		}
 		query = append(sqlrow.AppendInt(query, now), ')')
 	}
-	return string(append(query, t.store.dialect.orTouchClaim...))
+	return append(query, t.store.dialect.orTouchClaim...)
 }
 
 // whereClaims returns, for each scope among entries, a WHERE clause that picks their claims.

@@ -1,19 +1,31 @@
 package sqldedup
 
-import "time"
+import (
+	"math"
+	"time"
+)
 
 const (
-	// A measurement lasts at least epochTime, and two calls for each worker.
+	firstWorkers = 2
+	// A measurement lasts at least epochTime, and for more calls than ran at once.
 	epochTime = 100 * time.Millisecond
-	// Twice the workers must give worthwhile times the throughput to be kept.
-	worthwhile = 1.15
-	// After a gain of splendid times, the next trial has four times the workers.
-	splendid = 1.8
-	// longestRest is the most measurements between two trials.
+	// More workers must give worthwhile times the throughput to be taken on, and
+	// go again once they give no more than negligible times.
+	worthwhile = 1.1
+	negligible = 1.03
+	// Most databases manage usualRate messages a second. Far below that, the handler
+	// probably waits, and a trial multiplies the workers by up to leap instead of by
+	// two, unless the last gained less than splendid times.
+	usualRate = 10_000
+	leap      = 8
+	splendid  = 1.8
+	// More workers are not tried unless this share of the present ones had work.
+	occupied = 0.75
+	// longestRest is the most measurements between two trials in one direction.
 	longestRest = 32
 )
 
-// climber finds the number of workers by trial: it doubles or halves them, keeps
+// climber finds the number of workers by trial: it multiplies or halves them, keeps
 // the change if it paid, and otherwise rests for longer each time. Waiting for
 // the network and waiting for a row lock look alike from here; only a trial
 // tells whether more workers would help.
@@ -24,15 +36,23 @@ type climber struct {
 	// of the trial in progress. before is 0 if there is none.
 	before     int
 	rateBefore float64
-	upward     bool
-	// rest is how many measurements remain before the next trial, and nextRest
-	// how many will follow a trial that fails.
-	rest, nextRest int
+	up, down   rest
+	// nearTop is true if the last trial gained less than splendid times.
+	nearTop bool
 
 	// Calls are numbered as they start. Those before settled are not measured:
 	// they still show the queues of the previous number of workers.
 	started, settled int
 	epoch            epoch
+}
+
+// rest is the wait for the next trial in one direction, in measurements.
+type rest struct{ left, last int }
+
+// prolong starts a rest of twice the last, or of least if that is more.
+func (r *rest) prolong(least int) {
+	r.last = min(longestRest, max(1, 2*r.last, least))
+	r.left = r.last
 }
 
 // epoch is one measurement.
@@ -43,14 +63,17 @@ type epoch struct {
 	callTime, busy, workerTime time.Duration
 }
 
+func (e epoch) concurrency() float64 { return float64(e.workerTime) / float64(e.busy) }
+
 // rate is in messages a second. By Little's law it needs only the calls that
 // ended, and so is not skewed by those that straddle the epoch's edges.
 func (e epoch) rate() float64 {
-	concurrency := float64(e.workerTime) / float64(e.busy)
-	return concurrency * float64(e.messages) / max(e.callTime, 1).Seconds()
+	return e.concurrency() * float64(e.messages) / max(e.callTime, 1).Seconds()
 }
 
-func newClimber(most int) climber { return climber{now: 1, most: most, upward: true, nextRest: 1} }
+func newClimber(most int) climber {
+	return climber{now: min(firstWorkers, most), most: most}
+}
 
 // start returns the number of a new call.
 func (c *climber) start() int {
@@ -66,18 +89,20 @@ func (c *climber) spend(d time.Duration, calls int) {
 	}
 }
 
-// collide halves the workers without waiting for a measurement, if about every
+// collide takes workers away without waiting for a measurement, if about every
 // other call meets a deadlock.
 func (c *climber) collide() {
 	c.epoch.collisions++
-	switch {
-	case c.now == 1 || 2*c.epoch.collisions <= c.now+c.epoch.calls:
-	case c.before != 0 && c.upward:
-		c.giveUp()
-	default:
-		c.change(c.now / 2)
-		c.before, c.upward = 0, false
+	if c.now == 1 || 2*c.epoch.collisions <= c.now+c.epoch.calls {
+		return
 	}
+	if c.before != 0 && c.before < c.now {
+		c.change(c.before)
+	} else {
+		c.change(c.now / 2)
+	}
+	c.before, c.nearTop = 0, true
+	c.up.prolong(0)
 }
 
 // finish notes a call that got so many messages done.
@@ -88,51 +113,63 @@ func (c *climber) finish(call, messages int, took time.Duration) {
 	c.epoch.messages += messages
 	c.epoch.callTime += took
 	c.epoch.calls++
-	if c.epoch.busy < epochTime || c.epoch.calls < 2*c.now {
+	if c.epoch.busy < epochTime || float64(c.epoch.calls) <= c.epoch.concurrency() {
 		return
 	}
-	rate := c.epoch.rate()
+	measured := c.epoch
 	c.epoch = epoch{}
-
+	if c.before != 0 && !c.judge(measured.rate()) {
+		return
+	}
+	// The consumer may have too few keys, messages or workers of its own for all of ours.
+	used := min(c.now, int(math.Round(measured.concurrency())))
 	switch {
-	case c.before == 0 && c.rest > 0:
-		c.rest--
-	case c.before == 0:
-		c.try(rate, 2)
-	case c.upward && rate > c.rateBefore*worthwhile, !c.upward && rate*worthwhile >= c.rateBefore:
-		c.before, c.nextRest = 0, 1
+	case c.up.left == 0 && c.now < c.most && measured.concurrency() >= occupied*float64(c.now):
 		factor := 2
-		if c.upward && rate > c.rateBefore*splendid {
-			factor = 4
+		if !c.nearTop {
+			factor = max(factor, int(min(leap, usualRate/max(1, measured.rate()))))
 		}
-		if c.next(factor) != c.now {
-			c.try(rate, factor)
-		}
+		c.try(measured.rate(), min(c.most, c.now*factor))
+	case c.down.left == 0 && used > 1:
+		c.try(measured.rate(), used/2)
 	default:
-		c.giveUp()
+		c.up.left, c.down.left = max(0, c.up.left-1), max(0, c.down.left-1)
 	}
 }
 
-func (c *climber) next(factor int) int {
-	if c.upward {
-		return min(c.most, c.now*factor)
-	}
-	return max(1, c.now/factor)
-}
-
-func (c *climber) try(rate float64, factor int) {
-	if c.next(factor) == c.now {
-		c.upward = !c.upward
-	}
+func (c *climber) try(rate float64, workers int) {
 	c.before, c.rateBefore = c.now, rate
-	c.change(c.next(factor))
+	c.change(workers)
 }
 
-func (c *climber) giveUp() {
-	c.change(c.before)
-	c.before, c.upward = 0, !c.upward
-	c.rest, c.nextRest = c.nextRest, min(longestRest, c.nextRest*2)
+// judge ends a trial, and reports whether its workers are kept.
+func (c *climber) judge(rate float64) (kept bool) {
+	upward, withFewer, withMore, needed := c.now > c.before, c.rateBefore, rate, worthwhile
+	if !upward {
+		withFewer, withMore, needed = withMore, withFewer, negligible
+	}
+	morePaid := withMore > withFewer*needed
+	kept, c.nearTop = morePaid == upward, withMore < withFewer*splendid
+	if morePaid {
+		// The more that fewer workers lose, the less often we can afford to try them.
+		c.down.prolong(int(2 * longestRest * (1 - withFewer/withMore)))
+	} else {
+		c.up.prolong(0)
+	}
+	switch {
+	case !kept:
+		c.change(c.before)
+	case upward:
+		c.up = rest{}
+	default:
+		c.down = rest{}
+	}
+	c.before = 0
+	return kept
 }
+
+// restart drops the measurement, and the calls in progress, as something other than the workers has changed.
+func (c *climber) restart() { c.settled, c.epoch = max(c.settled, c.started+1), epoch{} }
 
 func (c *climber) change(workers int) {
 	c.now, c.settled, c.epoch = workers, c.started+workers+1, epoch{}

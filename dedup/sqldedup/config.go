@@ -66,7 +66,7 @@ type Config struct {
 	// privilege. Otherwise such a user's buffered writes are not merged.
 	NoHiddenTriggers bool
 
-	// MaxBatch is the most messages in one transaction: at most 4096, and 500
+	// MaxBatch is the most messages in one transaction: at most 4096, and 2048
 	// by default.
 	MaxBatch int
 	// MaxTxTime is how long handlers should keep a shared transaction open.
@@ -112,7 +112,7 @@ func (c Config) complete(db *sql.DB) (Config, error) {
 	if c.MaxBatch < 0 || c.MaxBatch > batchLimit {
 		problems = append(problems, fmt.Errorf("Config.MaxBatch is %d; want 0 to %d", c.MaxBatch, batchLimit))
 	}
-	c.MaxBatch = cmp.Or(c.MaxBatch, 500)
+	c.MaxBatch = cmp.Or(c.MaxBatch, 2048)
 
 	fill := func(field string, value *time.Duration, fallback time.Duration) {
 		if *value < 0 {

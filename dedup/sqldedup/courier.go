@@ -21,7 +21,9 @@ type applyFunc func(ctx context.Context, tx *Tx, fresh []*entry) (span, error)
 type courier struct {
 	store *Store
 	apply applyFunc
-	pacer *pacer
+	// margin is how many times over the calls of apply should fit in Config.MaxTxTime.
+	margin float64
+	pacer  *pacer
 	// stuck is the message that was running when a context last ended, or the
 	// middle one if a batch was.
 	stuck atomic.Pointer[claimKey]
@@ -107,13 +109,14 @@ func (c *courier) transactPrefix(
 
 // applyGuarded runs the user's function on fresh, which is not empty.
 func (c *courier) applyGuarded(ctx context.Context, t *transaction, fresh []*entry) (got span, err error) {
-	start := time.Now()
+	start, applying := time.Now(), time.Duration(0)
 	err = t.guard(ctx, fresh[0], func() error {
 		got, err = c.apply(ctx, &t.Tx, fresh)
+		applying = time.Since(start)
 		return err
 	})
 	if err == nil || ctx.Err() != nil {
-		c.pacer.measure(got.end, time.Since(start))
+		c.pacer.measure(got.end, max(time.Duration(c.margin*float64(applying)), time.Since(start)))
 	}
 	f, blamed := errors.AsType[*fault](err)
 	switch {

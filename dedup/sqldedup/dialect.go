@@ -51,6 +51,8 @@ type dialect struct {
 	statementValues int
 	// keptLimit is MaxKeptSize, or less if the server takes no more.
 	keptLimit int
+	// workers is the most calls that a handler asks for at once.
+	workers int
 
 	// singleWriter is true if one transaction at a time can write.
 	singleWriter bool

@@ -10,7 +10,6 @@ import (
 
 	"github.com/onceward/onceward/consumer"
 	"github.com/onceward/onceward/dedup"
-	"github.com/onceward/onceward/internal/sqlrow"
 )
 
 // Do commits what fn writes through tx, together with request's claim, unless
@@ -136,19 +135,12 @@ func (t *transaction) claimRequest(ctx context.Context, e *entry, readHorizon bo
 	}
 }
 
-func (t *transaction) applyRequest(
-	ctx context.Context, e *entry, fn func(context.Context, *Tx) ([]byte, error),
-) (value []byte, err error) {
-	err = t.guard(ctx, e, func() error {
-		if value, err = fn(ctx, &t.Tx); err != nil {
+func (t *transaction) applyRequest(ctx context.Context, e *entry, fn func(context.Context, *Tx) ([]byte, error)) ([]byte, error) {
+	err := t.guard(ctx, e, func() (err error) {
+		if t.value, err = fn(ctx, &t.Tx); err != nil {
 			return err
 		}
-		return dedup.CheckSize("the value returned to Do", len(value), dedup.MaxValueSize)
+		return dedup.CheckSize("the value returned to Do", len(t.value), dedup.MaxValueSize)
 	})
-	if err != nil || value == nil {
-		return nil, err
-	}
-	where := t.store.whereClaim(e)
-	_, err = t.exec(ctx, fmt.Sprintf("UPDATE %s SET result = %s%s", t.store.dialect.claims, sqlrow.AppendBytes(nil, value), where))
-	return value, err
+	return t.value, err
 }

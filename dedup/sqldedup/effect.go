@@ -43,7 +43,7 @@ func (s *Store) EffectHandler(
 	record func(ctx context.Context, tx *Tx, m *consumer.Message, result []byte) error,
 ) consumer.Handler {
 	// Calls overlap however few connections there are.
-	h := s.newHandler(1, maxWorkers, s.config.MaxTxTime, func(ctx context.Context, tx *Tx, fresh []*entry) (span, error) {
+	h := s.newHandler(1, s.dialect.workers, 1, func(ctx context.Context, tx *Tx, fresh []*entry) (span, error) {
 		e := fresh[0]
 		if err := tx.forgetCall(ctx, e); err != nil {
 			return span{0, 1}, err

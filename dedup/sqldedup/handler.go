@@ -23,8 +23,8 @@ func (s *Store) Handler(fn func(ctx context.Context, tx *Tx, m *consumer.Message
 	if s.dialect.snapshot {
 		maxRun = 1
 	}
-	// Aiming well below the limit makes it rare that claims must be given back.
-	return s.newHandler(maxRun, s.maxTransactions(), s.config.MaxTxTime/2, func(ctx context.Context, tx *Tx, fresh []*entry) (span, error) {
+	// Aiming below the limit makes it rare that claims must be given back.
+	return s.newHandler(maxRun, s.maxTransactions(), 1.5, func(ctx context.Context, tx *Tx, fresh []*entry) (span, error) {
 		start := time.Now()
 		for i, e := range fresh {
 			if i > 0 && time.Since(start) > s.config.MaxTxTime {
@@ -53,7 +53,7 @@ func (s *Store) BatchHandler(fn func(ctx context.Context, tx *Tx, fresh []*consu
 		}
 		return span{0, len(fresh)}, recovering("handler", func() error { return fn(ctx, tx, messages) })
 	}
-	return s.newHandler(s.config.MaxBatch, s.maxTransactions(), s.config.MaxTxTime, apply)
+	return s.newHandler(s.config.MaxBatch, s.maxTransactions(), 1, apply)
 }
 
 func recovering(who string, fn func() error) (err error) {
@@ -80,14 +80,15 @@ func (s *Store) maxTransactions() int {
 	if s.dialect.singleWriter {
 		return 1
 	}
-	return min(maxWorkers, cmp.Or(s.db.Stats().MaxOpenConnections, maxWorkers))
+	return min(s.dialect.workers, cmp.Or(s.db.Stats().MaxOpenConnections, maxWorkers))
 }
 
-func (s *Store) newHandler(maxRun, workers int, txTime time.Duration, apply applyFunc) *handler {
+func (s *Store) newHandler(maxRun, workers int, margin float64, apply applyFunc) *handler {
+	txTime := s.config.MaxTxTime
 	return &handler{
 		store:   s,
-		live:    &courier{store: s, apply: apply, pacer: newPacer(maxRun, workers, txTime)},
-		retries: &courier{store: s, apply: apply, pacer: newPacer(maxRun, 1, txTime)},
+		live:    &courier{store: s, apply: apply, margin: margin, pacer: newPacer(maxRun, workers, txTime)},
+		retries: &courier{store: s, apply: apply, margin: margin, pacer: newPacer(maxRun, 1, txTime)},
 		wake:    make(chan struct{}, 1),
 	}
 }

@@ -74,6 +74,7 @@ func MySQL(ctx context.Context, db *sql.DB, config Config) (*Store, error) {
 		},
 		statementValues: 2048,
 		keptLimit:       server.keptLimit(),
+		workers:         server.workers,
 
 		readsBind:  config.Isolation != sql.LevelReadCommitted,
 		snapshot:   config.Isolation == sql.LevelRepeatableRead,

@@ -13,11 +13,12 @@ import (
 
 const (
 	mysqlSettings = `SHOW VARIABLES WHERE variable_name IN ('autocommit', 'transaction_isolation',
-		'max_allowed_packet', 'innodb_flush_log_at_trx_commit', 'log_bin', 'sync_binlog', 'partial_revokes')`
+		'max_allowed_packet', 'innodb_flush_log_at_trx_commit', 'log_bin', 'sync_binlog', 'partial_revokes',
+		'max_connections', 'max_user_connections')`
 	mysqlOtherEngines = `SELECT table_name, engine FROM information_schema.tables
 		WHERE table_schema = DATABASE() AND table_type = 'BASE TABLE' AND engine <> 'InnoDB' LIMIT 16`
 
-	// leastPacket holds the claims of the largest batch, with the longest ids.
+	// leastPacket holds a statement about the largest batch, with the longest ids.
 	leastPacket = 8 << 20
 	// packetSlack is room for what a statement holds besides a kept message.
 	packetSlack = 64 << 10
@@ -31,6 +32,7 @@ type mysqlServer struct {
 	showsTriggers     bool
 	isolationVariable string
 	packet            int
+	workers           int
 }
 
 // keptLimit is the largest message that fits a statement, in which escaping may double it.
@@ -84,6 +86,12 @@ func judgeMySQL(settings map[string]string, config Config) (mysqlServer, error) 
 	if settings[server.isolationVariable] == "" {
 		server.isolationVariable = "tx_isolation" // older MariaDB
 	}
+	connections, _ := strconv.Atoi(settings["max_connections"])
+	if ofUser, _ := strconv.Atoi(settings["max_user_connections"]); ofUser > 0 {
+		connections = min(connections, ofUser)
+	}
+	server.workers = min(max(usualWorkers, connections/connectionShare), maxWorkers)
+
 	var problems []error
 	if settings["autocommit"] != "ON" {
 		problems = append(problems, errors.New("autocommit is off, so pooled connections would read from old snapshots: "+

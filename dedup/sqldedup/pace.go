@@ -8,10 +8,18 @@ import (
 )
 
 const (
-	// maxWorkers is the most transactions that a handler asks to run at once. It
-	// leaves room for several processes under MySQL's default of 151 connections.
-	maxWorkers = 32
-	firstRun   = 64
+	// A handler may ask to run usualWorkers transactions at once, which leaves room
+	// for several processes under MySQL's default of 151 connections. Where the
+	// server takes more, it may have one in connectionShare, up to maxWorkers.
+	usualWorkers    = 32
+	connectionShare = 8
+	maxWorkers      = 256
+
+	firstRun = 64
+	// growth is how many times as long as the last a run may be.
+	growth = 4
+	// To occupy all workers, a run may be cut to one in shortestShare of its length.
+	shortestShare = 4
 	// When every call has taken over stallTime one more may start, so that a
 	// stuck message does not hold up the other keys.
 	stallTime = time.Second
@@ -24,9 +32,16 @@ type pacer struct {
 	maxRun int
 	txTime time.Duration
 
-	mu      sync.Mutex
-	run     int
-	workers climber
+	mu  sync.Mutex
+	run int
+	// skimming takes the place of run, if it is longer, while no message is
+	// for the user's function, as in a replay or behind a parked key.
+	skimming int
+	// skimmed is true if that has ever happened.
+	skimmed bool
+	// troubled is true once a transaction has been lost. Runs then grow more slowly.
+	troubled bool
+	workers  climber
 	// calls holds the start of each call in progress.
 	calls map[int]time.Time
 	// lastEvent is when a call last began or ended.
@@ -47,7 +62,8 @@ func (p *pacer) pace(now time.Time) consumer.Pace {
 	if len(p.calls) >= workers && p.allStalled(now) {
 		workers = min(len(p.calls)+1, p.workers.most)
 	}
-	return consumer.Pace{Run: p.run, Workers: workers}
+	run := max(p.run, p.skimming)
+	return consumer.Pace{Run: run, MinRun: 1 + run/shortestShare, Workers: workers}
 }
 
 func (p *pacer) allStalled(now time.Time) bool {
@@ -92,19 +108,46 @@ func (p *pacer) measure(messages int, took time.Duration) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	fits := int(min(int64(p.maxRun), int64(messages)*int64(p.txTime)/max(1, int64(took))))
+	p.skimming = 0
 	switch {
 	case took > p.txTime:
 		p.run = max(1, min(p.run, fits))
 	case fits > p.run:
-		p.run = min(fits, p.run+p.run/4+1)
+		longer := p.run + p.run/4 + 1
+		if !p.troubled {
+			longer = max(longer, growth*messages)
+		}
+		if min(fits, longer) > 2*p.run {
+			p.workers.restart() // or the gain would be put down to the workers
+		}
+		p.run = min(fits, longer)
 	}
+}
+
+// skim notes a run of so many messages, none of which was for the user's function.
+func (p *pacer) skim(messages int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.skimming = min(p.maxRun, max(p.skimming, growth*messages))
+	p.skimmed = p.skimmed || p.skimming > p.run
+}
+
+// mostFresh is how many messages the user's function may get at once. It
+// matters for a run that was made long for skimming.
+func (p *pacer) mostFresh() int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !p.skimmed {
+		return p.maxRun
+	}
+	return max(firstRun, growth*p.run)
 }
 
 // stumble notes that a failure cost a transaction.
 func (p *pacer) stumble() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.run = max(1, p.run/2)
+	p.run, p.skimming, p.troubled = max(1, p.run/2), 0, true
 }
 
 // collide notes that a transaction had to run again, as after a deadlock. With
@@ -113,7 +156,7 @@ func (p *pacer) collide() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if len(p.calls) <= 1 {
-		p.run = max(1, p.run/4)
+		p.run, p.skimming, p.troubled = max(1, p.run/4), 0, true
 	}
 	p.workers.collide()
 }

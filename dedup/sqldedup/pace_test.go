@@ -24,10 +24,12 @@ type workload struct {
 type simulation struct {
 	pacer *pacer
 	now   time.Time
+	// workers is the consumer's own limit.
+	workers int
 }
 
 func newSimulation() *simulation {
-	return &simulation{newPacer(simulatedRun, maxWorkers, simulatedTxTime), time.Unix(0, 0)}
+	return &simulation{newPacer(simulatedRun, usualWorkers, simulatedTxTime), time.Unix(0, 0), usualWorkers}
 }
 
 // run feeds an endless backlog for d of simulated time, and returns the messages a second.
@@ -40,7 +42,7 @@ func (s *simulation) run(w workload, d time.Duration) float64 {
 	var calls []call
 	start, free, done := s.now, s.now, 0
 	for s.now.Sub(start) < d || len(calls) > 0 {
-		if pace := s.pacer.pace(s.now); len(calls) < pace.Workers && s.now.Sub(start) < d {
+		if pace := s.pacer.pace(s.now); len(calls) < min(pace.Workers, s.workers) && s.now.Sub(start) < d {
 			c := call{id: s.pacer.begin(s.now), messages: pace.Run, start: s.now, collided: w.deadlocks && len(calls) > 0}
 			took := time.Duration(c.messages)*w.perMessage + w.perCommit
 			if c.collided {
@@ -76,9 +78,9 @@ func TestPaceComesNearTheBestForEachWorkload(t *testing.T) {
 		workload
 		best float64
 	}{
-		{"handlers wait", waiting, maxWorkers / waiting.perMessage.Seconds()},
+		{"handlers wait", waiting, usualWorkers / waiting.perMessage.Seconds()},
 		{"one hot row", hot, 1 / hot.perMessage.Seconds()},
-		{"handlers wait again", waiting, maxWorkers / waiting.perMessage.Seconds()},
+		{"handlers wait again", waiting, usualWorkers / waiting.perMessage.Seconds()},
 		{"hot rows in any order", tangled, 1 / hot.perMessage.Seconds()},
 	} {
 		s.run(c.workload, 20*time.Second)
@@ -88,9 +90,44 @@ func TestPaceComesNearTheBestForEachWorkload(t *testing.T) {
 	}
 }
 
+func TestHandlersThatWaitSoonHaveAllWorkers(t *testing.T) {
+	s := newSimulation()
+	waiting := workload{perMessage: 5 * time.Millisecond, perCommit: 5 * time.Millisecond}
+	s.run(waiting, 1500*time.Millisecond)
+	// Trials of fewer must be rare from the start.
+	if got, best := s.run(waiting, 3*time.Second), usualWorkers/waiting.perMessage.Seconds(); got < 0.9*best {
+		t.Errorf("%.0f messages a second of a possible %.0f, at %+v", got, best, s.pacer.pace(s.now))
+	}
+}
+
+func TestWorkersFallEvenIfTheConsumerHasFewerThanAsked(t *testing.T) {
+	s := newSimulation()
+	s.run(workload{perMessage: 50 * time.Millisecond}, 5*time.Second)
+	s.workers = usualWorkers / 2
+	hot := workload{perMessage: 200 * time.Microsecond, perCommit: 5 * time.Millisecond, serial: true}
+	s.run(hot, 30*time.Second)
+	if got, best := s.run(hot, time.Minute), 1/hot.perMessage.Seconds(); got < 0.8*best {
+		t.Errorf("%.0f messages a second of a possible %.0f, at %+v", got, best, s.pacer.pace(s.now))
+	}
+}
+
+func TestWorkersTakeAShareOfTheServersConnections(t *testing.T) {
+	for _, c := range []struct {
+		all, ofUser string
+		want        int
+	}{{"151", "0", usualWorkers}, {"1000", "0", 125}, {"1000", "400", 50}, {"100000", "0", maxWorkers}} {
+		server, _ := judgeMySQL(map[string]string{"max_connections": c.all, "max_user_connections": c.ofUser}, Config{})
+		if server.workers != c.want {
+			t.Errorf("%d workers for %+v", server.workers, c)
+		}
+	}
+}
+
 func TestStuckCallLeavesRoomForOthers(t *testing.T) {
 	s := newSimulation()
-	s.pacer.begin(s.now)
+	for range firstWorkers {
+		s.pacer.begin(s.now)
+	}
 	before, after := s.pacer.pace(s.now).Workers, s.pacer.pace(s.now.Add(2*stallTime)).Workers
 	if after != before+1 {
 		t.Errorf("workers went from %d to %d", before, after)

@@ -77,8 +77,10 @@ func (h *handler) carryOut(ctx context.Context, t *transaction, entries []*entry
 	}
 
 	done := len(entries)
-	if fresh := pick(entries, verdicts, toApply); len(fresh) > 0 {
-		got, err := h.live.applyGuarded(ctx, t, fresh)
+	if fresh := pick(entries, verdicts, toApply); len(fresh) == 0 {
+		h.live.pacer.skim(len(entries))
+	} else {
+		got, err := h.live.applyGuarded(ctx, t, fresh[:min(len(fresh), h.live.pacer.mostFresh())])
 		if err != nil {
 			return span{slices.Index(entries, fresh[got.start]), slices.Index(entries, fresh[got.end-1]) + 1}, err
 		}

@@ -69,6 +69,7 @@ func SQLite(ctx context.Context, db *sql.DB, config Config) (*Store, error) {
 		// There is no round trip to save, and a short statement is parsed once and run often.
 		statementValues: 128,
 		keptLimit:       MaxKeptSize,
+		workers:         usualWorkers,
 
 		singleWriter: true,
 		// A prepared query has one cursor, which a handler's nested loop would disturb.

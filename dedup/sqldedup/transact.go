@@ -10,6 +10,7 @@ import (
 	"github.com/onceward/onceward/consumer"
 	"github.com/onceward/onceward/dedup"
 	"github.com/onceward/onceward/internal/retry"
+	"github.com/onceward/onceward/internal/sqlrow"
 )
 
 const (
@@ -187,8 +188,7 @@ func (t *transaction) guard(ctx context.Context, witness *entry, handle func() e
 	if t.earlySnapshot {
 		return errEarlySnapshot
 	}
-	query := fmt.Sprintf("SELECT 1 FROM %s%s AND token = %d", t.store.dialect.claims, t.store.whereClaim(witness), t.token)
-	err := t.direct.tx.QueryRowContext(ctx, query).Scan(new(int))
+	err := t.findClaim(ctx, witness, cause == nil)
 	switch {
 	case cause != nil:
 		return &fault{cause: cause, lost: err != nil, retryInOrder: t.broken != nil && t.reordered}
@@ -201,4 +201,18 @@ func (t *transaction) guard(ctx context.Context, witness *entry, handle func() e
 	default:
 		return &fault{cause: fmt.Errorf("%w (%w)", errTxLost, err), lost: true}
 	}
+}
+
+// findClaim returns sql.ErrNoRows unless e's claim is this transaction's. If keep is
+// true, the same statement stores the value that was returned to Do.
+func (t *transaction) findClaim(ctx context.Context, e *entry, keep bool) error {
+	claims, where := t.store.dialect.claims, fmt.Sprintf("%s AND token = %d", t.store.whereClaim(e), t.token)
+	if !keep || t.value == nil {
+		return t.direct.tx.QueryRowContext(ctx, "SELECT 1 FROM "+claims+where).Scan(new(int))
+	}
+	changed, err := t.exec(ctx, fmt.Sprintf("UPDATE %s SET result = %s%s", claims, sqlrow.AppendBytes(nil, t.value), where))
+	if err == nil && changed == 0 {
+		return sql.ErrNoRows
+	}
+	return err
 }

@@ -31,6 +31,8 @@ type transaction struct {
 	// witness is one of those claims, if there is any. Whether it holds token
 	// afterwards tells whether the transaction committed.
 	witness *claimKey
+	// value, unless nil, is what the function given to Do returned.
+	value []byte
 	// These are counted and announced after the commit.
 	stats  dedup.Stats
 	parked []Parked

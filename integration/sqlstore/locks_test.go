@@ -125,6 +125,28 @@ func TestIgnoredDeadlockPersistsNothing(t *testing.T) {
 	})
 }
 
+func TestDoThatIgnoresADeadlockKeepsOnlyItsNextValue(t *testing.T) {
+	onEach(t, func(t *testing.T, server mysqltest.Server) {
+		f, request, calls := withStock(contract.New(t, database(server, nil))), dedup.Request{ID: "r1"}, 0
+		result, err := f.Store.Do(t.Context(), request, func(ctx context.Context, tx *sqldedup.Tx) ([]byte, error) {
+			if calls++; calls == 1 {
+				_ = deadlock(ctx, t, f, tx, func() error {
+					_, err := tx.ExecContext(ctx, "UPDATE stock SET sold = 1 WHERE sku = 2")
+					return err
+				})
+			}
+			value := fmt.Sprint("call-", calls)
+			return []byte(value), contract.Write(ctx, tx, value)
+		})
+		contract.Must(t, err)
+		contract.Equal(t, "result", result, dedup.Result{Value: []byte("call-2")})
+		result, err = f.Do(request, nil)
+		contract.Must(t, err)
+		contract.Equal(t, "result of a resend", result, dedup.Result{Duplicate: true, Value: []byte("call-2")})
+		f.WantEffects("call-2")
+	})
+}
+
 func TestThreeClaimersSurviveTheFirstRollingBack(t *testing.T) {
 	onEach(t, func(t *testing.T, server mysqltest.Server) {
 		for _, level := range []sql.IsolationLevel{sql.LevelReadCommitted, sql.LevelRepeatableRead} {

@@ -19,6 +19,7 @@ import (
 func handlerTests() []test {
 	return []test{
 		{"CopiesAreAppliedOnce", bothHandlers(copiesAreAppliedOnce)},
+		{"CopiesAreFoundAnywhereInALongRun", once(copiesAreFoundAnywhereInALongRun)},
 		{"ConflictIsKeptAndItsKeyFlowsOn", bothHandlers(conflictIsKeptAndItsKeyFlowsOn)},
 		{"FailureIsBlamedOnItsMessage", bothHandlers(failureIsBlamedOnItsMessage)},
 		{"PanicIsBlamedOnItsMessage", bothHandlers(panicIsBlamedOnItsMessage)},
@@ -26,6 +27,7 @@ func handlerTests() []test {
 		{"StuckMessageIsNotBlamedAheadOfOthers", bothHandlers(stuckMessageIsNotBlamedAheadOfOthers)},
 		{"OverlongTopicIsRefused", once(overlongTopicIsRefused)},
 		{"TransactionsAreSharedUpToMaxBatch", bothHandlers(transactionsAreSharedUpToMaxBatch)},
+		{"ReplayGetsLongRunsButTheHandlerDoesNot", once(replayGetsLongRunsButTheHandlerDoesNot)},
 		{"SlowHandlerGivesBackItsClaims", once(slowHandlerGivesBackItsClaims)},
 	}
 }
@@ -154,6 +156,30 @@ func overlongTopicIsRefused(t *testing.T, f *Fixture) {
 	WantError(t, h.Park(t.Context(), endless, err), consumer.ErrCannotPark)
 }
 
+// The run takes three statements to claim, and the last of them meets no copy.
+func copiesAreFoundAnywhereInALongRun(t *testing.T, f *Fixture) {
+	var applied []string
+	h := f.Store.BatchHandler(func(_ context.Context, tx *sqldedup.Tx, fresh []*consumer.Message) error {
+		tx.AfterCommit(func() {
+			for _, m := range fresh {
+				applied = append(applied, m.ID())
+			}
+		})
+		return nil
+	})
+	want := []string{"a1007", "a1500"}
+	Deliver(t, h, Messages(strings.Join(want, " ")))
+	var run []string
+	for i := 1900; i > 1000; i-- {
+		if run = append(run, fmt.Sprint("a", i)); i != 1007 && i != 1500 {
+			want = append(want, run[len(run)-1])
+		}
+	}
+	Deliver(t, h, Messages(strings.Join(run, " ")+" a1900 a1001=99"))
+	Equal(t, "applied", applied, want)
+	Equal(t, "stats", f.Store.Stats(), dedup.Stats{Applied: 900, Duplicates: 3, Conflicts: 1})
+}
+
 func transactionsAreSharedUpToMaxBatch(t *testing.T, f *Fixture) {
 	f.Reopen(sqldedup.Config{MaxBatch: 3})
 	var (
@@ -174,6 +200,27 @@ func transactionsAreSharedUpToMaxBatch(t *testing.T, f *Fixture) {
 	}
 	Equal(t, "messages in each transaction", sizes, want)
 	Equal(t, "pace", h.Pace().Run, want[0])
+}
+
+func replayGetsLongRunsButTheHandlerDoesNot(t *testing.T, f *Fixture) {
+	var list string
+	for i := range 500 {
+		list += fmt.Sprint(" a", i)
+	}
+	run := Messages(list)
+	old, fresh := run[:100], run[100:]
+	Deliver(t, f.Store.BatchHandler(func(context.Context, *sqldedup.Tx, []*consumer.Message) error { return nil }), old)
+
+	var sizes []int
+	h := f.Store.BatchHandler(func(_ context.Context, _ *sqldedup.Tx, fresh []*consumer.Message) error {
+		sizes = append(sizes, len(fresh))
+		return nil
+	})
+	Deliver(t, h, old)
+	Equal(t, "pace in a replay", h.Pace().Run, len(fresh))
+	Deliver(t, h, fresh)
+	Equal(t, "the first batch is shorter than that", sizes[0] < len(fresh), true)
+	Equal(t, "stats", f.Store.Stats(), dedup.Stats{Applied: 500, Duplicates: 100})
 }
 
 func slowHandlerGivesBackItsClaims(t *testing.T, f *Fixture) {

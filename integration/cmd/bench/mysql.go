@@ -11,7 +11,7 @@ import (
 )
 
 // idleConns is what the store's documentation asks of a pool.
-const idleConns = 32
+const idleConns = 256
 
 // database belongs to one side of one row.
 type database struct {
