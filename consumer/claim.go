@@ -25,6 +25,7 @@ type claim struct {
 	storedVersion int64
 	revoked       bool
 	waiting       *decoder // has records that are not in the window yet, or is nil
+	waitingBytes  int      // that it keeps alive
 	decoding      bool     // somebody is at work on waiting
 	decodeErr     error
 	offered       bool   // it is in the supply
@@ -83,9 +84,13 @@ func (c *Consumer) claim(p group.Partition, from progress.Checkpoint, start Star
 	f := &feeder{claim: cl, start: start, decoder: decoder{claim: cl, partition: p, findID: c.config.MessageID}}
 	f.open()
 	c.tasks.Go(func() {
-		if err := f.run(ctx); ctx.Err() == nil {
-			c.halt(err)
-		}
+		err := errConfigGoexit
+		defer func() {
+			if ctx.Err() == nil {
+				c.halt(err)
+			}
+		}()
+		err = f.run(ctx)
 	})
 }
 

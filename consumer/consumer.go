@@ -67,6 +67,8 @@ type delivery interface {
 	drop(cl *claim)
 	// hold hands out no messages of cl while cl.held is true. It is called when that changes.
 	hold(cl *claim)
+	// ready reports whether there is something to hand out.
+	ready() bool
 	// wake says that there may be something to hand out.
 	wake()
 	// drain waits, for about DrainTimeout at most, for what has been handed out of
@@ -88,10 +90,10 @@ func New(config Config) (*Consumer, error) {
 	c := &Consumer{
 		config:  config,
 		cluster: brokers,
-		fetcher: fetch.New(brokers, refresh, config.FetchBytes, config.Logger),
 		born:    time.Now(),
 		claims:  map[group.Partition]*claim{},
 	}
+	c.fetcher = fetch.New(fetch.Config{Cluster: brokers, Logger: config.Logger, RefreshEvery: refresh, PartitionBytes: config.FetchBytes, Sated: c.sated})
 	if c.deadLetters, err = newDeadLetters(config); err != nil {
 		return nil, err
 	}

@@ -29,17 +29,17 @@ type decoder struct {
 	left     int         // records that are unpacked and not read
 	batch    record.Batch
 	reader   record.Reader
-	origin   *origin // of the last message
+	blank    []Message // the rest of the last slab
+	origin   *origin   // of the last message
 }
 
-// unpack makes more of the chunk ready for decode, once nothing is left.
-func (d *decoder) unpack() error {
+// unpack makes more of the chunk ready for decode, once nothing is left, and returns its size.
+func (d *decoder) unpack() (size int, err error) {
 	d.unpacked = make([][]byte, 0, len(d.chunk.Batches))
-	size := 0
 	for _, batch := range d.chunk.Batches {
 		records, err := batch.Unpack(record.MaxDecompressed)
 		if err != nil && len(d.unpacked) == 0 {
-			return batchError(batch, err)
+			return 0, batchError(batch, err)
 		} else if err != nil {
 			break // the messages before it come first
 		}
@@ -48,13 +48,16 @@ func (d *decoder) unpack() error {
 			break
 		}
 	}
-	return nil
+	return size, nil
 }
 
 // decode returns up to limit of the messages that are left, and stops once
 // they have maxBytes. Those that it returns with an error are good.
 func (d *decoder) decode(limit, maxBytes int) ([]Message, error) {
-	slab := make([]Message, min(limit, d.left, slabSize))
+	if len(d.blank) == 0 {
+		d.blank = make([]Message, min(d.left, slabSize))
+	}
+	slab := d.blank[:min(limit, len(d.blank))]
 	var rec record.Record
 	var at time.Time
 	n, millis := 0, int64(record.NoTimestamp)
@@ -82,7 +85,7 @@ func (d *decoder) decode(limit, maxBytes int) ([]Message, error) {
 		}
 		n, maxBytes = n+1, maxBytes-m.size()
 	}
-	if d.left == 0 && !d.reader.Next(&rec) && d.reader.Err() != nil {
+	if d.blank = d.blank[n:]; d.left == 0 && !d.reader.Next(&rec) && d.reader.Err() != nil {
 		return slab[:n], batchError(d.batch, d.reader.Err())
 	}
 	return slab[:n], nil
@@ -110,7 +113,7 @@ func (d *decoder) spent() bool { return d.left == 0 && len(d.chunk.Batches) == 0
 
 // forget lets go of a spent chunk's bytes, as the next may be long in coming.
 func (d *decoder) forget() {
-	d.chunk, d.unpacked, d.batch = fetch.Chunk{}, nil, nil
+	d.chunk, d.unpacked, d.batch, d.blank = fetch.Chunk{}, nil, nil, nil
 	d.reader.Release()
 }
 

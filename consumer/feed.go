@@ -69,10 +69,11 @@ func (f *feeder) feed(ctx context.Context, chunk fetch.Chunk) error {
 	}
 	c.mu.Unlock()
 	for d.chunk = chunk; !d.spent(); {
-		if err := d.unpack(); err != nil {
-			return err
+		size, err := d.unpack()
+		if err == nil {
+			err = f.handOver(ctx, size)
 		}
-		if err := f.handOver(ctx); err != nil {
+		if err != nil {
 			return err
 		}
 	}
@@ -81,16 +82,15 @@ func (f *feeder) feed(ctx context.Context, chunk fetch.Chunk) error {
 }
 
 // handOver returns once all that is unpacked has been admitted to the window.
-func (f *feeder) handOver(ctx context.Context) error {
+func (f *feeder) handOver(ctx context.Context, size int) error {
 	c := f.consumer
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if f.revoked {
 		return ctx.Err()
 	}
-	f.waiting = &f.decoder
-	if messages, _ := f.progress.Window(); messages < slabSize && f.canSupply() {
-		f.decode() // a quiet partition does not wait for its turn behind backlogs
+	if f.waiting, f.waitingBytes = &f.decoder, size; f.quiet() && f.canSupply() {
+		f.decode()
 	}
 	f.offer()
 	c.delivery.wake()

@@ -75,6 +75,8 @@ func (r *runner) drop(cl *claim) {
 	}
 }
 
+func (r *runner) ready() bool { return r.scheduler.Ready() }
+
 func (r *runner) wake() {
 	if r.shift != nil {
 		r.shift.recruit()

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"slices"
 	"sync"
 	"time"
 
@@ -13,8 +14,12 @@ import (
 	"github.com/onceward/onceward/internal/cluster"
 )
 
-// surveyTimeout is how long Scan tries to learn where to start and end.
-const surveyTimeout = 30 * time.Second
+const (
+	// surveyTimeout is how long Scan tries to learn where to start and end.
+	surveyTimeout = 30 * time.Second
+	// scanAhead is how many partitions share requests and connections.
+	scanAhead = 32
+)
 
 // Range is a topic from a starting point on.
 type Range struct {
@@ -73,9 +78,18 @@ func scan(ctx context.Context, config Config, r Range, yield func(Scanned) bool)
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	fetching.Go(func() { c.fetcher.Run(ctx) })
-	for _, s := range stretches {
-		if err := c.scanStretch(ctx, s, yield); err != nil {
-			return readError(s.partition, err)
+	for wave := range slices.Chunk(stretches, scanAhead) {
+		streams := make([]*fetch.Stream, len(wave))
+		for i, s := range wave {
+			streams[i] = c.fetcher.Open(s.partition.Topic, s.partition.Number, fetch.Position{Offset: s.start, Epoch: -1}, fetch.AtStart)
+		}
+		for i, s := range wave {
+			if err := c.scanStretch(ctx, s, streams[i], yield); err != nil {
+				return readError(s.partition, err)
+			}
+		}
+		for _, stream := range streams {
+			c.fetcher.Close(stream)
 		}
 	}
 	return nil
@@ -120,9 +134,7 @@ func (c *Consumer) survey(ctx context.Context, r Range) ([]stretch, error) {
 	return stretches, nil
 }
 
-func (c *Consumer) scanStretch(ctx context.Context, s stretch, yield func(Scanned) bool) error {
-	stream := c.fetcher.Open(s.partition.Topic, s.partition.Number, fetch.Position{Offset: s.start, Epoch: -1}, fetch.AtStart)
-	defer c.fetcher.Close(stream)
+func (c *Consumer) scanStretch(ctx context.Context, s stretch, stream *fetch.Stream, yield func(Scanned) bool) error {
 	d := decoder{partition: s.partition, findID: c.config.MessageID}
 	for d.chunk.Next.Offset = s.start; !d.spent() || d.chunk.Next.Offset < s.end; {
 		var slab []Message
@@ -131,7 +143,7 @@ func (c *Consumer) scanStretch(ctx context.Context, s stretch, yield func(Scanne
 		case d.spent():
 			d.chunk, err = stream.Next(ctx)
 		case d.left == 0:
-			err = d.unpack()
+			_, err = d.unpack()
 		default:
 			slab, err = d.decode(slabSize, unpackBytes)
 		}

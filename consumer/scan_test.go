@@ -26,6 +26,18 @@ func (r *rig) scan(span consumer.Range, each func()) (offsets []int64, committed
 	return offsets, committed, nil
 }
 
+func TestScanReadsMorePartitionsThanItFetchesAtOnce(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, 40)
+	r.send(keys(1000, 1000)...)
+	var l ledger
+	for m, err := range consumer.Scan(r.ctx, consumer.Config{Brokers: r.Addrs(), GroupID: group}, consumer.Range{Topic: topic}) {
+		r.must(err)
+		r.must(l.apply(r.ctx, m.Message))
+	}
+	r.wantEachOnce(&l)
+}
+
 func TestScanReadsFromItsStartToTheEndThatItFound(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, 1)

@@ -11,20 +11,6 @@ import (
 	"github.com/onceward/onceward/consumer/internal/schedule"
 )
 
-const (
-	// repaceInterval is how often a handler whose Pace holds work back is asked
-	// again. If its calls are stuck, nothing else would give it the chance to take more.
-	repaceInterval = 100 * time.Millisecond
-
-	// Without Config.Workers there are usualWorkers, or what Pace asks for up to pacedWorkers.
-	usualWorkers, pacedWorkers = 64, 256
-
-	// A run is chosen from aheadRuns times as many messages, so that it has few keys
-	// with many messages each. Those take up aheadBytes at most.
-	aheadRuns, aheadBytes = 64, 32 << 20
-	aheadMessages         = 1 << 16
-)
-
 var errGoexit = errors.New("the handler called runtime.Goexit")
 
 // shift is one call of Run, and its workers.
@@ -167,6 +153,7 @@ func (s *shift) next(w *worker) bool {
 				s.holdBack()
 			case s.isShort(pace) && c.decodeNext():
 				continue
+			case s.fillsSoon(pace): // whoever is decoding takes the run, or wakes a worker
 			case s.scheduler.Ready() && w.begin(c):
 				s.scheduler.Take(&w.run, pace.Run, s.share(pace))
 				s.taken += len(w.run.Items)
@@ -184,40 +171,6 @@ func (s *shift) next(w *worker) bool {
 		s.waking = false
 	}
 	return false
-}
-
-// limit is the most calls at once.
-func (s *shift) limit(pace Pace) int {
-	most := s.consumer.config.Workers
-	if pace.Workers <= 0 {
-		return cmp.Or(most, usualWorkers)
-	}
-	return min(pace.Workers, cmp.Or(most, pacedWorkers))
-}
-
-// share is how many messages are enough for the next run.
-func (s *shift) share(pace Pace) int {
-	if pace.MinRun <= 0 {
-		return pace.Run
-	}
-	_, messages := s.scheduler.Stock()
-	workers := s.limit(pace)
-	return max(pace.MinRun, (messages+s.taken+workers-1)/workers)
-}
-
-// isShort reports whether more should be decoded before the next run is made up.
-// With a single lane, another worker would have to be woken to look for a second.
-func (s *shift) isShort(pace Pace) bool {
-	lanes, messages := s.scheduler.Stock()
-	return lanes < 2 || (messages < pace.Run || messages/aheadRuns < pace.Run && messages < aheadMessages) &&
-		messages*s.consumer.supply.messageBytes < aheadBytes
-}
-
-func (s *shift) holdBack() {
-	if !s.heldBack {
-		s.heldBack = true
-		s.repace.Reset(repaceInterval)
-	}
 }
 
 // over looks at the contexts itself, so that a handler which cancels Run's is not called again.

@@ -6,19 +6,47 @@ import (
 	"github.com/onceward/onceward/consumer/internal/fifo"
 )
 
-var errIDGoexit = errors.New("Config.MessageID called runtime.Goexit")
+const (
+	// heldBytes is how much of all partitions is taken on before fetching waits for the user.
+	heldBytes = 64 << 20
+	// A partition with less than quietBytes in its window does not wait for its turn behind backlogs.
+	quietBytes = 16 << 10
+)
+
+var errConfigGoexit = errors.New("Config.MessageID or Config.SkipGap called runtime.Goexit")
 
 // supply is the claims that have records to decode, and room for them. Whoever
 // is about to need messages decodes them. Until then they are bytes, which cost
 // the collector nothing, and afterwards they are in that core's cache.
 // Consumer.mu guards it.
 type supply struct {
-	turns fifo.Queue[*claim] // some may no longer be able to supply
+	turns    fifo.Queue[*claim] // some may no longer be able to supply
+	decoding int                // claims that somebody is at work on
 	// messageBytes is the mean size in the last slab.
 	messageBytes int
 }
 
 func (s *supply) offered() bool { return s.turns.Len() > 0 }
+
+// sated reports whether enough is fetched for now. It never is while the user lacks
+// work, so stuck and paused partitions cannot keep the others out.
+func (c *Consumer) sated() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	held := 0
+	for _, cl := range c.claims {
+		_, bytes := cl.progress.Window()
+		if held += bytes; cl.waiting != nil {
+			held += cl.waitingBytes
+		}
+	}
+	return held >= heldBytes && (c.delivery.ready() || c.supply.offered())
+}
+
+func (cl *claim) quiet() bool {
+	messages, bytes := cl.progress.Window()
+	return messages < slabSize && bytes < quietBytes
+}
 
 func (cl *claim) canSupply() bool { return cl.waiting != nil && !cl.decoding && cl.hasRoom() }
 
@@ -48,11 +76,13 @@ func (cl *claim) decode() {
 	c, d := cl.consumer, cl.waiting
 	messages, bytes := cl.progress.Window()
 	var slab []Message
-	err := errIDGoexit
+	err := errConfigGoexit
 	cl.decoding = true
+	c.supply.decoding++
 	c.mu.Unlock()
 	defer func() {
 		c.mu.Lock()
+		c.supply.decoding--
 		if cl.decoding = false; cl.revoked {
 			return
 		}

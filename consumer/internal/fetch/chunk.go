@@ -26,7 +26,7 @@ type Chunk struct {
 	Next          Position
 	HighWatermark int64
 
-	size int
+	size, largest int // of all batches, and of one
 }
 
 // readChunk returns the good batches that start answer, and an error only if
@@ -63,7 +63,7 @@ func readChunk(answer *kmsg.FetchResponseTopicPartition, from Position) (Chunk, 
 			chunk.Batches = append(chunk.Batches, batch)
 		}
 		chunk.Next.Offset, chunk.Next.Epoch = batch.EndOffset(), batch.LeaderEpoch()
-		chunk.size += len(batch)
+		chunk.size, chunk.largest = chunk.size+len(batch), max(chunk.largest, len(batch))
 	}
 	return chunk, nil
 }

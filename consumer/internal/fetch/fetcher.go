@@ -13,12 +13,25 @@ import (
 	"github.com/onceward/onceward/internal/retry"
 )
 
+// The partitions divide sharedBytes among them, down to leastShare.
+const sharedBytes, leastShare = 32 << 20, 8 << 10
+
+// Config describes a Fetcher. Every field must be set.
+type Config struct {
+	Cluster *cluster.Client
+	Logger  *slog.Logger
+	// RefreshEvery is how often the leaders are checked, besides after a failure.
+	RefreshEvery time.Duration
+	// PartitionBytes is the most that one request asks for of a partition, which is
+	// left out of requests while half as much waits unread.
+	PartitionBytes int
+	// Sated is asked before each request, from several goroutines. None is sent while it is true.
+	Sated func() bool
+}
+
 // Fetcher gives each open Stream to the source for its leader.
 type Fetcher struct {
-	cluster        *cluster.Client
-	logger         *slog.Logger
-	refreshEvery   time.Duration
-	partitionBytes int
+	config Config
 
 	changed chan struct{} // a stream was opened or closed
 	stale   chan struct{} // a source doubts the metadata
@@ -28,19 +41,9 @@ type Fetcher struct {
 	streams []*Stream
 }
 
-// New returns a Fetcher that checks the leaders every refreshEvery, and at once
-// after a failure. One request asks for partitionBytes of a partition, which is
-// left out of requests while as much waits unread.
-func New(c *cluster.Client, refreshEvery time.Duration, partitionBytes int, logger *slog.Logger) *Fetcher {
-	return &Fetcher{
-		cluster:        c,
-		logger:         logger,
-		refreshEvery:   refreshEvery,
-		partitionBytes: partitionBytes,
-		changed:        make(chan struct{}, 1),
-		stale:          make(chan struct{}, 1),
-		sources:        map[int32]*source{},
-	}
+// New returns a Fetcher without streams.
+func New(config Config) *Fetcher {
+	return &Fetcher{config: config, changed: make(chan struct{}, 1), stale: make(chan struct{}, 1), sources: map[int32]*source{}}
 }
 
 // Open starts to read a partition at from or, if that has no offset, at placement.
@@ -49,7 +52,6 @@ func (f *Fetcher) Open(topic string, partition int32, from Position, placement P
 		topic:     topic,
 		partition: partition,
 		placement: placement,
-		limit:     f.partitionBytes,
 		arrived:   make(chan struct{}, 1),
 		next:      from,
 		anchored:  from.Offset >= 0,
@@ -78,7 +80,7 @@ func (f *Fetcher) Run(ctx context.Context) {
 	defer f.reroute(ctx, nil)
 	// A leader that is cut off from its peers may go on answering that there is
 	// nothing new. Only another broker can tell us of its successor.
-	ticker := time.NewTicker(f.refreshEvery)
+	ticker := time.NewTicker(f.config.RefreshEvery)
 	defer ticker.Stop()
 	var refresh <-chan time.Time
 	for pause, searches := newPause(), 0; ; {
@@ -104,7 +106,7 @@ func (f *Fetcher) Run(ctx context.Context) {
 		} else {
 			notify(f.stale)
 			if searches++; searches == warnAfter {
-				f.logger.Warn("a partition has no leader; still looking", "topic", leaderless.topic, "partition", leaderless.partition)
+				f.config.Logger.Warn("a partition has no leader; still looking", "topic", leaderless.topic, "partition", leaderless.partition)
 			}
 		}
 		f.reroute(ctx, routes)
@@ -117,6 +119,14 @@ func (f *Fetcher) open() []*Stream {
 	return slices.Clone(f.streams)
 }
 
+// share is how much to ask for of each partition. With many it is less, so that all
+// can have something waiting, but it leaves room for batches like the largest of late.
+func (f *Fetcher) share(largestBatch int) int {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return min(f.config.PartitionBytes, max(sharedBytes/max(len(f.streams), 1), 2*largestBatch, leastShare))
+}
+
 func (f *Fetcher) refresh(ctx context.Context) {
 	var topics []string
 	for _, s := range f.open() {
@@ -126,9 +136,9 @@ func (f *Fetcher) refresh(ctx context.Context) {
 		return
 	}
 	slices.Sort(topics)
-	f.cluster.Rotate()
-	if err := f.cluster.Refresh(ctx, slices.Compact(topics)...); err != nil {
-		f.logger.Debug("cannot learn the partitions' leaders", "error", err)
+	f.config.Cluster.Rotate()
+	if err := f.config.Cluster.Refresh(ctx, slices.Compact(topics)...); err != nil {
+		f.config.Logger.Debug("cannot learn the partitions' leaders", "error", err)
 	}
 }
 
@@ -136,7 +146,7 @@ func (f *Fetcher) refresh(ctx context.Context) {
 func (f *Fetcher) routes() (byLeader map[int32][]route, leaderless *Stream) {
 	byLeader = map[int32][]route{}
 	for _, s := range f.open() {
-		topic := f.cluster.Topic(s.topic)
+		topic := f.config.Cluster.Topic(s.topic)
 		if topic == nil || int(s.partition) >= len(topic.Partitions) || topic.Partitions[s.partition].Leader == cluster.NoLeader {
 			leaderless = s
 			continue

@@ -9,7 +9,6 @@ import (
 	"github.com/segmentio/kafka-go"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/onceward/onceward/internal/cluster"
 	"github.com/onceward/onceward/internal/wire"
 )
 
@@ -72,29 +71,40 @@ func (e *GapError) Error() string {
 // is set back, and ok is false.
 
 // prepare returns those of due whose positions are good for a fetch.
-func (s *source) prepare(ctx context.Context, due []route) (ready []route, err error) {
+func (s *source) prepare(ctx context.Context, due []route) ([]route, error) {
 	now := time.Now()
 	topics := map[string]kmsg.MetadataResponseTopic{}
-	ready = due[:0:0]
-	for _, r := range due {
-		ok := true
-		if r.heardOn != s.conn || now.Sub(r.heard) > longestAbsence {
-			ok, err = s.identify(ctx, r, topics)
+	due, err := passing(due, func(r route) (bool, error) {
+		if r.heardOn == s.conn && now.Sub(r.heard) <= longestAbsence {
+			return true, nil
 		}
-		if ok && r.next.Offset < 0 {
-			ok, err = s.place(ctx, r)
+		return s.identify(ctx, r, topics)
+	})
+	if err == nil {
+		err = s.place(ctx, due)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return passing(due, func(r route) (bool, error) {
+		if r.next.Offset >= 0 && r.next.Epoch >= 0 && r.next.Epoch != r.epoch && r.validIn != r.epoch {
+			return s.validate(ctx, r)
 		}
-		if ok && r.next.Epoch >= 0 && r.next.Epoch != r.epoch && r.validIn != r.epoch {
-			ok, err = s.validate(ctx, r)
-		}
-		if err != nil {
+		return r.next.Offset >= 0, nil
+	})
+}
+
+// passing keeps, in place, the routes for which test is ok.
+func passing(routes []route, test func(route) (ok bool, err error)) ([]route, error) {
+	kept := routes[:0]
+	for _, r := range routes {
+		if ok, err := test(r); err != nil {
 			return nil, err
-		}
-		if ok {
-			ready = append(ready, r)
+		} else if ok {
+			kept = append(kept, r)
 		}
 	}
-	return ready, nil
+	return kept, nil
 }
 
 // identify asks the leader itself which topic has the name. known saves asking twice.
@@ -130,21 +140,26 @@ func (s *source) identify(ctx context.Context, r route, known map[string]kmsg.Me
 	return false, s.reportGap(ctx, r, Recreated, Position{Offset: -1, Epoch: -1, TopicID: topic.TopicID})
 }
 
-func (s *source) place(ctx context.Context, r route) (ok bool, err error) {
-	start, end, ok, err := s.bounds(ctx, r, readCommitted)
-	switch {
-	case !ok:
-		return false, err
-	case r.placement == IfEmpty && start < end:
-		r.end(ErrNotEmpty)
-		return false, nil
-	case r.placement == AtEnd:
-		start = end
+// place gives an offset to those routes that have none, or else sets them back or ends them.
+func (s *source) place(ctx context.Context, routes []route) error {
+	var unplaced []route
+	for _, r := range routes {
+		if r.next.Offset < 0 {
+			unplaced = append(unplaced, r)
+		}
 	}
-	r.next.Offset, r.next.Epoch = start, -1
-	r.put(Chunk{From: start, Next: r.next}, time.Now())
-	r.anchored = r.placement != AtStart
-	return true, nil
+	return s.bounds(ctx, unplaced, readCommitted, func(r route, start, end int64) {
+		switch {
+		case r.placement == IfEmpty && start < end:
+			r.end(ErrNotEmpty)
+			return
+		case r.placement == AtEnd:
+			start = end
+		}
+		r.next.Offset, r.next.Epoch = start, -1
+		r.put(Chunk{From: start, Next: r.next}, time.Now())
+		r.anchored = r.placement != AtStart
+	})
 }
 
 // validate asks a new leader whether its log holds all that was read (KIP-320).
@@ -183,64 +198,28 @@ func (s *source) validate(ctx context.Context, r route) (ok bool, err error) {
 
 // outOfRange follows up that answer to a fetch.
 func (s *source) outOfRange(ctx context.Context, r route) error {
-	start, end, ok, err := s.bounds(ctx, r, readUncommitted)
-	gap := &GapError{Offset: r.next.Offset, Start: start, End: end, Resume: Position{Offset: start, Epoch: -1, TopicID: r.next.TopicID}}
-	switch {
-	case !ok:
-		return err
-	case !r.anchored: // nothing was owed to us, so nothing is skipped
-		r.next.Offset = -1
-		s.setBack(r, kafka.OffsetNotAvailable)
-		return nil
-	case gap.Offset < start:
-		gap.Loss = Deleted
-	case gap.Offset > end:
-		gap.Loss = Truncated
-	default:
-		s.setBack(r, kafka.OffsetOutOfRange)
-		return nil
-	}
-	s.setBack(r, gap)
-	return nil
+	return s.bounds(ctx, []route{r}, readUncommitted, func(r route, start, end int64) {
+		gap := &GapError{Offset: r.next.Offset, Start: start, End: end, Resume: Position{Offset: start, Epoch: -1, TopicID: r.next.TopicID}}
+		switch {
+		case !r.anchored: // nothing was owed to us, so nothing is skipped
+			r.next.Offset = -1
+			s.setBack(r, kafka.OffsetNotAvailable)
+		case gap.Offset < start:
+			gap.Loss = Deleted
+			s.setBack(r, gap)
+		case gap.Offset > end:
+			gap.Loss = Truncated
+			s.setBack(r, gap)
+		default:
+			s.setBack(r, kafka.OffsetOutOfRange)
+		}
+	})
 }
 
 // reportGap moves resume up to the start of the log, if it is before.
 func (s *source) reportGap(ctx context.Context, r route, loss Loss, resume Position) error {
-	start, end, ok, err := s.bounds(ctx, r, readUncommitted)
-	if ok {
+	return s.bounds(ctx, []route{r}, readUncommitted, func(r route, start, end int64) {
 		resume.Offset = max(resume.Offset, start)
 		s.setBack(r, &GapError{Loss: loss, Offset: r.next.Offset, Start: start, End: end, Resume: resume})
-	}
-	return err
-}
-
-func (s *source) bounds(ctx context.Context, r route, isolation int8) (start, end int64, ok bool, err error) {
-	if start, ok, err = s.listOffset(ctx, r, cluster.Earliest, isolation); ok {
-		end, ok, err = s.listOffset(ctx, r, cluster.Latest, isolation)
-	}
-	return start, end, ok, err
-}
-
-func (s *source) listOffset(ctx context.Context, r route, which int64, isolation int8) (offset int64, ok bool, err error) {
-	req := kmsg.NewPtrListOffsetsRequest()
-	req.ReplicaID, req.IsolationLevel = -1, isolation
-	p := kmsg.NewListOffsetsRequestTopicPartition()
-	p.Partition, p.CurrentLeaderEpoch, p.Timestamp = r.partition, r.epoch, which
-	req.Topics = []kmsg.ListOffsetsRequestTopic{{Topic: r.topic, Partitions: []kmsg.ListOffsetsRequestTopicPartition{p}}}
-	resp, err := req.RequestWith(ctx, s.conn)
-	if err != nil {
-		return 0, false, err
-	}
-	if len(resp.Topics) != 1 || len(resp.Topics[0].Partitions) != 1 {
-		return 0, false, wire.ErrMalformed
-	}
-	answer := resp.Topics[0].Partitions[0]
-	refusal := wire.Error(answer.ErrorCode)
-	if refusal == nil && answer.Offset < 0 {
-		refusal = kafka.OffsetNotAvailable
-	}
-	if refusal != nil {
-		s.setBack(r, refusal)
-	}
-	return answer.Offset, refusal == nil, nil
+	})
 }

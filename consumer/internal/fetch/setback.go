@@ -23,7 +23,7 @@ func (s *source) setBack(r route, err error) {
 		}
 	}
 	if r.setbacks++; r.setbacks == warnAfter {
-		s.fetcher.logger.Warn("cannot fetch a partition; still trying", "topic", r.topic, "partition", r.partition, "broker", s.node, "error", err)
+		s.fetcher.config.Logger.Warn("cannot fetch a partition; still trying", "topic", r.topic, "partition", r.partition, "broker", s.node, "error", err)
 	}
 	r.heard = time.Time{}
 	r.restTill = time.Now().Add(r.pause.NextBackOff())

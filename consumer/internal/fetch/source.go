@@ -1,9 +1,11 @@
 package fetch
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/segmentio/kafka-go"
@@ -13,10 +15,12 @@ import (
 )
 
 const (
-	shortestPoll   = 2 * time.Millisecond
-	longestPoll    = 500 * time.Millisecond
-	requestTimeout = 15 * time.Second
-	responseBytes  = 32 << 20
+	// A poll lasts from shortestPoll to longestPoll if it leaves a stream out. If not, it
+	// keeps nobody waiting, and lasts until the leaders are checked again.
+	shortestPoll, longestPoll = 2 * time.Millisecond, 500 * time.Millisecond
+	requestTimeout            = 15 * time.Second
+	// responseBytes keeps a response within the buffers that a connection uses again.
+	responseBytes = 4<<20 - 128<<10
 
 	readUncommitted = 0
 	readCommitted   = 1
@@ -31,6 +35,11 @@ type route struct {
 	epoch int32
 }
 
+type name struct {
+	topic     string
+	partition int32
+}
+
 // source fetches a fixed set of streams from one broker.
 type source struct {
 	fetcher  *Fetcher
@@ -39,14 +48,17 @@ type source struct {
 	roomMade chan struct{}
 	stop     func()
 
-	conn  *wire.Conn
-	round int
+	conn    *wire.Conn
+	first   int       // the route with which the next request starts
+	largest int       // batch in the last response that had any
+	share   int       // of each stream in the next request
+	unsated time.Time // when the reader last wanted more
 }
 
 func startSource(ctx context.Context, f *Fetcher, node int32, routes []route) *source {
 	ctx, cancel := context.WithCancel(ctx)
 	stopped := make(chan struct{})
-	s := &source{fetcher: f, node: node, routes: routes, roomMade: make(chan struct{}, 1)}
+	s := &source{fetcher: f, node: node, routes: routes, roomMade: make(chan struct{}, 1), unsated: time.Now()}
 	s.stop = func() {
 		cancel()
 		<-stopped
@@ -77,7 +89,7 @@ func (s *source) run(ctx context.Context) {
 			failures = 0
 		case wire.Retriable(err):
 			if failures++; failures == warnAfter {
-				s.fetcher.logger.Warn("cannot fetch from a broker; still trying", "broker", s.node, "error", err)
+				s.fetcher.config.Logger.Warn("cannot fetch from a broker; still trying", "broker", s.node, "error", err)
 			}
 			s.hangUp()
 			notify(s.fetcher.stale)
@@ -91,15 +103,21 @@ func (s *source) run(ctx context.Context) {
 }
 
 // due returns the routes to ask for, and how long the broker may wait for data
-// without keeping the others waiting. Each comes first in turn, because only
-// the first partition with data may exceed the byte limits.
+// without keeping the others waiting.
 func (s *source) due() (due []route, wait time.Duration) {
-	s.round++
-	now, wait := time.Now(), longestPoll
+	now := time.Now()
+	if s.fetcher.config.Sated() {
+		for _, r := range s.routes {
+			r.content(now)
+		}
+		return nil, min(max(now.Sub(s.unsated)/4, shortestPoll), longestPoll)
+	}
+	s.unsated, s.share = now, s.fetcher.share(s.largest)
+	due, wait = make([]route, 0, len(s.routes)), max(longestPoll, s.fetcher.config.RefreshEvery)
 	for i := range s.routes {
-		r := s.routes[(s.round+i)%len(s.routes)]
-		if in := r.dueIn(now, s.roomMade); in > 0 {
-			wait = min(wait, max(in, shortestPoll))
+		r := s.routes[(s.first+i)%len(s.routes)]
+		if in := r.dueIn(now, s.share/2, s.roomMade); in > 0 {
+			wait = min(wait, max(in, shortestPoll), longestPoll)
 		} else {
 			due = append(due, r)
 		}
@@ -111,7 +129,7 @@ func (s *source) poll(ctx context.Context, due []route, wait time.Duration) (err
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	if s.conn == nil {
-		if s.conn, err = s.fetcher.cluster.Dial(ctx, s.node); err != nil {
+		if s.conn, err = s.fetcher.config.Cluster.Dial(ctx, s.node); err != nil {
 			return err
 		}
 		s.conn.ExpectRelease()
@@ -124,7 +142,7 @@ func (s *source) poll(ctx context.Context, due []route, wait time.Duration) (err
 		wait = min(wait, shortestPoll)
 	}
 	defer context.AfterFunc(ctx, s.conn.Close)()
-	call := s.conn.Send(fetchRequest(due, wait), time.Now().Add(requestTimeout))
+	call := s.conn.Send(fetchRequest(due, s.share, wait), time.Now().Add(requestTimeout))
 	answer, err := call.Result()
 	defer call.Release()
 	if err != nil {
@@ -137,9 +155,9 @@ func (s *source) poll(ctx context.Context, due []route, wait time.Duration) (err
 	return s.distribute(ctx, due, resp)
 }
 
-func fetchRequest(due []route, wait time.Duration) *kmsg.FetchRequest {
+func fetchRequest(due []route, share int, wait time.Duration) *kmsg.FetchRequest {
 	req := kmsg.NewPtrFetchRequest()
-	req.MaxWaitMillis, req.MinBytes, req.MaxBytes = int32(wait.Milliseconds()), 1, responseBytes
+	req.MaxWaitMillis, req.MinBytes, req.MaxBytes = int32(wait.Milliseconds()), 1, int32(max(responseBytes, share))
 	req.IsolationLevel = readCommitted
 	at := map[string]int{}
 	for _, r := range due {
@@ -149,24 +167,21 @@ func fetchRequest(due []route, wait time.Duration) *kmsg.FetchRequest {
 			req.Topics = append(req.Topics, kmsg.FetchRequestTopic{Topic: r.topic})
 		}
 		p := kmsg.NewFetchRequestTopicPartition()
-		p.Partition, p.CurrentLeaderEpoch, p.FetchOffset, p.PartitionMaxBytes = r.partition, r.epoch, r.next.Offset, int32(r.limit)
+		p.Partition, p.CurrentLeaderEpoch, p.FetchOffset, p.PartitionMaxBytes = r.partition, r.epoch, r.next.Offset, int32(share)
 		req.Topics[i].Partitions = append(req.Topics[i].Partitions, p)
 	}
 	return req
 }
 
 func (s *source) distribute(ctx context.Context, due []route, resp *kmsg.FetchResponse) error {
-	type name struct {
-		topic     string
-		partition int32
-	}
 	answers := make(map[name]*kmsg.FetchResponseTopicPartition, len(due))
 	for _, t := range resp.Topics {
 		for i := range t.Partitions {
 			answers[name{t.Topic, t.Partitions[i].Partition}] = &t.Partitions[i]
 		}
 	}
-	now := time.Now()
+	now, largest := time.Now(), 0
+	var wanting *Stream
 	for _, r := range due {
 		answer := answers[name{r.topic, r.partition}]
 		if answer == nil {
@@ -184,8 +199,17 @@ func (s *source) distribute(ctx context.Context, due []route, resp *kmsg.FetchRe
 		default:
 			if r.answered(s.conn, now); chunk.size > 0 {
 				r.put(chunk, now)
+				largest = max(largest, chunk.largest)
+			} else if wanting == nil && r != due[0] && answer.LastStableOffset > r.next.Offset {
+				wanting = r.Stream
 			}
 		}
+	}
+	s.largest = cmp.Or(largest, s.largest)
+	// Only the first partition with data may exceed the byte limits. So one that they
+	// kept out comes first next time, and otherwise each does in turn.
+	if s.first++; wanting != nil {
+		s.first = slices.IndexFunc(s.routes, func(r route) bool { return r.Stream == wanting })
 	}
 	return nil
 }

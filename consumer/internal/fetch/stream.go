@@ -15,7 +15,6 @@ type Stream struct {
 	topic     string
 	partition int32
 	placement Placement
-	limit     int // of bytes asked for, and of those unread before no more are
 	arrived   chan struct{}
 
 	// These belong to the source that has the stream at present.
@@ -33,6 +32,7 @@ type Stream struct {
 	mu        sync.Mutex
 	chunks    fifo.Queue[Chunk]
 	unread    int
+	enough    int // unread bytes beyond which no more are asked for
 	fullSince time.Time
 	current   time.Time // when it last had all that it wanted
 	roomMade  chan<- struct{}
@@ -60,7 +60,7 @@ func (s *Stream) take() (chunk Chunk, ok bool, err error) {
 	if s.chunks.Len() == 0 {
 		return Chunk{}, false, s.err
 	}
-	if s.unread >= s.limit {
+	if s.full() {
 		s.current = time.Now()
 		notify(s.roomMade)
 	}
@@ -83,16 +83,23 @@ func (s *Stream) put(chunk Chunk, now time.Time) {
 func (s *Stream) answered(conn *wire.Conn, now time.Time) {
 	s.heardOn, s.heard, s.strikes, s.setbacks = conn, now, 0, 0
 	s.pause.Reset()
+	s.content(now)
+}
+
+// content notes that the stream wants nothing that it did not get.
+func (s *Stream) content(now time.Time) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.current = now
 }
 
+func (s *Stream) full() bool { return s.unread > s.enough }
+
 // Starved returns for how long the stream has wanted an answer and got none.
 func (s *Stream) Starved() time.Duration {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.unread >= s.limit {
+	if s.full() {
 		return 0
 	}
 	return time.Since(s.current)
@@ -107,14 +114,14 @@ func (s *Stream) end(err error) {
 
 // dueIn is 0 if the stream wants data now, and else a guess at when it will. If
 // it is waiting for its reader, roomMade is notified when that is over.
-func (s *Stream) dueIn(now time.Time, roomMade chan<- struct{}) time.Duration {
+func (s *Stream) dueIn(now time.Time, enough int, roomMade chan<- struct{}) time.Duration {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.roomMade = roomMade
+	s.enough, s.roomMade = enough, roomMade
 	switch {
 	case s.err != nil:
 		return longestPoll
-	case s.unread >= s.limit:
+	case s.full():
 		// The longer its reader has taken, the longer what it has will last.
 		return max(now.Sub(s.fullSince)/2, shortestPoll)
 	default:

@@ -112,17 +112,22 @@ func (t *Tracker) Finish(ticket Ticket) bool {
 	if e.finished {
 		return false
 	}
-	e.finished = true
-	t.finished++
-	t.version++
-	for t.window.Len() > 0 && t.window.At(0).finished {
-		e := t.window.Pop()
-		t.offset, t.epoch = e.offset+1, e.epoch
-		t.first++
-		t.finished--
-		t.bytes -= e.size
+	if t.version++; ticket > t.first {
+		e.finished = true
+		t.finished++
+		return true
+	}
+	for t.dropFirst(); t.finished > 0 && t.window.At(0).finished; t.finished-- {
+		t.dropFirst()
 	}
 	return true
+}
+
+func (t *Tracker) dropFirst() {
+	e := t.window.Pop()
+	t.offset, t.epoch = e.offset+1, e.epoch
+	t.first++
+	t.bytes -= e.size
 }
 
 // Window returns the size of the window.
