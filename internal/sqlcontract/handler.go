@@ -203,11 +203,11 @@ func transactionsAreSharedUpToMaxBatch(t *testing.T, f *Fixture) {
 }
 
 func replayGetsLongRunsButTheHandlerDoesNot(t *testing.T, f *Fixture) {
-	var list string
+	var list strings.Builder
 	for i := range 500 {
-		list += fmt.Sprint(" a", i)
+		fmt.Fprint(&list, " a", i)
 	}
-	run := Messages(list)
+	run := Messages(list.String())
 	old, fresh := run[:100], run[100:]
 	Deliver(t, f.Store.BatchHandler(func(context.Context, *sqldedup.Tx, []*consumer.Message) error { return nil }), old)
 
