@@ -41,6 +41,7 @@ hands its work to its peers and then stops; a second signal stops it at once.`,
 func runBroker(cmd *cobra.Command, config broker.Config) error {
 	ctx := cmd.Context()
 	config.Logger = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
+	collectEarly()
 	cluster, err := broker.Start(ctx, config)
 	if ctx.Err() != nil && errors.Is(err, ctx.Err()) {
 		return nil
