@@ -93,6 +93,7 @@ func TestLimitsKeepGarbageFromOthers(t *testing.T) {
 func TestLimitsShortenAnswersRatherThanCloseSlowReaders(t *testing.T) {
 	t.Parallel()
 	g := startGuarded(t, 1, broker.Security{MaxRequestMemory: 16 << 20})
+	g.compact()
 	for range 7 {
 		g.store(nil, 1_000_000)
 	}
@@ -114,6 +115,25 @@ func TestLimitsShortenAnswersRatherThanCloseSlowReaders(t *testing.T) {
 	}
 }
 
+func TestLimitsShortenNoAnswerThatComesFromDisk(t *testing.T) {
+	t.Parallel()
+	g := startGuarded(t, 1, broker.Security{MaxRequestMemory: 16 << 20})
+	for range 12 {
+		g.store(nil, 1_000_000)
+	}
+	backlog := requestFrame(&kmsg.FetchRequest{Version: 4, MaxBytes: 50 << 20, Topics: []kmsg.FetchRequestTopic{{
+		Topic: "orders", Partitions: []kmsg.FetchRequestTopicPartition{{PartitionMaxBytes: 50 << 20}},
+	}}})
+	for range 5 { // none of which reads on
+		reader := g.connect()
+		reader.send(backlog)
+		var size uint32
+		if g.must(binary.Read(reader, binary.BigEndian, &size)); size < 12_000_000 {
+			t.Errorf("an answer of %d bytes", size)
+		}
+	}
+}
+
 func TestLimitsTakeMemoryBackFromThoseWhoSitOnIt(t *testing.T) {
 	t.Parallel()
 	wholeTopic := &kmsg.FetchRequest{Version: 4, MaxBytes: 50 << 20, Topics: []kmsg.FetchRequestTopic{{
@@ -126,6 +146,7 @@ func TestLimitsTakeMemoryBackFromThoseWhoSitOnIt(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			g := startGuarded(t, 1, broker.Security{MaxRequestMemory: 16 << 20})
+			g.compact()
 			for range 20 {
 				g.store(nil, 1_000_000)
 			}

@@ -86,7 +86,7 @@ func (g *guarded) awaitLog(words string) {
 func (g *guarded) store(d *kafka.Dialer, size int) {
 	g.Helper()
 	var b record.Builder
-	b.Add(&record.Record{Value: make([]byte, size)})
+	b.Add(&record.Record{Key: []byte("k"), Value: make([]byte, size)})
 	req := &kmsg.ProduceRequest{Acks: -1, TimeoutMillis: 60_000, Topics: []kmsg.ProduceRequestTopic{{
 		Topic: "orders", Partitions: []kmsg.ProduceRequestTopicPartition{{Records: b.Finish(record.NoStamp())}},
 	}}}
@@ -102,6 +102,17 @@ func (g *guarded) store(d *kafka.Dialer, size int) {
 		}
 	}
 	g.Fatal(refusal)
+}
+
+// compact makes the topic one whose answers are held in memory. Its one segment is never full, and so keeps all.
+func (g *guarded) compact() {
+	g.Helper()
+	conn, err := wire.Dial(g.ctx, nil, g.Addrs()[0])
+	g.must(err)
+	defer conn.Close()
+	resp, err := settingsRequest("cleanup.policy=compact").RequestWith(g.ctx, conn)
+	g.must(err)
+	g.must(wire.Error(resp.Resources[0].ErrorCode))
 }
 
 // bareClient is a socket to the first node that does nothing unbidden.

@@ -27,7 +27,7 @@ import (
 // under TLS with a key that the relay lacks.
 
 // peerMagic can start neither a frame nor a TLS record. Its last byte is the version.
-const peerMagic = "\xffOWP\x01"
+const peerMagic = "\xffOWP\x02"
 
 // host is the node id of the program that runs the nodes.
 const host = 0

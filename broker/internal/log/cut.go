@@ -64,6 +64,9 @@ func (l *Log) removeSummary(base int64) error {
 func (l *Log) cut(keep bool) error {
 	l.layout.Lock()
 	defer l.layout.Unlock()
+	l.mu.Lock()
+	l.arriving = nil
+	l.mu.Unlock()
 	if keep {
 		if err := l.beginCut(); err != nil {
 			return err

@@ -62,7 +62,7 @@ func (l *Log) load(limit int64, d depth) (err error) {
 
 	_ = l.closeActive() // nothing is buffered in it
 	l.segments, l.leftovers, l.history, l.flaw, l.newNames = nil, nil, history{}, None, true
-	l.cached = nil
+	l.cached, l.arriving = nil, nil
 	l.version++
 	if l.origin, err = l.readOrigin(); err != nil {
 		return err

@@ -68,7 +68,8 @@ type Log struct {
 	end      int64
 	synced   int64
 	flaw     Flaw
-	broken   error // sticky, since a failed fsync may drop pages and then succeed
+	arriving *Arrival // which is then the flaw
+	broken   error    // sticky, since a failed fsync may drop pages and then succeed
 }
 
 // New returns an empty log, whose directory is made with the first batch. The
@@ -171,10 +172,6 @@ func (l *Log) fill(batches []byte) (n int, err error) {
 		}
 		n += next
 	}
-	now := time.Now()
-	if len(last.Marks) == 0 {
-		l.begun = now
-	}
 	_, err = l.active.WriteAt(batches[:n], last.Size)
 
 	l.mu.Lock()
@@ -183,31 +180,49 @@ func (l *Log) fill(batches []byte) (n int, err error) {
 		l.flaw = Torn
 		return 0, err
 	}
-	for rest := batches[:n]; len(rest) > 0; {
+	for rest, now := batches[:n], time.Now(); len(rest) > 0; {
 		var b record.Batch
 		b, rest, _ = record.Split(rest)
-		last.add(b, l.history.add(b, now))
-		l.end = b.EndOffset()
+		l.admit(b, now)
 	}
 	return n, nil
 }
 
+// admit counts a batch that has been written. Its header will do, unless it is a marker. mu must be held.
+func (l *Log) admit(b record.Batch, now time.Time) {
+	last := l.segments[len(l.segments)-1]
+	if len(last.Marks) == 0 {
+		l.begun = now
+	}
+	last.add(b, l.history.add(b, now))
+	l.end = b.EndOffset()
+}
+
 func (l *Log) follows(batches []byte) error {
-	l.mu.Lock()
-	end, epoch, err := l.end, l.history.Epochs.Last(), l.broken
-	l.mu.Unlock()
+	end, epoch, err := l.tip()
 	for err == nil && len(batches) > 0 {
 		var b record.Batch
-		if b, batches, err = record.Split(batches); err != nil {
-			break
+		if b, batches, err = record.Split(batches); err == nil {
+			err = l.continues(b, end, epoch)
+			end, epoch = b.EndOffset(), b.LeaderEpoch()
 		}
-		if b.BaseOffset() != end || b.LeaderEpoch() < epoch {
-			return fmt.Errorf("batch at offset %d, epoch %d does not continue %s at offset %d, epoch %d",
-				b.BaseOffset(), b.LeaderEpoch(), l.dir, end, epoch)
-		}
-		end, epoch = b.EndOffset(), b.LeaderEpoch()
 	}
 	return err
+}
+
+// tip returns what the next batch must continue, or why there can be none.
+func (l *Log) tip() (end int64, epoch int32, err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.end, l.history.Epochs.Last(), l.broken
+}
+
+func (l *Log) continues(b record.Batch, end int64, epoch int32) error {
+	if b.BaseOffset() != end || b.LeaderEpoch() < epoch {
+		return fmt.Errorf("batch at offset %d, epoch %d does not continue %s at offset %d, epoch %d",
+			b.BaseOffset(), b.LeaderEpoch(), l.dir, end, epoch)
+	}
+	return nil
 }
 
 // Sync makes all that was appended before the call outlive a power cut. A failure

@@ -49,7 +49,6 @@ func (l *Log) read(from, upTo int64, maxBytes int) ([]byte, error) {
 		return nil, nil
 	}
 	i := l.segmentAt(from)
-	base, sealed := l.segments[i].Base, i < len(l.segments)-1
 	if _, err := l.indexOf(i); err != nil {
 		l.mu.Unlock()
 		return nil, err
@@ -58,17 +57,26 @@ func (l *Log) read(from, upTo int64, maxBytes int) ([]byte, error) {
 	epochs := l.history.Epochs
 	l.mu.Unlock()
 
-	file := l.active
-	if sealed {
-		var err error
-		if file, err = l.fs.Open(l.name(base, segmentSuffix)); errors.Is(err, fs.ErrNotExist) {
-			return nil, &DamageError{l.dir, base, err}
-		} else if err != nil {
-			return nil, err
-		}
-		defer func() { _ = file.Close() }()
+	file, release, err := l.fileOf(i)
+	if err != nil {
+		return nil, err
 	}
+	defer release()
 	return l.readSpan(file, epochs, start, end, from, upTo, maxBytes)
+}
+
+// fileOf lends that of segment i. The layout must be held until release.
+func (l *Log) fileOf(i int) (file disk.File, release func(), err error) {
+	if i == len(l.segments)-1 {
+		return l.active, func() {}, nil
+	}
+	base := l.segments[i].Base
+	if file, err = l.fs.Open(l.name(base, segmentSuffix)); errors.Is(err, fs.ErrNotExist) {
+		return nil, nil, &DamageError{l.dir, base, err}
+	} else if err != nil {
+		return nil, nil, err
+	}
+	return file, func() { _ = file.Close() }, nil
 }
 
 func (l *Log) readSpan(file disk.File, epochs Epochs, at mark, end, from, upTo int64, maxBytes int) ([]byte, error) {

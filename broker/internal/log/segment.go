@@ -39,6 +39,8 @@ type outline struct {
 	// FirstTime is that of the first batch that has one, or negative.
 	FirstTime int64
 	HasAborts bool `json:",omitempty"`
+	// HasEmpty means that a batch has no records, which only compaction brings about.
+	HasEmpty bool `json:",omitempty"`
 	// Stable, of a full segment, is an offset below which no transaction that ends after it begins.
 	Stable int64
 }
@@ -67,7 +69,8 @@ func (s *segment) add(b record.Batch, aborts *Transaction) {
 		s.Aborted, s.HasAborts = append(s.Aborted, *aborts), true
 	}
 	s.Marks = append(s.Marks, mark{b.BaseOffset(), s.Size, s.MaxTime})
-	s.Size += int64(len(b))
+	size, _ := record.Size(b) // as b may be only the header
+	s.Size, s.HasEmpty = s.Size+int64(size), s.HasEmpty || b.Count() == 0
 	if s.FirstTime < 0 {
 		s.FirstTime = b.MaxTimestamp()
 	}

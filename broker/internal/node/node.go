@@ -92,7 +92,7 @@ func Open(c Config) (_ *Node, err error) {
 		return nil, err
 	}
 	n.clusterID, n.runs = n.saved.ClusterID, append(slices.Clone(n.saved.Runs[max(0, len(n.saved.Runs)-maxRuns):]), n.incarnation)
-	n.peers = &peer.Pool{Dial: n.dial}
+	n.peers = &peer.Pool{Dial: n.dial, Connect: n.connect}
 	nodes := slices.Sorted(maps.Keys(c.Routes))
 	n.replicas, err = replica.Open(replica.Config{
 		Self: c.ID, Nodes: nodes, FS: c.FS, SegmentBytes: c.SegmentBytes, NoSync: c.NoSync,
@@ -129,6 +129,12 @@ func Open(c Config) (_ *Node, err error) {
 func (n *Node) dial(ctx context.Context, node int32) (*wire.Conn, error) {
 	dialer := &kafka.Dialer{ClientID: fmt.Sprint("node-", n.ID), Timeout: n.SessionTimeout, DialFunc: n.server.Door.ToPeer(node, n.Dial)}
 	return wire.Dial(ctx, dialer, n.Routes[node])
+}
+
+func (n *Node) connect(ctx context.Context, node int32) (net.Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, n.SessionTimeout)
+	defer cancel()
+	return n.server.Door.ToPeer(node, n.Dial)(ctx, "tcp", n.Routes[node])
 }
 
 func (n *Node) replicasOf(name string) func(index int32) *replica.Partition {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/binary"
 	"encoding/json"
+	"net"
 	"sync"
 
 	"github.com/onceward/onceward/internal/wire"
@@ -15,6 +16,8 @@ const maxIdle = 16
 // Pool makes calls that may wait, each on a connection of its own so that none holds up another.
 type Pool struct {
 	Dial Dial
+	// Connect returns a socket that has passed the node's door.
+	Connect func(ctx context.Context, node int32) (net.Conn, error)
 
 	mu   sync.Mutex
 	idle map[int32][]*wire.Conn

@@ -10,6 +10,7 @@ import (
 
 	"github.com/onceward/onceward/broker/internal/controller"
 	"github.com/onceward/onceward/broker/internal/disk"
+	"github.com/onceward/onceward/broker/internal/peer"
 	"github.com/onceward/onceward/internal/record"
 )
 
@@ -47,11 +48,11 @@ func fetchOnce(t *testing.T, leader, follower *Partition) Fetched {
 		Follower: &controller.Registration{Node: 2}, LeaderEpoch: 9, Offset: want.FetchOffset, LastEpoch: want.LastFetchedEpoch, MaxBytes: 1 << 20,
 	}, nil)
 	answer := kmsg.NewFetchResponseTopicPartition()
-	if answer.RecordBatches, answer.HighWatermark = got.Batches, got.HighWatermark; got.Diverging != nil {
+	if answer.HighWatermark = got.HighWatermark; got.Diverging != nil {
 		answer.DivergingEpoch.Epoch, answer.DivergingEpoch.EndOffset = got.Diverging.Epoch, got.Diverging.End
 	}
 	if err == nil {
-		err = f.store(&answer)
+		err = (&transfer{followed: f, answer: &answer}).store(peer.Portion{Bytes: got.Batches, Whole: true})
 	}
 	if err != nil {
 		t.Fatal(err)

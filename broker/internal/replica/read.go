@@ -23,11 +23,15 @@ type Fetch struct {
 	Committed bool
 	// Start is that of a follower's log.
 	Start int64
+	// StreamAbove, if positive, lets batches of more bytes than that come as a Stream.
+	StreamAbove int
 }
 
 // Fetched is the answer to a Fetch.
 type Fetched struct {
+	// Batches is nil if they come as Stream.
 	Batches []byte
+	Stream  Stream
 	// Aborted lists the aborted transactions among them, for Fetch.Committed.
 	Aborted                      []log.Transaction
 	Start, Stable, HighWatermark int64
@@ -50,15 +54,12 @@ func (p *Partition) Read(f Fetch, w Watcher) (Fetched, error) {
 	p.mu.Lock()
 	out, err := p.plan(f, w)
 	leading := p.isr
+	streams := err == nil && f.StreamAbove > 0 && !p.topic.Compact // which would move batches under their reader
 	p.mu.Unlock()
 	if err != nil || f.Offset >= out.UpTo || f.MaxBytes <= 0 {
 		return out, err
 	}
-	if f.Committed {
-		out.Batches, out.Aborted, err = p.log.ReadCommitted(f.Offset, out.UpTo, f.MaxBytes)
-	} else {
-		out.Batches, err = p.log.Read(f.Offset, out.UpTo, f.MaxBytes)
-	}
+	err = p.gather(f, &out, streams)
 	out.Purge = p.log.Purge()
 	if err := p.confirm(leading, err); err != nil {
 		return Fetched{}, err
@@ -127,6 +128,14 @@ func (p *Partition) confirm(leading *isr, err error) error {
 		return kafka.NotLeaderForPartition
 	}
 	return nil
+}
+
+// News changes whenever a Read's watcher would be woken: that of a follower, or that of a consumer.
+func (p *Partition) News(follower bool) uint64 {
+	if follower {
+		return p.onAppend.wakes.Load()
+	}
+	return p.onCommit.wakes.Load()
 }
 
 // Forget ends the watch that Read began.

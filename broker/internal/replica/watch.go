@@ -1,6 +1,9 @@
 package replica
 
-import "slices"
+import (
+	"slices"
+	"sync/atomic"
+)
 
 // Watcher receives a value when a partition that was read with it has news. A nil one never does.
 type Watcher chan struct{}
@@ -15,22 +18,27 @@ func signal(c chan<- struct{}) {
 	}
 }
 
-type watchers []Watcher
+type watchers struct {
+	list []Watcher
+	// wakes may be read without the partition's lock.
+	wakes atomic.Uint64
+}
 
 func (ws *watchers) add(w Watcher) {
-	if w != nil && !slices.Contains(*ws, w) {
-		*ws = append(*ws, w)
+	if w != nil && !slices.Contains(ws.list, w) {
+		ws.list = append(ws.list, w)
 	}
 }
 
 func (ws *watchers) remove(w Watcher) {
-	if i := slices.Index(*ws, w); i >= 0 {
-		*ws = slices.Delete(*ws, i, i+1)
+	if i := slices.Index(ws.list, w); i >= 0 {
+		ws.list = slices.Delete(ws.list, i, i+1)
 	}
 }
 
-func (ws watchers) wake() {
-	for _, w := range ws {
+func (ws *watchers) wake() {
+	ws.wakes.Add(1)
+	for _, w := range ws.list {
 		signal(w)
 	}
 }

@@ -42,6 +42,7 @@ type caller struct {
 	addr     net.Addr
 	// room is the memory of the answer, for a reply to reserve before it gathers much.
 	room *hold
+	feed *feed
 }
 
 // offence is a reason for closing a connection that is worth logging.
@@ -70,6 +71,7 @@ type conn struct {
 	reports chan struct{} // a slot for each in the queue
 	session session       // the reader's
 	room    hold          // the writer's
+	feed    feed
 }
 
 func (c *conn) serve() {

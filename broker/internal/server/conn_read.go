@@ -14,6 +14,8 @@ import (
 
 const (
 	readBuffer = 16 << 10
+	// growth is the most by which a frame's memory is multiplied. The steps are counted back from its length, so that the last is a whole one.
+	growth = 8
 	// entryCost is about what a thing named in a request takes, decoded and answered.
 	entryCost = 256
 )
@@ -45,18 +47,14 @@ func (r *frameReader) next() error {
 		return err
 	}
 	memory := hold{account: r.account}
-	var frame []byte
-	if key == kmsg.Produce { // other requests may keep pointers into their frame
-		if size <= max(2*r.proven, r.in.Buffered()) {
-			frame = spare.Get(size)[:0]
-		}
-		defer func() {
-			r.proven = max(r.proven, len(frame))
-			spare.Put(frame)
-		}()
-	}
-	if frame, err = r.read(frame, size, &memory); err != nil {
+	lent := key == kmsg.Produce // other requests may keep pointers into their frame
+	frame, err := r.read(size, lent, &memory)
+	if err != nil {
 		return err
+	}
+	if lent {
+		r.proven = max(r.proven, size)
+		defer spare.Put(frame)
 	}
 	if r.active(); r.session.bare {
 		memory.release()
@@ -80,7 +78,7 @@ func (r *frameReader) next() error {
 		return r.ctx.Err()
 	}
 	r.begun.Add(1)
-	if next.reply, err = r.dispatch(caller{r.ctx, head.clientID, r.socket.RemoteAddr(), &r.room}, req); err != nil {
+	if next.reply, err = r.dispatch(caller{r.ctx, head.clientID, r.socket.RemoteAddr(), &r.room, &r.feed}, req); err != nil {
 		return err
 	}
 	if key == kmsg.Produce {
@@ -126,14 +124,20 @@ func (r *frameReader) peek() (size int, key kmsg.Key, err error) {
 	return int(stated), key, err
 }
 
-func (r *frameReader) read(frame []byte, size int, memory *hold) ([]byte, error) {
+func (r *frameReader) read(size int, lent bool, memory *hold) (frame []byte, _ error) {
 	for len(frame) < size {
 		have := len(frame)
-		next := min(size, max(r.in.Buffered(), 4*have, 2*r.proven, 512))
+		next := size
+		for next > max(r.in.Buffered(), growth*have, 2*r.proven, 512) {
+			next = (next + growth - 1) / growth
+		}
 		if !memory.reserve(next) {
 			return nil, r.ctx.Err()
 		}
-		if cap(frame) < next {
+		if shorter := frame; cap(frame) < next && lent {
+			frame = append(spare.Get(next)[:0], shorter...)
+			spare.Put(shorter)
+		} else if cap(frame) < next {
 			frame = append(make([]byte, 0, next), frame...)
 		}
 		if frame = frame[:next]; next-have > r.in.Buffered() {

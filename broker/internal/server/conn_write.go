@@ -2,11 +2,9 @@ package server
 
 import (
 	"encoding/binary"
-	"iter"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/onceward/onceward/internal/spare"
 	"github.com/onceward/onceward/internal/wire"
 )
 
@@ -41,6 +39,7 @@ func (c *conn) retire(p *pending) {
 }
 
 func (c *conn) writeReplies() error {
+	defer c.feed.close()
 	for {
 		var next pending
 		select {
@@ -61,11 +60,7 @@ func (c *conn) writeReplies() error {
 }
 
 func (c *conn) write(to *pending, resp kmsg.Response) error {
-	size := entryCost
-	for batches := range batchesIn(resp) {
-		size += entryCost + len(batches)
-	}
-	frame := binary.BigEndian.AppendUint32(spare.Get(size)[:0], 0)
+	frame := make([]byte, 4, entryCost)
 	if !to.bare {
 		frame = binary.BigEndian.AppendUint32(frame, uint32(to.correlationID))
 	}
@@ -74,30 +69,12 @@ func (c *conn) write(to *pending, resp kmsg.Response) error {
 	}
 	frame = resp.AppendTo(frame)
 	binary.BigEndian.PutUint32(frame, uint32(len(frame)-4))
-	for batches := range batchesIn(resp) {
-		spare.Put(batches)
-	}
 
-	c.room.set(cap(frame))
 	defer c.room.release()
-	_, err := c.Out.Write(frame)
-	spare.Put(frame)
-	return err
-}
-
-// batchesIn yields what an answer has read from logs, to which nothing else refers.
-func batchesIn(resp kmsg.Response) iter.Seq[[]byte] {
-	return func(yield func([]byte) bool) {
-		fetched, ok := resp.(*kmsg.FetchResponse)
-		if !ok {
-			return
-		}
-		for _, topic := range fetched.Topics {
-			for i := range topic.Partitions {
-				if !yield(topic.Partitions[i].RecordBatches) {
-					return
-				}
-			}
-		}
+	if answer, ok := resp.(*fetched); ok && len(answer.pieces) > 0 {
+		return c.writeFetched(frame, answer)
 	}
+	c.room.set(cap(frame))
+	_, err := c.Out.Write(frame)
+	return err
 }

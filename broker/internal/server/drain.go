@@ -6,7 +6,7 @@ import (
 )
 
 // Drain returns once each request that has been begun is answered, or its
-// connection has ended, or ctx has. It waits for no later request.
+// connection has ended, or ctx has. It waits for no later request, nor for a follower's.
 func (s *Server) Drain(ctx context.Context) {
 	l := s.serving.Load()
 	if l == nil {
@@ -15,7 +15,9 @@ func (s *Server) Drain(ctx context.Context) {
 	due := map[*conn]int64{}
 	l.mu.Lock()
 	for c := range l.conns {
-		due[c] = c.begun.Load()
+		if !c.feed.open.Load() {
+			due[c] = c.begun.Load()
+		}
 	}
 	l.mu.Unlock()
 	for c, begun := range due {

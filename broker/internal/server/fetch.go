@@ -7,13 +7,13 @@ import (
 	"github.com/segmentio/kafka-go"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/onceward/onceward/broker/internal/controller"
-	"github.com/onceward/onceward/broker/internal/peer"
 	"github.com/onceward/onceward/broker/internal/replica"
 )
 
 const (
-	maxFetchBytes     = 50 << 20
+	maxFetchBytes = 50 << 20
+	// heldBytes is how much of an answer is read at once. The rest is read as it is sent.
+	heldBytes         = 64 << 10
 	readCommitted     = 1
 	firstWithSessions = 7
 )
@@ -25,84 +25,72 @@ func (s *Server) fetch(from caller, req *kmsg.FetchRequest) reply {
 		resp.ErrorCode = code(kafka.FetchSessionIDNotFound)
 		return ready(resp)
 	}
-	return func() kmsg.Response { return s.poll(from, req, nil) }
+	return func() kmsg.Response {
+		resp, wants := planFetch(req)
+		watcher := replica.NewWatcher()
+		defer func() {
+			for _, w := range wants {
+				w.forget(watcher)
+			}
+		}()
+		s.poll(from, req, wants, watcher, false)
+		return answerClient(resp, wants)
+	}
 }
 
-func (s *Server) followerFetch(from caller, req *peer.Fetch) reply {
-	follower := &controller.Registration{Node: req.ReplicaState.ID, Epoch: req.ReplicaState.Epoch}
-	req.MinBytes = 1
-	return func() kmsg.Response { return s.poll(from, req.FetchRequest, follower) }
-}
+// tally counts the batches of an answer: size bytes of at most limit, of which held are in memory.
+type tally struct{ size, limit, held int }
 
 // poll gathers batches until there are enough or the time is up. A follower's
 // errors mostly do not end the wait: they mean that one of the two nodes is about to
 // get a newer view, and answering at once would make the follower spin.
-func (s *Server) poll(from caller, req *kmsg.FetchRequest, follower *controller.Registration) *kmsg.FetchResponse {
-	resp, wants := planFetch(req, follower)
-	watcher := replica.NewWatcher()
-	defer func() {
-		for i := range wants {
-			if p := wants[i].partition; p != nil {
-				p.Forget(watcher)
-			}
-		}
-	}()
+func (s *Server) poll(from caller, req *kmsg.FetchRequest, wants []*wanted, watcher replica.Watcher, follower bool) {
 	timer := time.NewTimer(millis(req.MaxWaitMillis))
 	defer timer.Stop()
-
-	for size, limit := 0, min(int(req.MaxBytes), maxFetchBytes); ; {
+	for sum := (tally{limit: min(int(req.MaxBytes), maxFetchBytes)}); ; {
 		find, urgent := s.lookup(from), false
-		find.sure = follower != nil
-		for i := range wants {
-			w := &wants[i]
-			need := size + max(0, min(w.next.MaxBytes, limit-size))
-			if granted, ok := from.room.ration(need); !ok {
-				return resp
-			} else if granted < need {
-				limit = granted
+		find.sure = follower
+		for _, w := range wants {
+			if w.unchanged(find.view) {
+				continue
 			}
-			added, full, err := w.read(find, watcher, limit-size, size == 0)
-			size += added
+			need := sum.held + max(0, min(w.next.MaxBytes, sum.limit-sum.size))
+			if granted, ok := from.room.ration(need); !ok {
+				return
+			} else if granted < need {
+				sum.limit = sum.size + granted - sum.held
+			}
+			full, err := w.read(find, watcher, &sum)
 			w.result.ErrorCode = code(err)
-			urgent = urgent || full || w.result.DivergingEpoch.EndOffset >= 0 || err != nil && (follower == nil || errors.Is(err, kafka.OffsetOutOfRange))
+			urgent = urgent || full || w.result.DivergingEpoch.EndOffset >= 0 || err != nil && (!follower || errors.Is(err, kafka.OffsetOutOfRange))
 		}
-		from.room.set(size)
-		if urgent || size >= int(req.MinBytes) {
-			return resp
+		from.room.set(sum.held)
+		if urgent || sum.size >= int(req.MinBytes) {
+			return
 		}
 		select {
 		case <-watcher:
 		case <-find.view.Outdated():
 		case <-timer.C:
-			return resp
+			return
 		case <-from.Done():
-			return resp
+			return
 		}
 	}
 }
 
-func planFetch(req *kmsg.FetchRequest, follower *controller.Registration) (resp *kmsg.FetchResponse, wants []wanted) {
+func planFetch(req *kmsg.FetchRequest) (resp *kmsg.FetchResponse, wants []*wanted) {
 	resp = req.ResponseKind().(*kmsg.FetchResponse)
 	resp.Topics = make([]kmsg.FetchResponseTopic, len(req.Topics))
 	for i := range req.Topics {
 		topic := &req.Topics[i]
-		results := make([]kmsg.FetchResponseTopicPartition, len(topic.Partitions))
+		results, states := make([]kmsg.FetchResponseTopicPartition, len(topic.Partitions)), make([]wanted, len(topic.Partitions))
 		resp.Topics[i] = kmsg.FetchResponseTopic{Topic: topic.Topic, TopicID: topic.TopicID, Partitions: results}
-		for j, p := range topic.Partitions {
-			results[j].Default()
-			if req.IsolationLevel == readCommitted {
-				results[j].AbortedTransactions = []kmsg.FetchResponseTopicPartitionAbortedTransaction{}
-			}
-			results[j].Partition, results[j].HighWatermark, results[j].RecordBatches = p.Partition, -1, []byte{}
-			wants = append(wants, wanted{topic: topic, takesEmpty: req.Version >= firstWithEmptyBatches, result: &results[j], next: replica.Fetch{
-				Follower:    follower,
-				LeaderEpoch: max(p.CurrentLeaderEpoch, replica.AnyEpoch),
-				Offset:      p.FetchOffset,
-				LastEpoch:   p.LastFetchedEpoch,
-				MaxBytes:    int(p.PartitionMaxBytes),
-				Committed:   req.IsolationLevel == readCommitted,
-				Start:       p.LogStartOffset,
-			}})
+		for j := range topic.Partitions {
+			w := &states[j]
+			w.topic, w.topicID, w.takesEmpty, w.result = topic.Topic, topic.TopicID, req.Version >= firstWithEmptyBatches, &results[j]
+			w.ask(&topic.Partitions[j], nil, req.IsolationLevel == readCommitted)
+			wants = append(wants, w)
 		}
 	}
 	return resp, wants

@@ -3,7 +3,9 @@ package server
 import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/onceward/onceward/broker/internal/controller"
 	"github.com/onceward/onceward/broker/internal/peer"
+	"github.com/onceward/onceward/broker/internal/quorum"
 	"github.com/onceward/onceward/broker/internal/replica"
 	"github.com/onceward/onceward/internal/record"
 )
@@ -14,54 +16,114 @@ const firstWithEmptyBatches = 11
 
 // wanted is one partition of a fetch.
 type wanted struct {
-	topic      *kmsg.FetchRequestTopic
+	topic      string
+	topicID    controller.TopicID
 	takesEmpty bool
 	partition  *replica.Partition // nil until found
-	// next asks for what follows the batches in result.
+	// next asks for what follows the pieces, which are size bytes long.
 	next   replica.Fetch
+	pieces []piece
+	size   int
+	// result has all but the batches.
 	result *kmsg.FetchResponseTopicPartition
+	// seen is zero unless the result has all that there was to read.
+	seen sight
 }
 
-// read adds up to room bytes to the result, or more if it is the first batch of
+// sight is what the answer to a read depends on.
+type sight struct {
+	view *quorum.View
+	news uint64
+}
+
+// ask begins a new result.
+func (w *wanted) ask(p *kmsg.FetchRequestTopicPartition, follower *controller.Registration, committed bool) {
+	*w.result = kmsg.NewFetchResponseTopicPartition()
+	if committed {
+		w.result.AbortedTransactions = []kmsg.FetchResponseTopicPartitionAbortedTransaction{}
+	}
+	w.result.Partition, w.result.HighWatermark, w.result.RecordBatches = p.Partition, -1, []byte{}
+	w.pieces, w.size, w.seen = nil, 0, sight{}
+	w.next = replica.Fetch{
+		Follower:    follower,
+		LeaderEpoch: max(p.CurrentLeaderEpoch, replica.AnyEpoch),
+		Offset:      p.FetchOffset,
+		LastEpoch:   p.LastFetchedEpoch,
+		MaxBytes:    int(p.PartitionMaxBytes),
+		Committed:   committed,
+		Start:       p.LogStartOffset,
+	}
+}
+
+func (w *wanted) sight(view *quorum.View) sight {
+	return sight{view, w.partition.News(w.next.Follower != nil)}
+}
+
+// unchanged reports whether another read would add nothing.
+func (w *wanted) unchanged(view *quorum.View) bool {
+	return w.seen.view != nil && w.seen == w.sight(view)
+}
+
+func (w *wanted) mustDelete() bool {
+	return w.next.Follower != nil && w.next.Start < min(w.result.LogStartOffset, w.next.Offset)
+}
+
+func (w *wanted) forget(watcher replica.Watcher) {
+	if w.partition != nil {
+		w.partition.Forget(watcher)
+	}
+}
+
+// read adds as much as sum has room for, or more if it is the first batch of
 // the whole answer. full means that a limit kept something out, or that a
 // follower has records to delete.
-func (w *wanted) read(find *lookup, watcher replica.Watcher, room int, first bool) (added int, full bool, err error) {
+func (w *wanted) read(find *lookup, watcher replica.Watcher, sum *tally) (full bool, err error) {
 	if w.partition == nil {
-		if w.partition, err = find.partition(w.topic.Topic, w.topic.TopicID, w.result.Partition); err != nil {
-			return 0, false, err
+		if w.partition, err = find.partition(w.topic, w.topicID, w.result.Partition); err != nil {
+			return false, err
 		}
 	}
-	before := len(w.result.RecordBatches)
+	before, first, seen := w.size, sum.size == 0, w.sight(find.view)
+	w.seen = sight{}
 	for skipped := record.Batch(nil); ; {
 		ask := w.next
-		if ask.MaxBytes = min(ask.MaxBytes, room); first {
+		ask.StreamAbove = max(heldBytes-sum.held, 1)
+		if ask.MaxBytes = min(ask.MaxBytes, sum.limit-sum.size); first {
 			ask.MaxBytes = max(ask.MaxBytes, 1)
 		}
 		got, err := w.partition.Read(ask, watcher)
 		if err != nil {
-			w.result.RecordBatches = []byte{}
-			return 0, false, err
+			w.pieces, w.size = nil, 0
+			return false, err
 		}
 		w.result.HighWatermark, w.result.LastStableOffset, w.result.LogStartOffset = got.HighWatermark, got.Stable, got.Start
 		if got.Diverging != nil {
 			w.result.DivergingEpoch.Epoch, w.result.DivergingEpoch.EndOffset = got.Diverging.Epoch, got.Diverging.End
 		}
-		if len(got.Batches) > 0 && (first || len(got.Batches) <= ask.MaxBytes) {
-			if skipped = w.take(got); len(w.result.RecordBatches) == before && w.next.Offset < got.UpTo {
+		if size := got.Size(); size > 0 && (first || size <= ask.MaxBytes) {
+			if skipped = w.take(&got, sum); w.size == before && w.next.Offset < got.UpTo {
 				continue
 			}
 		}
-		if len(w.result.RecordBatches) == 0 && skipped != nil && w.takesEmpty {
-			w.result.RecordBatches = skipped // so that the client's position can reach the end
+		if w.size == 0 && skipped != nil && w.takesEmpty {
+			w.add(piece{batches: skipped}, sum) // so that the client's position can reach the end
 		}
-		return len(w.result.RecordBatches) - before, w.next.Offset < got.UpTo || ask.Follower != nil && ask.Start < min(got.Start, ask.Offset), nil
+		if full = w.next.Offset < got.UpTo || w.mustDelete(); !full {
+			w.seen = seen
+		}
+		return full, nil
 	}
+}
+
+func (w *wanted) add(p piece, sum *tally) {
+	w.pieces, w.size = append(w.pieces, p), w.size+p.size()
+	sum.size, sum.held = sum.size+p.size(), sum.held+len(p.batches)
 }
 
 // take leaves batches without records out of a consumer's answer. If it left
 // out all, it returns the last.
-func (w *wanted) take(got replica.Fetched) (skipped record.Batch) {
-	earlier := len(w.result.RecordBatches) > 0
+func (w *wanted) take(got *replica.Fetched, sum *tally) (skipped record.Batch) {
+	earlier := w.size > 0
 	if !earlier {
 		w.result.AbortedTransactions = w.result.AbortedTransactions[:0]
 	}
@@ -72,6 +134,11 @@ func (w *wanted) take(got replica.Fetched) (skipped record.Batch) {
 	}
 	if w.next.Follower != nil && got.Purge.Ripe > 0 {
 		peer.SetPurge(w.result, got.Purge)
+	}
+	if s := got.Stream; s.Stretch != nil { // which has no such batches
+		w.next.Offset, w.next.LastEpoch, w.next.MaxBytes = s.End, s.LastEpoch, w.next.MaxBytes-s.Size
+		w.add(piece{stream: s}, sum)
+		return nil
 	}
 	kept := 0
 	for rest := got.Batches; len(rest) > 0; {
@@ -85,13 +152,10 @@ func (w *wanted) take(got replica.Fetched) (skipped record.Batch) {
 			kept += len(skipped)
 		}
 	}
-	switch w.next.MaxBytes -= kept; {
-	case kept == 0:
+	if kept == 0 {
 		return skipped
-	case earlier:
-		w.result.RecordBatches = append(w.result.RecordBatches, got.Batches[:kept]...)
-	default:
-		w.result.RecordBatches = got.Batches[:kept]
 	}
+	w.next.MaxBytes -= kept
+	w.add(piece{batches: got.Batches[:kept]}, sum)
 	return nil
 }

@@ -1,0 +1,83 @@
+package server
+
+import (
+	"log/slog"
+	"slices"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/onceward/onceward/broker/internal/controller"
+	"github.com/onceward/onceward/broker/internal/disk"
+	"github.com/onceward/onceward/broker/internal/peer"
+	"github.com/onceward/onceward/broker/internal/quorum"
+	"github.com/onceward/onceward/broker/internal/replica"
+	"github.com/onceward/onceward/internal/record"
+)
+
+func TestFollowerHearsOnlyOfPartitionsWithNewsAndOnceForEachRequest(t *testing.T) {
+	both, id := []int32{1, 2}, controller.TopicID{1}
+	set, err := replica.Open(replica.Config{Self: 1, Nodes: both, FS: disk.Dir(t.TempDir()), NoSync: true, Logger: slog.New(slog.DiscardHandler)}, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = set.Close() })
+	led := slices.Repeat([]controller.Partition{{Replicas: both, ISR: both, Leader: 1, LeaderEpoch: 1}}, 3)
+	set.Apply(&controller.Image{Topics: map[string]*controller.Topic{"orders": {Name: "orders", ID: id, Partitions: led}}}, false)
+	partition := func(index int32) *replica.Partition {
+		return set.Partition(controller.PartitionID{Topic: id, Index: index})
+	}
+	write := func(index int32) {
+		var b record.Builder
+		b.Add(&record.Record{})
+		if _, err := partition(index).Append(b.Finish(record.NoStamp()), replica.Terms{LeaderEpoch: 1}); err != nil {
+			t.Fatal(err)
+		}
+	}
+	type news struct {
+		index   int32
+		hw      int64
+		batches bool
+	}
+	var f feed
+	find := &lookup{view: new(quorum.View)}
+	round := func(epoch int32, offsets map[int32]int64, want ...news) {
+		t.Helper()
+		req := peer.NewFetch()
+		req.ReplicaState.ID, req.ReplicaState.Epoch = 2, 1
+		req.SessionEpoch, req.Topics = epoch, []kmsg.FetchRequestTopic{{TopicID: id}}
+		for index, offset := range offsets {
+			p := kmsg.NewFetchRequestTopicPartition()
+			p.Partition, p.FetchOffset, p.LogStartOffset, p.PartitionMaxBytes = index, offset, 0, 1<<20
+			req.Topics[0].Partitions = append(req.Topics[0].Partitions, p)
+		}
+		f.hear(req)
+		for _, w := range f.due() {
+			if w.partition = partition(w.result.Partition); w.unchanged(find.view) {
+				continue
+			}
+			if _, err := w.read(find, f.watcher, &tally{limit: 1 << 20}); err != nil {
+				t.Fatal(err)
+			}
+		}
+		var got []news
+		for _, topic := range f.answer(req).Topics {
+			for _, p := range topic.Partitions {
+				got = append(got, news{p.Partition, p.HighWatermark, len(p.RecordBatches) > 0})
+			}
+		}
+		if !slices.Equal(got, want) {
+			t.Fatalf("got %v, want %v", got, want)
+		}
+	}
+	round(peer.Afresh, map[int32]int64{0: 0, 1: 0, 2: 0})
+	write(1)
+	round(peer.Onward, nil, news{1, 0, true})
+	write(1)
+	round(peer.Onward, nil)
+	round(peer.Onward, map[int32]int64{1: 1}, news{1, 1, true})
+	round(peer.Onward, map[int32]int64{1: 2}, news{1, 2, false})
+	round(peer.Onward, map[int32]int64{1: 2})
+	write(2)
+	round(peer.Afresh, map[int32]int64{0: 0})
+}
