@@ -44,7 +44,7 @@ func megabytes(n int) load { return load{topic: "orders", n: n * 100, size: 10_0
 func BenchmarkRestart(b *testing.B) {
 	for _, partitions := range []int{8, 1000} {
 		b.Run(fmt.Sprint("partitions=", partitions), func(b *testing.B) {
-			tenfold(b, 34, func(b *testing.B, n int) { restart(b, n, partitions) })
+			tenfold(b, 34, func(b *testing.B, n int) { restart(b, megabytes(n), partitions) })
 		})
 	}
 }
@@ -52,14 +52,16 @@ func BenchmarkRestart(b *testing.B) {
 // BenchmarkTenGigabytes is BenchmarkRestart on that much log in all.
 func BenchmarkTenGigabytes(b *testing.B) {
 	for _, partitions := range []int{8, 1000} {
-		b.Run(fmt.Sprint("partitions=", partitions), func(b *testing.B) { restart(b, 3400, partitions) })
+		b.Run(fmt.Sprint("partitions=", partitions), func(b *testing.B) {
+			restart(b, load{topic: "orders", n: 3400e6 / large, size: large}, partitions)
+		})
 	}
 }
 
-func restart(b *testing.B, n, partitions int) {
-	c, l := newCluster(b, setup{}), megabytes(n)
+func restart(b *testing.B, l load, partitions int) {
+	c := newCluster(b, setup{})
 	step(b, "fill", func() { c.fill(b, l, partitions) })
-	measure(b, n, func() {
+	measure(b, l.n, func() {
 		stop(b, syscall.SIGKILL, c.nodes...)
 		step(b, "after-kill", func() { start(b, c.nodes...) })
 		step(b, "stop", func() { stop(b, syscall.SIGTERM, c.nodes...) })
