@@ -130,3 +130,19 @@ func BenchmarkLargeMessages(b *testing.B) {
 		})
 	}
 }
+
+// BenchmarkTopics creates n topics of one partition in turn, while another is written to.
+func BenchmarkTopics(b *testing.B) {
+	tenfold(b, 100, func(b *testing.B, n int) {
+		c := newCluster(b, setup{})
+		c.createTopic(b, "live", 3)
+		c.probe(b, "live", func() {
+			measure(b, n, func() {
+				for i := range n {
+					c.createTopic(b, fmt.Sprint("topic-", i), 1)
+				}
+			})
+		})
+		c.reportNodes(b)
+	})
+}
