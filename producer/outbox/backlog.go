@@ -14,6 +14,9 @@ import (
 	"github.com/onceward/onceward/internal/header"
 )
 
+// listRows is how many rows Pending reads at once.
+const listRows = 1024
+
 // Backlog sums up the committed messages that no relay has yet sent and deleted.
 type Backlog struct {
 	Count int64
@@ -70,7 +73,7 @@ func (o *Outbox) eachPending(ctx context.Context, yield func(Pending) bool) erro
 		}
 		for after = all[len(all)-1].seq; len(all) > 0; {
 			rows := cut(all, pageBytes)
-			if err := o.db.load(ctx, rows); err != nil {
+			if err := o.db.load(ctx, rows, new(room)); err != nil {
 				return err
 			}
 			for i, r := range rows {
@@ -95,7 +98,7 @@ func (o *Outbox) eachPending(ctx context.Context, yield func(Pending) bool) erro
 func (d *database) oldest(ctx context.Context, after int64) (all []listed, err error) {
 	// In this order a row that is moved meanwhile is seen twice, not missed.
 	for _, t := range []table{d.queue, d.shelf} {
-		some, err := d.list(ctx, selection{from: t.bySeq, where: fmt.Sprint("seq > ", after), by: "seq", limit: pageRows})
+		some, err := d.list(ctx, selection{from: t.bySeq, where: fmt.Sprint("seq > ", after), by: "seq", limit: listRows})
 		if err != nil {
 			return nil, err
 		}
@@ -103,5 +106,5 @@ func (d *database) oldest(ctx context.Context, after int64) (all []listed, err e
 	}
 	slices.SortFunc(all, func(a, b listed) int { return cmp.Compare(a.seq, b.seq) })
 	all = slices.CompactFunc(all, func(a, b listed) bool { return a.seq == b.seq })
-	return all[:min(len(all), pageRows)], nil
+	return all[:min(len(all), listRows)], nil
 }

@@ -11,7 +11,7 @@ import (
 )
 
 // pass sends one topic's rows of a round. While one page is
-// sent, those before it are awaited and deleted.
+// sent, the one before it is awaited, and earlier ones are deleted.
 type pass struct {
 	*Relay
 	tenancy *tenancy
@@ -36,8 +36,7 @@ type pass struct {
 
 // flight is a page that was given to the producer.
 type flight struct {
-	rows   []row
-	stored []atomic.Bool
+	rows []row
 	// owed counts the rows without a result, and one more until all are queued.
 	owed   atomic.Int64
 	landed chan struct{}
@@ -51,7 +50,7 @@ func (f *flight) settleOne() {
 
 // run stops sending when ctx ends, and stops waiting and deleting when lasting does.
 func (p *pass) run(ctx, lasting context.Context) {
-	flights := make(chan *flight, 1)
+	flights := make(chan *flight)
 	var tasks sync.WaitGroup
 	tasks.Go(func() {
 		defer close(flights)
@@ -109,13 +108,14 @@ func (p *pass) sendAll(ctx context.Context, flights chan<- *flight) error {
 	for page := range p.pages {
 		rows := page.rows[:min(len(page.rows), p.order.limit-p.listed)]
 		p.listed += len(rows)
-		if err := p.box.db.load(ctx, rows); err != nil {
+		if err := p.box.db.load(ctx, rows, &page.room); err != nil {
 			return fmt.Errorf("read large messages: %w", err)
 		}
 		if p.buckets&^p.tenancy.usable() != 0 {
 			return nil
 		}
 		f, whole := p.send(ctx, rows)
+		page.room.release()
 		if flights <- f; !whole || p.listed == p.order.limit {
 			return nil
 		}
@@ -125,11 +125,20 @@ func (p *pass) sendAll(ctx context.Context, flights chan<- *flight) error {
 
 // send queues rows in order, and reports whether the producer took them all.
 func (p *pass) send(ctx context.Context, rows []row) (_ *flight, whole bool) {
-	f := &flight{rows: rows, stored: make([]atomic.Bool, len(rows)), landed: make(chan struct{})}
+	f := &flight{rows: rows, landed: make(chan struct{})}
 	f.owed.Store(1)
 	defer f.settleOne()
 	if len(rows) > 0 {
 		p.lane.awaitAnswer()
+	}
+	done := func(m kafka.Message, err error) {
+		r, _ := m.WriterData.(*row)
+		if r.stored = err == nil; !r.stored {
+			// The producer holds the partition until we return, so nothing passes this row.
+			p.fail(ctx, *r, err)
+			p.cancel()
+		}
+		f.settleOne()
 	}
 	message := kafka.Message{Topic: p.order.topic}
 	for i := range rows {
@@ -139,16 +148,8 @@ func (p *pass) send(ctx context.Context, rows []row) (_ *flight, whole bool) {
 		err := unpack(rows[i].packed, &message)
 		if err == nil {
 			f.owed.Add(1)
-			err = p.producer.SendAsync(ctx, message, func(_ kafka.Message, err error) {
-				if err == nil {
-					f.stored[i].Store(true)
-				} else {
-					// The producer holds the partition until we return, so nothing passes this row.
-					p.fail(ctx, rows[i], err)
-					p.cancel()
-				}
-				f.settleOne()
-			})
+			message.WriterData = &rows[i]
+			err = p.producer.SendAsync(ctx, message, done)
 			if err == nil {
 				continue
 			}
@@ -172,7 +173,7 @@ func (p *pass) land(lasting context.Context, f *flight) (sent receipt) {
 	}
 	sent.stamps = make([]stamp, 0, len(f.rows))
 	for i := range f.rows {
-		if f.stored[i].Load() {
+		if f.rows[i].stored {
 			sent.stamps, sent.bytes = append(sent.stamps, f.rows[i].stamp), sent.bytes+f.rows[i].size
 		}
 	}

@@ -9,45 +9,6 @@ import (
 	"github.com/onceward/onceward/internal/sqlrow"
 )
 
-// A page of rows is given to the producer and awaited together. It has at most
-// pageRows, and takes no more after pageBytes.
-const (
-	pageRows  = 1024
-	pageBytes = 512 << 10
-)
-
-// row is a message that was read from a table.
-type row struct {
-	stamp
-	keyHash int64
-	size    int
-	// packed is nil for a large message, until it is loaded.
-	packed []byte
-}
-
-// page is rows of one topic, with those of each key in order.
-type page struct {
-	topic string
-	rows  []row
-	bytes int
-	room  []byte // for the copies that add makes
-}
-
-// add copies r's message.
-func (p *page) add(r row) {
-	if r.packed != nil {
-		if len(r.packed) > cap(p.room)-len(p.room) {
-			p.room = make([]byte, 0, len(r.packed)+min(p.bytes, 32<<10))
-		}
-		at := len(p.room)
-		p.room = append(p.room, r.packed...)
-		r.packed = p.room[at:]
-	}
-	p.rows, p.bytes = append(p.rows, r), p.bytes+r.size
-}
-
-func (p *page) full() bool { return len(p.rows) >= pageRows || p.bytes >= pageBytes }
-
 // selection is the first rows of a table that meet a condition.
 type selection struct {
 	from, where, by string
@@ -89,7 +50,7 @@ func (d *database) each(ctx context.Context, s selection, take func(topic []byte
 
 // load reads the large messages of rows, from whichever table has them now. One
 // whose row has gone stays nil.
-func (d *database) load(ctx context.Context, rows []row) error {
+func (d *database) load(ctx context.Context, rows []row, into *room) error {
 	wanted := map[stamp]*row{}
 	var seqs []int64
 	for i := range rows {
@@ -113,7 +74,7 @@ func (d *database) load(ctx context.Context, rows []row) error {
 			)
 			err := rows.Scan(&packed, &s.seq, &s.enqueuedAt)
 			if r := wanted[s]; err == nil && r != nil {
-				r.packed = append([]byte{}, packed...)
+				r.packed = into.keep(packed)
 			}
 			return err
 		})

@@ -9,9 +9,9 @@ import (
 	"github.com/onceward/onceward/internal/retry"
 )
 
-// A statement that deletes or moves rows takes no more after this many, or this many bytes.
+// A statement that deletes or moves rows has at most changeRows, and takes no more after changeBytes.
 const (
-	changeRows  = 2 * pageRows
+	changeRows  = pageRows
 	changeBytes = 8 << 20
 )
 
@@ -52,12 +52,12 @@ func (r *remover) work(lasting context.Context) {
 		if len(taken) == 0 {
 			return
 		}
-		// Deleting from the queue waits for a move of those rows, so after it they stay put.
+		ranges := maxRanges
 		if r.shelved.Load() {
-			r.remove(lasting, r.box.db.queue, exactly(stamps, 0))
-		} else {
-			r.remove(lasting, r.box.db.queue, exactly(stamps, maxRanges))
+			ranges = 0 // one whose rows are not there would wait for the row after it
 		}
+		r.remove(lasting, r.box.db.queue, exactly(stamps, ranges))
+		// That has waited for any move of these rows, and none can follow.
 		if r.shelved.Load() {
 			r.remove(lasting, r.box.db.shelf, exactly(stamps, 0))
 		}
@@ -71,7 +71,7 @@ func (r *remover) work(lasting context.Context) {
 func (r *remover) take() (taken []receipt, stamps []stamp) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for bytes := 0; len(r.waiting) > 0 && len(stamps) < changeRows && bytes < changeBytes; r.waiting = r.waiting[1:] {
+	for bytes := 0; len(r.waiting) > 0 && len(stamps)+len(r.waiting[0].stamps) <= changeRows && bytes < changeBytes; r.waiting = r.waiting[1:] {
 		sent := r.waiting[0]
 		taken, stamps, bytes = append(taken, sent), append(stamps, sent.stamps...), bytes+sent.bytes
 	}

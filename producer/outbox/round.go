@@ -11,7 +11,7 @@ import (
 const (
 	// A round has at most roundRows, and takes no more after roundBytes. It is
 	// long because each begins by passing the deleted rows that are not yet purged.
-	roundRows  = 16 * pageRows
+	roundRows  = 4 * pageRows
 	roundBytes = 32 << 20
 	// roundPages is the most full pages in a round. Channels hold that many, as
 	// a reader that waited would keep its connection from those it waits for.
@@ -140,9 +140,7 @@ func (l *loop) deal(ctx context.Context, r *round, next *page) bool {
 	if p == nil {
 		return false
 	}
-	for i := range next.rows {
-		p.memory += len(next.rows[i].packed)
-	}
+	p.memory += next.room.size
 	p.pages <- next
 	return true
 }

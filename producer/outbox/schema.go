@@ -23,18 +23,18 @@ func MySQLSchema() []string {
 	size          INT            NOT NULL,
 	message       VARBINARY(%d),
 	large_message MEDIUMBLOB`, smallBytes)
+	// Pages here are soon empty. Trying to merge each that is half empty doubles the cost of purging.
+	const options = `
+) ENGINE = InnoDB COMMENT = 'MERGE_THRESHOLD=1'`
 	return []string{
 		`CREATE TABLE IF NOT EXISTS onceward_outbox (
-	seq           BIGINT         NOT NULL AUTO_INCREMENT PRIMARY KEY,` + columns + `
-) ENGINE = InnoDB`,
+	seq           BIGINT         NOT NULL AUTO_INCREMENT PRIMARY KEY,` + columns + options,
 		`CREATE TABLE IF NOT EXISTS onceward_outbox_shelf (
 	seq           BIGINT         NOT NULL PRIMARY KEY,` + columns + `,
-	KEY onceward_outbox_by_key (topic, key_hash, seq)
-) ENGINE = InnoDB`,
+	KEY onceward_outbox_by_key (topic, key_hash, seq)` + options,
 		`CREATE TABLE IF NOT EXISTS onceward_outbox_keys (
 	key_hash  BIGINT NOT NULL PRIMARY KEY,
-	reused_at BIGINT NOT NULL DEFAULT 0
-) ENGINE = InnoDB`,
+	reused_at BIGINT NOT NULL DEFAULT 0` + options,
 		`CREATE TABLE IF NOT EXISTS onceward_outbox_state (
 	id      INT    NOT NULL PRIMARY KEY,
 	version INT    NOT NULL,

@@ -23,6 +23,8 @@ const (
 	shelfCheck = time.Second
 	// shelveAfter is how long a topic must have been held up for its rows to be moved.
 	shelveAfter = time.Second
+	// shelveRows is how many are moved at once. Fewer are left where they are.
+	shelveRows = changeRows / 2
 )
 
 // shelve moves rows that are held up, if there are many in the way, for about
@@ -62,8 +64,8 @@ func (l *loop) shelve(ctx context.Context, budget time.Duration) (more bool, err
 func (d *database) move(ctx context.Context, condition string) (moved bool, err error) {
 	ctx, cancel := context.WithTimeout(ctx, statementTimeout)
 	defer cancel()
-	found, err := d.list(ctx, selection{from: d.queue.bySeq, where: condition, by: "seq", limit: changeRows})
-	if err != nil || len(found) < changeRows {
+	found, err := d.list(ctx, selection{from: d.queue.bySeq, where: condition, by: "seq", limit: shelveRows})
+	if err != nil || len(found) < shelveRows {
 		return false, err
 	}
 	// A range would make us wait for the next row if its own had been sent meanwhile.

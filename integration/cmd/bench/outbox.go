@@ -57,7 +57,8 @@ func outboxRelay(ctx context.Context, r *rig) (contest, error) {
 	}
 	return contest{
 		work: "a backlog of 256-byte rows in MySQL, sent with their ids in the order of each key, acks=all, and deleted",
-		size: r.sized(36_000), ours: ours, peer: byPolling(c, db),
+		// In a short run a relay with a few large transactions ends before MySQL begins to purge its rows.
+		size: r.sized(120_000), ours: ours, peer: byPolling(c, db),
 	}, nil
 }
 
