@@ -18,7 +18,7 @@ const (
 	maxHeldKeys = 256
 	// longestHold is the longest wait before a refused message is tried again.
 	longestHold = time.Minute
-	// forgetAfter is how long a lane is kept after its last pass.
+	// forgetAfter is how long a lane is kept after its last pass, unless it holds keys.
 	forgetAfter = time.Minute
 )
 
@@ -166,4 +166,6 @@ func (l *lane) unansweredFor(now time.Time) time.Duration {
 	return 0
 }
 
-func (l *lane) forgettable(now time.Time) bool { return now.Sub(l.settled) > forgetAfter }
+func (l *lane) forgettable(now time.Time) bool {
+	return len(l.held) == 0 && now.Sub(l.settled) > forgetAfter
+}

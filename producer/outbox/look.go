@@ -11,6 +11,8 @@ const (
 	// longestRest is the longest that a relay leaves the queue alone, after it
 	// has read past rows that must wait and found no others.
 	longestRest = 5 * time.Second
+	// quickRead is how long such a read may take and earn no rest.
+	quickRead = 5 * time.Millisecond
 	// stragglerBytes is how much the passes that no round waits for may hold
 	// before no further round starts.
 	stragglerBytes = 256 << 20
@@ -24,11 +26,8 @@ func (l *loop) look(ctx context.Context) (again bool, err error) {
 	if err := l.keepLease(ctx); err != nil {
 		return false, err
 	}
-	if len(l.passes) == 0 {
-		l.remover.shelved.Store(false)
-	}
 	// The shelf goes first: the queue's rows may wait for its rows, never the reverse.
-	for _, step := range []func(context.Context) (bool, error){l.probeHeldKeys, l.sendShelf, l.sendQueue, l.clearQueue} {
+	for _, step := range []func(context.Context) (bool, error){l.probeHeldKeys, l.tendShelf, l.sendQueue, l.clearQueue} {
 		if l.tenancy.usable() == 0 || ctx.Err() != nil || l.closed != nil {
 			break
 		}
@@ -59,6 +58,9 @@ func (l *loop) survey(ctx context.Context) error {
 // has a pass or waits after a failure.
 func (l *loop) newRound() *round {
 	r, now, memory := &round{buckets: l.tenancy.usable(), orders: map[string]order{}}, time.Now(), 0
+	if len(l.passes) == 0 {
+		l.remover.shelved.Store(false)
+	}
 	for topic, lane := range l.lanes {
 		if p := l.passes[topic]; p != nil {
 			r.orders[topic], memory = order{}, memory+p.memory
@@ -87,48 +89,42 @@ func (l *loop) sendQueue(ctx context.Context) (started bool, err error) {
 		}
 	}
 	started, err = l.play(ctx, r, l.box.db.sendable(inBuckets(r.buckets)+" AND NOT "+ofAny(topics, keys), roundRows))
-	l.queueRead, l.rest = r.reading, 0
-	if !started && (len(topics) > 0 || len(keys) > 0 || l.shelfInUse) {
-		l.rest = min(10*r.took, longestRest)
+	if l.queueRead = r.reading; !started {
+		if l.rest = 0; len(topics) > 0 || len(keys) > 0 || l.shelfInUse {
+			l.rest = min(10*(r.took-quickRead), longestRest)
+		}
 		l.restUntil = time.Now().Add(l.rest)
 	}
 	return started, err
 }
 
-func (l *loop) sendShelf(ctx context.Context) (started bool, err error) {
-	if !l.shelfInUse || time.Now().Before(l.sendShelfAt) {
+func (l *loop) tendShelf(ctx context.Context) (more bool, err error) {
+	if !l.shelfInUse {
 		return false, nil
 	}
-	l.sendShelfAt = time.Now().Add(shelfCheck)
-	r := l.newRound()
-	if r == nil {
-		return false, nil
-	}
-	s, found, err := l.findShelved(ctx, r)
-	if err != nil {
-		return false, fmt.Errorf("look for rows on the shelf: %w", err)
-	}
-	if found {
-		l.remover.shelved.Store(true)
-		if started, err = l.play(ctx, r, s); started {
-			l.resume()
-		}
-	}
-	return started, err
+	return l.repeat(ctx, &l.sendShelfAt, l.sendShelf)
 }
 
-// clearQueue moves rows for longer than it took to read past them, so that the
-// reading does not make the time grow with the square of their number.
 func (l *loop) clearQueue(ctx context.Context) (more bool, err error) {
-	if time.Now().Before(l.shelveAt) {
-		return false, nil
+	return l.repeat(ctx, &l.shelveAt, l.shelve)
+}
+
+// repeat calls step, if that is due, while it finds work. Its work lets reads of
+// the queue pass fewer rows, so it gets several times as long as the last of them
+// took. Otherwise the time would grow with the square of their number.
+func (l *loop) repeat(ctx context.Context, due *time.Time, step func(context.Context) (bool, error)) (again bool, err error) {
+	for start := time.Now(); !time.Now().Before(*due); {
+		*due = time.Now().Add(shelfCheck)
+		did, err := step(ctx)
+		if !did || err != nil {
+			return again, err
+		}
+		again, *due, l.restUntil = true, time.Time{}, time.Time{}
+		if err := l.keepLease(ctx); err != nil || l.closed != nil || time.Since(start) > 4*l.queueRead.took {
+			return true, err
+		}
 	}
-	if more, err = l.shelve(ctx, 4*l.queueRead.took); more {
-		l.shelfInUse = true
-	} else {
-		l.shelveAt = time.Now().Add(shelfCheck)
-	}
-	return more, err
+	return again, nil
 }
 
 // probeHeldKeys sends by itself the first row of a key whose wait is over, one key a topic.

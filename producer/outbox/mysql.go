@@ -25,7 +25,7 @@ func mysqlDialect() dialect {
 		// UNIX_TIMESTAMP(NOW(3)) goes through local time, which repeats an hour each autumn.
 		now:         "TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(3)) DIV 1000",
 		connections: 4,
-		deleters:    2,
+		deleters:    3,
 		locksKeys:   true,
 		reading:     asItIs,
 		writing:     asItIs,

@@ -27,36 +27,30 @@ const (
 	shelveRows = changeRows / 2
 )
 
-// shelve moves rows that are held up, if there are many in the way, for about
-// the given time. It reports whether there may be more.
-func (l *loop) shelve(ctx context.Context, budget time.Duration) (more bool, err error) {
+// shelve moves some rows that are held up, if there are many in the way.
+func (l *loop) shelve(ctx context.Context) (moved bool, err error) {
 	var (
-		start  = time.Now()
 		topics []string
 		keys   []int64
 	)
 	for topic, lane := range l.lanes {
-		if keys = append(keys, lane.heldKeys()...); lane.shelvable(start, l.storedAt) && len(topics) < maxPasses {
+		if keys = append(keys, lane.heldKeys()...); lane.shelvable(time.Now(), l.storedAt) && len(topics) < maxPasses {
 			topics = append(topics, topic)
 		}
 	}
 	if len(topics) == 0 && len(keys) == 0 {
 		return false, nil
 	}
-	condition := ofAny(topics, keys)
+	condition := ofAny(topics, keys) + " AND " + inBuckets(l.tenancy.usable())
 	if l.queueRead.frontier != 0 {
 		condition += fmt.Sprint(" AND seq <= ", l.queueRead.frontier)
 	}
-	for more = true; more && err == nil; err = l.keepLease(ctx) {
-		l.remover.shelved.Store(true)
-		if more, err = l.box.db.move(ctx, condition+" AND "+inBuckets(l.tenancy.usable())); err != nil {
-			return false, fmt.Errorf("move rows that are held up: %w", err)
-		}
-		if time.Since(start) > budget {
-			break
-		}
+	l.remover.shelved.Store(true)
+	if moved, err = l.box.db.move(ctx, condition); err != nil {
+		return false, fmt.Errorf("move rows that are held up: %w", err)
 	}
-	return more, err
+	l.shelfInUse = l.shelfInUse || moved
+	return moved, nil
 }
 
 // move takes the oldest rows that meet condition to the shelf, unless they are
@@ -77,6 +71,23 @@ func (d *database) move(ctx context.Context, condition string) (moved bool, err 
 	// A failover since then may have lost the copies.
 	deleted, err := d.exec(ctx, d.queue.deleteBySeq+where+" AND enqueued_at = (SELECT enqueued_at FROM "+d.shelf.bySeq+" WHERE seq = onceward_outbox.seq)")
 	return deleted > 0, err
+}
+
+// sendShelf plays a round of rows from the shelf, if some may be sent.
+func (l *loop) sendShelf(ctx context.Context) (started bool, err error) {
+	r := l.newRound()
+	if r == nil {
+		return false, nil
+	}
+	s, found, err := l.findShelved(ctx, r)
+	if err != nil {
+		return false, fmt.Errorf("look for rows on the shelf: %w", err)
+	}
+	if !found {
+		return false, nil
+	}
+	l.remover.shelved.Store(true)
+	return l.play(ctx, r, s)
 }
 
 // place is where a key's rows are in the shelf's index.
