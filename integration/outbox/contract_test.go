@@ -2,7 +2,9 @@
 package outbox_test
 
 import (
+	"crypto/rand"
 	"errors"
+	"fmt"
 	"testing"
 
 	"github.com/go-sql-driver/mysql"
@@ -53,6 +55,27 @@ func otherOptions(c *mysql.Config) {
 	c.Params["sql_mode"], c.Params["time_zone"] = "'ANSI,NO_BACKSLASH_ESCAPES'", "'+05:30'"
 }
 
+// asOrdinaryUser has the rights to read, write and define the tables of one database, and no other.
+func asOrdinaryUser(asRoot func(testing.TB) string) func(testing.TB) string {
+	return func(t testing.TB) string {
+		config, err := mysql.ParseDSN(asRoot(t))
+		if err != nil {
+			t.Fatal(err)
+		}
+		root := mysqltest.Open(t, config)
+		exec := func(format string, args ...any) {
+			if _, err := root.Exec(fmt.Sprintf(format, args...)); err != nil {
+				t.Fatal(err)
+			}
+		}
+		config.User, config.Passwd = "u"+rand.Text(), rand.Text()
+		exec("CREATE USER %s IDENTIFIED BY '%s'", config.User, config.Passwd)
+		t.Cleanup(func() { exec("DROP USER %s", config.User) })
+		exec("GRANT SELECT, INSERT, UPDATE, DELETE, CREATE, ALTER, DROP ON %s.* TO %s", config.DBName, config.User)
+		return config.FormatDSN()
+	}
+}
+
 // atEitherLevel runs test on each server under each of the usual isolation levels.
 func atEitherLevel(t *testing.T, test func(*testing.T, contract.Database)) {
 	mysqltest.Each(t, func(t *testing.T, server mysqltest.Server) {
@@ -68,8 +91,9 @@ func atEitherLevel(t *testing.T, test func(*testing.T, contract.Database)) {
 func TestContract(t *testing.T) {
 	mysqltest.Each(t, func(t *testing.T, server mysqltest.Server) {
 		t.Run("PlainDSN", func(t *testing.T) { contract.Run(t, database(server)) })
-		t.Run("OneConnectionReadCommittedClientFoundRows", func(t *testing.T) {
+		t.Run("OrdinaryUserOneConnectionReadCommittedClientFoundRows", func(t *testing.T) {
 			d := database(server, isolation(server, "READ-COMMITTED"), otherOptions)
+			d.DSN = asOrdinaryUser(d.DSN)
 			d.MaxConns = 1
 			contract.Run(t, d)
 		})

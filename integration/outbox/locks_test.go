@@ -4,7 +4,10 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"slices"
 	"testing"
+
+	"github.com/go-sql-driver/mysql"
 
 	"github.com/onceward/onceward/integration/mysqltest"
 	contract "github.com/onceward/onceward/internal/outboxcontract"
@@ -69,6 +72,21 @@ func TestOpenRowBetweenLongRunsIsNeitherAwaitedNorDeleted(t *testing.T) {
 		f.AwaitBacklog(0)
 		want["between"], want["last"] = []string{"v"}, []string{"v"}
 		f.ExpectOnce(contract.Topic, want)
+	})
+}
+
+// A server that gave up on the index for so long a list would scan, and wait for the open row.
+func TestFullPageOfScatteredRowsIsDeletedPastAnOpenRow(t *testing.T) {
+	mysqltest.Each(t, func(t *testing.T, server mysqltest.Server) {
+		f := contract.New(t, database(server, func(c *mysql.Config) { c.Params["auto_increment_increment"] = "2" }))
+		f.Commit(slices.Repeat(contract.History{}.Add(1), 4096)...)
+		open := f.Begin(contract.Message("open", "v"))
+		r := f.StartRelay()
+		f.AwaitBacklog(0)
+		if deletes := r.SQL.Seen("(PRIMARY) WHERE ((seq IN"); len(deletes) != 1 {
+			t.Errorf("the lists that were deleted: %q", deletes)
+		}
+		f.Must(open.Rollback())
 	})
 }
 
