@@ -8,6 +8,9 @@ type Queue[T any] struct {
 	count int
 }
 
+// In returns an empty queue that uses room until it grows. The length of room must be a power of two.
+func In[T any](room []T) Queue[T] { return Queue[T]{ring: room} }
+
 // Len is the number of items queued.
 func (q *Queue[T]) Len() int { return q.count }
 
@@ -24,6 +27,7 @@ func (q *Queue[T]) Push(item T) {
 		grown := make([]T, max(1, 2*q.count))
 		n := copy(grown, q.ring[q.first:])
 		copy(grown[n:], q.ring[:q.first])
+		clear(q.ring) // which may outlive this, if it was given to In
 		q.ring, q.first = grown, 0
 	}
 	*q.At(q.count) = item

@@ -32,22 +32,21 @@ func (m *Member) offsetsTimeout() time.Duration {
 // commitLoop keeps one commit in flight, so that none can overtake another, and
 // each carries all that was finished meanwhile.
 func (m *Member) commitLoop(ctx context.Context, g generation) error {
-	spacing := time.NewTimer(commitSpacing)
-	defer spacing.Stop()
 	for {
 		if err := m.persist(ctx, "commit offsets", func() error { return m.commit(ctx, g) }); err != nil {
 			return err
 		}
-		spacing.Reset(commitSpacing)
+		next := time.Now().Add(commitSpacing)
 		select {
 		case <-m.now:
 			continue
-		case <-spacing.C:
+		case <-m.soon:
 		case <-ctx.Done():
+			return ctx.Err()
 		}
 		select {
 		case <-m.now:
-		case <-m.soon:
+		case <-time.After(time.Until(next)):
 		case <-ctx.Done():
 			return ctx.Err()
 		}

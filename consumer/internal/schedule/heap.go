@@ -1,5 +1,7 @@
 package schedule
 
+import "github.com/onceward/onceward/consumer/internal/fifo"
+
 // heap gives the value of least rank first. It is not container/heap, whose
 // calls through an interface would allocate for each message.
 type heap[V any] []ranked[V]
@@ -44,4 +46,37 @@ func (h *heap[V]) deleteFunc(unwanted func(V) bool) {
 			h.push(r.rank, r.value)
 		}
 	}
+}
+
+// line is a heap for values that mostly come in the order of their ranks, and then cost little.
+type line[V any] struct {
+	inOrder fifo.Queue[ranked[V]]
+	late    heap[V]
+}
+
+func (l *line[V]) len() int { return l.inOrder.Len() + len(l.late) }
+
+func (l *line[V]) push(rank int64, value V) {
+	if n := l.inOrder.Len(); n == 0 || l.inOrder.At(n-1).rank <= rank {
+		l.inOrder.Push(ranked[V]{rank, value})
+	} else {
+		l.late.push(rank, value)
+	}
+}
+
+// lateFirst needs no check for an empty inOrder: each late value is less than its last.
+func (l *line[V]) lateFirst() bool { return len(l.late) > 0 && l.late[0].rank < l.inOrder.At(0).rank }
+
+func (l *line[V]) least() V {
+	if l.lateFirst() {
+		return l.late[0].value
+	}
+	return l.inOrder.At(0).value
+}
+
+func (l *line[V]) pop() V {
+	if l.lateFirst() {
+		return l.late.pop()
+	}
+	return l.inOrder.Pop().value
 }

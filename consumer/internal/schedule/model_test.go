@@ -34,7 +34,7 @@ func (m *model) add(t *rapid.T) {
 	for _, key := range rapid.SliceOfN(rapid.IntRange(0, 9), 1, 12).Draw(t, "keys") {
 		m.serial++
 		it := item{laneID{rapid.IntRange(0, 1).Draw(t, "partition"), key}, m.serial, rapid.IntRange(0, 9).Draw(t, "alone") == 9}
-		m.scheduler.Add(&m.partitions[it.lane.partition], uint64(key), it)
+		m.scheduler.Add(&m.partitions[it.lane.partition], uint64(key)*4, it) // so that some share a chain
 		m.unfinished[it.lane] = append(m.unfinished[it.lane], it)
 	}
 }
@@ -139,7 +139,7 @@ func (m *model) check(t *rapid.T) {
 	if lanes, items := m.scheduler.Stock(); (stock{lanes, items}) != free {
 		t.Fatalf("a stock of %d lanes and %d items, want %v", lanes, items, free)
 	}
-	if got := len(m.partitions[0].lanes) + len(m.partitions[1].lanes); got != lanes {
+	if got := m.partitions[0].lanes.count + m.partitions[1].lanes.count; got != lanes {
 		t.Fatalf("%d lanes, want %d", got, lanes)
 	}
 }

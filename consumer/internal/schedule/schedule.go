@@ -32,8 +32,8 @@ type Scheduler[T any] struct {
 
 // Partition is one space of keys. The zero value is ready for Add.
 type Partition[T any] struct {
-	lanes map[uint64]*lane[T]
-	ready heap[*lane[T]] // by the age of their first item
+	lanes table[T]
+	ready line[*lane[T]] // by the age of their first item
 	stock stock
 	held  bool
 }
@@ -41,15 +41,17 @@ type Partition[T any] struct {
 // stock counts ready lanes and their items.
 type stock struct{ lanes, items int }
 
-// A lane is ready, delayed or in a run, for as long as it is in its partition's map.
+// A lane is ready, delayed or in a run, for as long as it is in its partition's table.
 type lane[T any] struct {
 	partition *Partition[T]
 	key       uint64
+	next      *lane[T]              // in the table
 	queue     fifo.Queue[ranked[T]] // items stay here until they are finished
 	taken     int                   // how many are in a run
 	returned  int                   // how many have been in a run before
 	ready     bool
-	dropped   bool // those in the run are no longer in queue
+	dropped   bool         // those in the run are no longer in queue
+	room      [1]ranked[T] // for queue, until it grows
 }
 
 // Run is work for one call of a handler. It can be used again after Settle.
@@ -72,10 +74,10 @@ func New[T any](alone func(T) bool) *Scheduler[T] {
 	return &Scheduler[T]{alone: alone}
 }
 
-// Add queues item behind the others of its key in p.
+// Add queues item behind the others of its key in p. Keys are hashes or consecutive numbers.
 func (s *Scheduler[T]) Add(p *Partition[T], key uint64, item T) {
 	s.added++
-	if l := p.lanes[key]; l != nil {
+	if l := p.lanes.find(key); l != nil {
 		l.queue.Push(ranked[T]{s.added, item})
 		if l.ready {
 			s.count(p, 0, 1)
@@ -108,8 +110,8 @@ func (s *Scheduler[T]) Take(run *Run[T], limit, enough int) {
 	limit = max(limit, 1)
 	for more := true; more && s.Ready(); {
 		p := s.turns.Pop()
-		for more && len(p.ready) > 0 {
-			l := p.ready[0].value
+		for more && p.ready.len() > 0 {
+			l := p.ready.least()
 			if more = s.takeFrom(l, run, limit); l.taken > 0 {
 				run.lanes = append(run.lanes, p.ready.pop())
 				l.ready = false
@@ -117,7 +119,7 @@ func (s *Scheduler[T]) Take(run *Run[T], limit, enough int) {
 			}
 			more = more && len(run.Items) < enough
 		}
-		if len(p.ready) > 0 {
+		if p.ready.len() > 0 {
 			s.turns.Push(p)
 		}
 	}
@@ -192,7 +194,7 @@ func (s *Scheduler[T]) Release(now time.Duration) {
 // Hold keeps the items of p out of further runs, or lets them in again.
 func (s *Scheduler[T]) Hold(p *Partition[T], held bool) {
 	switch {
-	case held == p.held || len(p.ready) == 0:
+	case held == p.held || p.ready.len() == 0:
 	case held:
 		s.ready.add(-p.stock.lanes, -p.stock.items)
 		s.turns.DeleteFunc(func(other *Partition[T]) bool { return other == p })
@@ -208,12 +210,13 @@ func (s *Scheduler[T]) Hold(p *Partition[T], held bool) {
 func (s *Scheduler[T]) Drop(p *Partition[T]) {
 	s.turns.DeleteFunc(func(other *Partition[T]) bool { return other == p })
 	s.delayed.deleteFunc(func(l *lane[T]) bool { return l.partition == p })
-	p.ready = nil
+	p.ready = line[*lane[T]]{}
 	s.count(p, -p.stock.lanes, -p.stock.items)
-	for key, l := range p.lanes {
+	for l := range p.lanes.all() {
 		if l.taken == 0 {
-			delete(p.lanes, key)
+			p.lanes.remove(l)
 		} else {
+			clear(l.room[:])
 			l.queue, l.returned, l.dropped = fifo.Queue[ranked[T]]{}, 0, true
 		}
 	}
@@ -221,7 +224,7 @@ func (s *Scheduler[T]) Drop(p *Partition[T]) {
 
 func (s *Scheduler[T]) makeReady(l *lane[T]) {
 	p := l.partition
-	if len(p.ready) == 0 && !p.held {
+	if p.ready.len() == 0 && !p.held {
 		s.turns.Push(p)
 	}
 	p.ready.push(l.queue.At(0).rank, l)
@@ -235,16 +238,15 @@ func (s *Scheduler[T]) openLane(p *Partition[T], key uint64) *lane[T] {
 		l, s.spare = s.spare[last], s.spare[:last]
 	} else {
 		l = new(lane[T])
+		l.queue = fifo.In(l.room[:])
 	}
-	if p.lanes == nil {
-		p.lanes = map[uint64]*lane[T]{}
-	}
-	l.partition, l.key, p.lanes[key] = p, key, l
+	l.partition, l.key = p, key
+	p.lanes.add(l)
 	return l
 }
 
 func (s *Scheduler[T]) closeLane(l *lane[T]) {
-	delete(l.partition.lanes, l.key)
+	l.partition.lanes.remove(l)
 	if l.queue.Cap() <= keptLaneCap {
 		s.spare = append(s.spare, l)
 	}
