@@ -59,7 +59,7 @@ type Config struct {
 	// such a message ends Run.
 	DeadLetterTopic string
 
-	// Window is how many messages of a partition are taken on, counting from its
+	// Window is how many messages of a partition may be taken on, counting from its
 	// oldest unfinished one. Beyond that the partition waits for that message.
 	// Default 8,192, at most 1,048,576.
 	Window int
@@ -67,8 +67,9 @@ type Config struct {
 	// last may overshoot it. Default 16 MiB.
 	WindowBytes int
 
-	// FetchBytes is how much of a partition one request asks for. Up to three times
-	// as much waits behind the window; a larger batch still comes whole.
+	// FetchBytes is the most of a partition that one request asks for; with many
+	// partitions it is less. Up to 2.5 times as much waits behind the window, and a
+	// larger batch still comes whole.
 	// Default 1 MiB, at most 32 MiB.
 	FetchBytes int
 

@@ -15,7 +15,8 @@ import (
 //
 // The handler's context has ctx's values but outlives it: Run lets the calls in
 // progress finish, for up to Config.DrainTimeout, commits them and returns nil.
-// That context also ends at Config.MaxProcessingTime, and if the partition is lost.
+// That context also ends at Config.MaxProcessingTime, if the partition is lost,
+// and if the member is cut off from its coordinator for so long that it may be.
 //
 // Run drains likewise and returns an error if a message was given up and has
 // nowhere to go, if h.Maintain fails, if the brokers refuse something for good,
