@@ -1,6 +1,7 @@
 package record
 
 import (
+	"bytes"
 	"encoding/binary"
 	"hash/crc32"
 	"math/bits"
@@ -58,7 +59,7 @@ func (c *Chain) grow(need int) {
 	}
 }
 
-// Filter is that of Builder. It must not follow Seal.
+// Filter is that of Builder, and gives up the memory that is left over. It must not follow Seal.
 func (c *Chain) Filter(keep func(i int, key []byte) bool) {
 	if len(c.earlier) > 0 {
 		whole := c.last
@@ -67,6 +68,10 @@ func (c *Chain) Filter(keep func(i int, key []byte) bool) {
 		c.last = whole
 	}
 	c.last.Filter(keep)
+	if buf := c.last.buf; len(buf) < cap(buf)/2 {
+		c.last.buf = bytes.Clone(buf)
+		spare.Put(buf)
+	}
 }
 
 // join returns a copy of the batch in one piece of spare memory.

@@ -56,3 +56,18 @@ func TestChainWritesWhatBuilderDoes(t *testing.T) {
 		}
 	})
 }
+
+func TestChainHoldsLittleMoreThanFilterLeaves(t *testing.T) {
+	for _, size := range []int{100, 5 * pieceBytes} {
+		var c Chain
+		for _, n := range []int{size, 10, size, 4 * pieceBytes} {
+			r := Measured{Record: Record{Value: make([]byte, n)}}
+			r.Measure()
+			c.Add(&r)
+		}
+		c.Filter(func(i int, _ []byte) bool { return i == 1 })
+		if held := cap(c.last.buf); c.Count() != 1 || len(c.earlier) > 0 || held > headBytes {
+			t.Errorf("%d records of %d bytes hold %d, and %d more pieces", c.Count(), c.Size(), held, len(c.earlier))
+		}
+	}
+}
