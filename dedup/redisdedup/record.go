@@ -54,6 +54,11 @@ func encodeOrigin(fingerprint dedup.Fingerprint, m *kafka.Message, scope string)
 	return append(binary.BigEndian.AppendUint64(origin, uint64(m.Offset)), scope...)
 }
 
+// markerHead returns what precedes the origin in the marker of the attempt with token.
+func markerHead(token int64) []byte {
+	return binary.BigEndian.AppendUint64(append(make([]byte, 0, originAt), byte(stateDone)), uint64(token))
+}
+
 // millis returns 0 only for a message that has no time.
 func millis(m *kafka.Message) int64 {
 	if m.Time.IsZero() {

@@ -32,7 +32,10 @@ type trail struct {
 // mark is what lua/finish.lua needs beside a delivery's keys.
 type mark struct {
 	*delivery
-	value []byte
+	// value is a copy, as a request can outlast the call of Do.
+	value string
+	// head is the marker's state and token, by which the next knows it from a rival's.
+	head []byte
 	// commands is nil if there are none. size is the bytes of the whole mark.
 	commands []any
 	size     int
@@ -43,7 +46,7 @@ func (t *trail) add(d *delivery, lease *Lease, value []byte) error {
 	if err := dedup.CheckSize("the value returned to Do", len(value), dedup.MaxValueSize); err != nil {
 		return consumer.Permanent(err)
 	}
-	m := mark{delivery: d, value: value}
+	m := mark{delivery: d, value: string(value), head: markerHead(lease.token)}
 	if lease.queue != nil {
 		var err error
 		if m.commands, m.size, err = appendCommands(nil, lease.queue.Cmds()); err != nil {
@@ -58,13 +61,15 @@ func (t *trail) add(d *delivery, lease *Lease, value []byte) error {
 
 // step writes the mark at i. If it is the last, it also frees the lock.
 func (t *trail) step(i int, last bool) step {
-	m := t.marks[i]
-	s := step{finishing: true, ids: 1, size: m.size, keys: []any{&m.record, &t.lock.key, &t.marks[max(i-1, 0)].record}}
+	m, before := &t.marks[i], &t.marks[max(i-1, 0)]
+	s := step{finishing: true, ids: 1, size: m.size, keys: []any{&m.record, &t.lock.key, &before.record}}
 	switch {
 	case m.commands != nil:
-		s.args = append([]any{&t.lock.key, last, m.value}, m.commands...)
+		s.args = append([]any{before.head, &t.lock.key, last, m.value}, m.commands...)
 	case last || len(m.value) > 0:
-		s.args = []any{&t.lock.key, last, m.value, 0}
+		s.args = []any{before.head, &t.lock.key, last, m.value, 0}
+	default:
+		s.args = []any{before.head}
 	}
 	return s
 }

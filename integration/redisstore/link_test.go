@@ -2,8 +2,12 @@ package redisstore_test
 
 import (
 	"context"
+	"errors"
+	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/redis/go-redis/v9"
 
 	"github.com/onceward/onceward/consumer"
 	"github.com/onceward/onceward/dedup"
@@ -97,6 +101,55 @@ func TestMarkerThatArrivesLateDoesNotRunItsCommandsAgain(t *testing.T) {
 	late.Release()
 	r.await("the first request to run", func() bool { return writes() != before })
 	r.wantEffects("the effect")
+}
+
+// stall, once it is on, keeps a client's pipelines unwritten until over is closed, and lets no lock be freed.
+type stall struct {
+	on   atomic.Bool
+	over chan struct{}
+}
+
+func (*stall) DialHook(next redis.DialHook) redis.DialHook { return next }
+
+func (s *stall) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
+	return func(ctx context.Context, command redis.Cmder) error {
+		// Of redsync's scripts, that which frees a lock takes only its key and value.
+		if s.on.Load() && command.Name() == "evalsha" && len(command.Args()) == 5 {
+			command.SetErr(errors.New("stalled"))
+			return command.Err()
+		}
+		return next(ctx, command)
+	}
+}
+
+func (s *stall) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
+	return func(ctx context.Context, commands []redis.Cmder) error {
+		if s.on.Load() {
+			<-s.over
+		}
+		return next(ctx, commands)
+	}
+}
+
+func TestMarkerThatLeavesAfterDoHasReturnedHasTheValueAsItWas(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, redisdedup.Config{LeaseTime: shortLease})
+	// This loads the scripts, for a marker that is not sent twice.
+	r.must(handle(r.ctx, r.Guard, message("warm-up"), r.push("warm-up")))
+	client, s := redistest.Open(t, redistest.Options(t)), &stall{over: make(chan struct{})}
+	client.AddHook(s)
+	buffer := []byte("receipt 7")
+	_, err := r.open(client).Do(r.ctx, request("7"), func(context.Context, *redisdedup.Lease) ([]byte, error) {
+		s.on.Store(true)
+		return buffer, nil
+	})
+	r.wantError(err, dedup.ErrOutcomeUnknown)
+	copy(buffer, "receipt 8")
+	r.must(r.client.Persist(r.ctx, r.lockKey("7")).Err())
+	close(s.over)
+	if result, err := r.Do(r.ctx, request("7"), r.never); err != nil || string(result.Value) != "receipt 7" {
+		t.Errorf("the duplicate got %q, %v", result.Value, err)
+	}
 }
 
 func TestLockGrantedAfterItsCallerLeftIsFreed(t *testing.T) {

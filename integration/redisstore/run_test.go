@@ -202,6 +202,33 @@ func TestMarkersThatRedisLosesDuringARunAreWrittenAgainOrNotReported(t *testing.
 	}
 }
 
+func TestRivalsMarkerDoesNotVouchForThoseThatARunHasLost(t *testing.T) {
+	t.Parallel()
+	server := redistest.Private(t, "--appendonly", "no")
+	r := newRigOn(t, server.Client, redisdedup.Config{LeaseTime: testTimeout, AssumeDurable: true})
+	guard, proxy := r.behindProxy(server.Options())
+	lateClaim := proxy.Arm(r.recordKey("3"), faultproxy.CutAndHold)
+	var restore func()
+	left, err := r.offer(guard, messages("1", "2", "3"), func(id string, _ *redisdedup.Lease) error {
+		switch id {
+		case "1":
+			restore = r.snapshot()
+		case "3":
+			restore()
+			r.must(r.client.Del(r.ctx, r.lockKey("3")).Err())
+			r.must(handle(r.ctx, r.Guard, message("2"), r.push("rival")))
+			lateClaim.Release()
+			r.await("the late claim to set the lock again", func() bool { return r.holder("3") != "" })
+		}
+		return nil
+	})
+	r.wantState("1", dedup.ClaimApplied)
+	r.wantError(err, redisdedup.ErrLockLost)
+	_, err = r.offer(r.Guard, left, nothing)
+	r.must(err)
+	r.wantEffects("rival", "1", "3")
+}
+
 func TestTokensRiseThroughARunWhoseClaimWasSentTwice(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, redisdedup.Config{LeaseTime: testTimeout})

@@ -3,8 +3,9 @@
 -- KEYS: store, and for each id: its record, its run's lock, and the marker that
 --       must precede it, or else its record again.
 -- ARGV: birth, the hash tag on Cluster or else '', the reserved prefix, and for
---       each id that needs them: its lock's key, 1 if the marker frees the lock,
---       Do's value, the number of commands, and for each command its length and its words.
+--       each id: the state and token of the marker that must precede it, and then,
+--       if it needs them: its lock's key, 1 if the marker frees the lock, Do's value,
+--       the number of commands, and for each command its length and its words.
 -- Returns for each id one of:
 --   1                  done
 --   0                  the marker that must precede it is gone, and nothing was written
@@ -52,14 +53,15 @@ local found = call('MGET', unpack(KEYS, 2))
 local replies, markers, size, freed, queues, at = {}, {}, 0, {}, {}, 4
 for i = 1, #found / 3 do
   local key, record, owner, before = KEYS[3 * i - 1], found[3 * i - 2], found[3 * i - 1], found[3 * i]
-  local last, value, count, first = false, '', 0, at + 4
+  local head, last, value, count, first = ARGV[at], false, '', 0, at + 5
+  at = at + 1
   if ARGV[at] == KEYS[3 * i] then
     last, value, count, at = ARGV[at + 1] == '1', ARGV[at + 2], tonumber(ARGV[at + 3]), first
     for _ = 1, count do at = at + ARGV[at] + 1 end
   end
   if not (record and is_open(record) and owner_of(record) == owner) then
     replies[i], last = record, last and record and state_of(record) == DONE
-  elseif KEYS[3 * i + 1] ~= key and not (before and state_of(before) == DONE) then
+  elseif KEYS[3 * i + 1] ~= key and not (before and sub(before, 1, ORIGIN - 1) == head) then
     replies[i], last = 0, false
   else
     local reason = count > 0 and first_reason(objection, first, count)
