@@ -102,7 +102,8 @@ func (cl *claim) admit(slab []Message) {
 	c, bytes, passed := cl.consumer, 0, false
 	for i := range slab {
 		m := &slab[i]
-		size, fresh := m.size(), false
+		size := m.size()
+		var fresh bool
 		if m.ticket, fresh = cl.progress.Add(m.Offset, m.epoch, size); fresh {
 			c.delivery.add(m)
 		}

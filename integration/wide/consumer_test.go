@@ -86,6 +86,7 @@ func BenchmarkConsume(b *testing.B) {
 		{name: "keyless", n: 100_000, size: small, keyless: true, partitions: 6},
 		{name: "large", n: 60, size: large, partitions: 6},
 		{name: "partitions=1000", n: 200_000, size: small, partitions: 1000},
+		{name: "large,partitions=1000", n: 100, size: large, partitions: 1000},
 		{name: "tls", n: 50_000, size: small, partitions: 6, tls: true},
 		{name: "gzip", n: 30_000, size: small, partitions: 6, codec: kafka.Gzip},
 		{name: "snappy", n: 30_000, size: small, partitions: 6, codec: kafka.Snappy},
