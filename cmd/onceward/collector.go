@@ -12,11 +12,13 @@ import (
 // yet would earn as much garbage again. So the command collects earlier than Go
 // would, but only for as long as that is cheap.
 const (
-	leastPercent, mostPercent = 25, 100
+	leastPercent, mostPercent = 15, 100
 	// The percentage is halved while the collector takes less than cheapShare of a core, and doubled above dearShare.
 	cheapShare, dearShare = 0.01, 0.04
 	// shareWindow is the shortest time over which that is judged.
 	shareWindow = time.Second
+	// smallHeap is the size below which Go does not collect, and nor does the command.
+	smallHeap = 4 << 20
 )
 
 // pace is the collector's setting, and what it had spent when that was last judged.
@@ -41,20 +43,26 @@ func (p pace) judge(now time.Time, spent time.Duration) pace {
 	return pace{p.percent, now, spent}
 }
 
+// percentFor returns the setting for a heap of which live bytes are in use.
+func (p pace) percentFor(live uint64) int {
+	return min(max(p.percent, int(100*smallHeap/max(live, 1))-100), mostPercent)
+}
+
 // collectEarly takes effect with the first collection, so that it does not slow the start. It leaves GOGC alone if that is set.
 func collectEarly() {
 	if os.Getenv("GOGC") == "" {
-		paceNextCollection(pace{percent: leastPercent, since: time.Now()}, mostPercent)
+		paceNextCollection(pace{percent: leastPercent, since: time.Now()})
 	}
 }
 
-func paceNextCollection(p pace, inForce int) {
+func paceNextCollection(p pace) {
 	runtime.AddCleanup(new(*byte), func(p pace) {
-		spent := []metrics.Sample{{Name: "/cpu/classes/gc/total:cpu-seconds"}}
-		metrics.Read(spent)
-		if p = p.judge(time.Now(), time.Duration(spent[0].Value.Float64()*float64(time.Second))); p.percent != inForce {
-			debug.SetGCPercent(p.percent)
+		samples := []metrics.Sample{{Name: "/cpu/classes/gc/total:cpu-seconds"}, {Name: "/gc/heap/live:bytes"}, {Name: "/gc/gogc:percent"}}
+		metrics.Read(samples)
+		p = p.judge(time.Now(), time.Duration(samples[0].Value.Float64()*float64(time.Second)))
+		if percent := p.percentFor(samples[1].Value.Uint64()); percent != int(samples[2].Value.Uint64()) { // as setting it stops the world
+			debug.SetGCPercent(percent)
 		}
-		paceNextCollection(p, p.percent)
+		paceNextCollection(p)
 	}, p)
 }

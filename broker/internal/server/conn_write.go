@@ -60,7 +60,12 @@ func (c *conn) writeReplies() error {
 }
 
 func (c *conn) write(to *pending, resp kmsg.Response) error {
-	frame := make([]byte, 4, entryCost)
+	size := entryCost
+	answer, _ := resp.(*fetched)
+	if answer != nil {
+		size += answer.frameSize()
+	}
+	frame := make([]byte, 4, size)
 	if !to.bare {
 		frame = binary.BigEndian.AppendUint32(frame, uint32(to.correlationID))
 	}
@@ -71,7 +76,7 @@ func (c *conn) write(to *pending, resp kmsg.Response) error {
 	binary.BigEndian.PutUint32(frame, uint32(len(frame)-4))
 
 	defer c.room.release()
-	if answer, ok := resp.(*fetched); ok && len(answer.pieces) > 0 {
+	if answer != nil && len(answer.pieces) > 0 {
 		return c.writeFetched(frame, answer)
 	}
 	c.room.set(cap(frame))

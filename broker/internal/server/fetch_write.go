@@ -65,6 +65,15 @@ func answerClient(resp *kmsg.FetchResponse, wants []*wanted) *fetched {
 	return out
 }
 
+// frameSize is about how long the answer is without its batches.
+func (a *fetched) frameSize() (size int) {
+	const entry = 48
+	for _, topic := range a.Topics {
+		size += entry * (1 + len(topic.Partitions))
+	}
+	return size + len(a.pieces)*len(a.gap)
+}
+
 // appendLength writes that of a partition's batches.
 func (a *fetched) appendLength(dst []byte, size int) []byte {
 	if a.IsFlexible() {
