@@ -92,19 +92,19 @@ func shelvedTopicPassesOneThatIsStillMissing(f *Fixture) {
 // The second topic's leader is another node, so only the first's link is silent.
 func rowsShelvedOnTheirWayAreNotSentAgain(f *Fixture) {
 	f.nodes = 3
-	leaders, topics := map[int]bool{}, []string{}
+	leaders, topics, partitionOf := map[int]bool{}, []string{}, map[string]int{}
 	for i := 0; len(topics) < 2; i++ {
 		topic := fmt.Sprint("topic-", i)
 		f.Must(f.Cluster().CreateTopic(f.Ctx, topic, partitions))
 		leader, err := f.Cluster().Leader(f.Ctx, topic, i%partitions)
 		if f.Must(err); !leaders[leader] {
-			leaders[leader], topics = true, append(topics, topic)
+			leaders[leader], topics, partitionOf[topic] = true, append(topics, topic), i%partitions
 		}
 	}
 	want := History{}
 	f.Commit(want.many(topics[0], 30)...)
 	r := f.NewRelay(outbox.Config{}, producer.Config{Balancer: kafka.BalancerFunc(func(m kafka.Message, _ ...int) int {
-		return int(m.Topic[len(m.Topic)-1]-'0') % partitions
+		return partitionOf[m.Topic]
 	})})
 	release := r.Cable.Hold("key-")
 	defer release()

@@ -40,6 +40,10 @@ func TestRefusalIsNarrowedToOneKeyWhichIsTriedAlone(t *testing.T) {
 		t.Fatalf("the other keys go on with %+v", o)
 	}
 
+	if l.forgettable(start.Add(2 * forgetAfter)) {
+		t.Error("a lane that holds a key may be forgotten")
+	}
+
 	later := start.Add(time.Second)
 	if _, early := l.probe(start); early {
 		t.Error("the key is tried again at once")
