@@ -8,6 +8,9 @@ import (
 	"time"
 
 	"github.com/segmentio/kafka-go"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/onceward/onceward/consumer"
 	"github.com/onceward/onceward/producer"
@@ -45,7 +48,7 @@ func BenchmarkPartitions(b *testing.B) {
 
 // BenchmarkIdle reports the share of a core that a cluster, a producer and a consumer use once their work is done.
 func BenchmarkIdle(b *testing.B) {
-	const settling, watched = 2 * time.Second, 5 * time.Second
+	const settling, watched = 3 * time.Second, 5 * time.Second
 	for _, where := range []string{"embedded", "processes"} {
 		for _, partitions := range []int{8, 1000} {
 			b.Run(fmt.Sprintf("%s/partitions=%d", where, partitions), func(b *testing.B) {
@@ -136,10 +139,18 @@ func BenchmarkTopics(b *testing.B) {
 	tenfold(b, 100, func(b *testing.B, n int) {
 		c := newCluster(b, setup{})
 		c.createTopic(b, "live", 3)
+		// kafka-go's client would read the metadata of all topics after each.
+		client, err := kgo.NewClient(kgo.SeedBrokers(c.addrs...))
+		must(b, err)
+		defer client.Close()
 		c.probe(b, "live", func() {
 			measure(b, n, func() {
 				for i := range n {
-					c.createTopic(b, fmt.Sprint("topic-", i), 1)
+					req := kmsg.NewPtrCreateTopicsRequest()
+					req.Topics = []kmsg.CreateTopicsRequestTopic{{Topic: fmt.Sprint("topic-", i), NumPartitions: 1, ReplicationFactor: 3}}
+					resp, err := req.RequestWith(b.Context(), client)
+					must(b, err)
+					must(b, kerr.ErrorForCode(resp.Topics[0].ErrorCode))
 				}
 			})
 		})

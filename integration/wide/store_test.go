@@ -82,13 +82,17 @@ func (s *shop) run(b *testing.B, c *cluster, h consumer.Handler, applied, parked
 // BenchmarkHandlers applies n messages of 1,000 keys with each kind of handler.
 func BenchmarkHandlers(b *testing.B) {
 	one := func(s *shop) consumer.Handler {
-		return s.Handler(func(ctx context.Context, tx *sqldedup.Tx, m *consumer.Message) error { return placeOrder(ctx, tx, m.ID()) })
+		return s.Handler(func(ctx context.Context, tx *sqldedup.Tx, m *consumer.Message) error {
+			return placeOrder(ctx, tx, m.ID())
+		})
 	}
 	batch := func(s *shop) consumer.Handler { return s.BatchHandler(placeOrders) }
 	effect := func(s *shop) consumer.Handler {
 		return s.EffectHandler(
 			func(context.Context, sqldedup.Effect, *consumer.Message) ([]byte, error) { return nil, nil },
-			func(ctx context.Context, tx *sqldedup.Tx, m *consumer.Message, _ []byte) error { return placeOrder(ctx, tx, m.ID()) })
+			func(ctx context.Context, tx *sqldedup.Tx, m *consumer.Message, _ []byte) error {
+				return placeOrder(ctx, tx, m.ID())
+			})
 	}
 	for _, kind := range []struct {
 		name    string

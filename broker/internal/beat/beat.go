@@ -52,3 +52,22 @@ func (p Pacer) Wait(ctx context.Context, tick time.Duration, calm bool) {
 	case <-ctx.Done():
 	}
 }
+
+// longestLull is how many rounds in a row a Lull lets pass.
+const longestLull = 9
+
+// Lull spares a loop the rounds before which nothing has happened, but for one now and then.
+type Lull struct {
+	events uint64
+	left   int
+}
+
+// Skips is asked before each round, with a count of the events that could give it work.
+func (l *Lull) Skips(events uint64) bool {
+	if events == l.events && l.left > 0 {
+		l.left--
+		return true
+	}
+	l.events, l.left = events, longestLull
+	return false
+}

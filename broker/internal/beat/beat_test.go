@@ -1,6 +1,7 @@
 package beat
 
 import (
+	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -32,5 +33,18 @@ func TestWait(t *testing.T) {
 				t.Errorf("%s: it ended at %v, want %v", c.name, got, c.want*time.Millisecond)
 			}
 		})
+	}
+}
+
+func TestLullEndsAtAnEventOrInTheTenthRound(t *testing.T) {
+	var l Lull
+	var made []int
+	for round := range 30 {
+		if !l.Skips(uint64(round / 14)) {
+			made = append(made, round)
+		}
+	}
+	if want := []int{0, 10, 14, 24, 28}; !slices.Equal(made, want) {
+		t.Errorf("it made rounds %v, want %v", made, want)
 	}
 }

@@ -22,14 +22,18 @@ func (n *Node) stayRegistered(ctx context.Context) error {
 		return err
 	}
 	var next <-chan time.Time
+	var lull beat.Lull
 	for due, failing := true, false; ; {
-		if due {
+		if due && (!lull.Skips(n.replicas.Events()+uint64(n.quorum.Reached())) || failing) {
 			// An older checkpoint only knows less, so the node can go on without.
 			err := n.saveCheckpoint(!n.NoSync)
 			if err != nil && !failing {
 				n.Logger.Error("disk error", "error", err)
 			}
-			due, failing, next = false, err != nil, time.After(beat.Until(checkpointInterval))
+			failing = err != nil
+		}
+		if due {
+			due, next = false, time.After(beat.Until(checkpointInterval))
 		}
 		view := n.View()
 		if err := n.mend(ctx, view.Image); err != nil {

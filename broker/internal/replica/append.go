@@ -84,6 +84,7 @@ func (p *Partition) append(b record.Batch, t Terms) (*Receipt, error) {
 			return nil, p.writeError(err)
 		}
 		p.onAppend.wake()
+		p.set.events.Add(1)
 		p.set.syncSoon(p)
 		p.advance()
 	}

@@ -16,19 +16,29 @@ const cleanTicks = 10
 
 // cleanRounds removes what topics no longer need, until ctx ends.
 func (s *Set) cleanRounds(ctx context.Context) {
+	var lull beat.Lull
+	// timed has the partitions in which work falls due without an event.
+	var timed []*Partition
 	for {
 		select {
 		case <-time.After(beat.Until(cleanTicks * s.Tick)):
 		case <-ctx.Done():
 			return
 		}
+		round := timed
+		if timed = nil; !lull.Skips(s.Events()) {
+			round = s.all()
+		}
 		image, budget := s.image.Load(), int(scrubRate*(cleanTicks*s.Tick).Seconds())
-		for _, p := range s.all() {
+		for _, p := range round {
 			if image.Deleted(p.id.Topic) {
 				s.destroy(p, image.Buried(p.id.Topic))
-			} else {
-				p.clean(ctx, time.Now())
-				budget = p.scrub(ctx, budget, time.Now())
+				continue
+			}
+			now := time.Now()
+			ages := p.clean(ctx, now)
+			if budget = p.scrub(ctx, budget, now); ages || p.upkeep.from < p.upkeep.upTo {
+				timed = append(timed, p)
 			}
 		}
 	}
@@ -58,12 +68,13 @@ func (s *Set) destroy(p *Partition, buried bool) {
 }
 
 // clean applies retention as leader, whose followers do as it does. Each replica compacts by itself.
-func (p *Partition) clean(ctx context.Context, now time.Time) {
+// It reports whether the mere passing of time may soon give it more to do.
+func (p *Partition) clean(ctx context.Context, now time.Time) (ages bool) {
 	p.mu.Lock()
 	topic, leading, stable := p.topic, p.isr, p.log.Stable(p.hw)
 	if topic == nil || p.failure.active {
 		p.mu.Unlock()
-		return
+		return topic != nil
 	}
 	copied := leading.advancing(now.Add(-p.set.LagTime))
 	err := errors.Join(p.forgetProducers(now), p.log.RollIfOlder(topic.SegmentAge(), now))
@@ -81,6 +92,7 @@ func (p *Partition) clean(ctx context.Context, now time.Time) {
 	if topic.Compact {
 		p.complain(ctx, p.log.Compact(ctx, log.Compaction{UpTo: stable, Copied: copied, Policy: topic.Compaction(), Now: now, Writer: &p.mu}))
 	}
+	return topic.Compact || topic.RetentionMillis != nil && *topic.RetentionMillis >= 0 || topic.SegmentMillis != nil
 }
 
 func (p *Partition) complain(ctx context.Context, err error) {

@@ -128,14 +128,20 @@ func (s *isr) advancing(since time.Time) (ends []int64) {
 }
 
 // dropLaggards proposes an ISR without those that have been behind for longer than lag.
-func (s *isr) dropLaggards(leaderEnd int64, lag time.Duration, image *controller.Image, now time.Time) {
-	lagging := func(node int32) bool {
+// It reports whether any member is behind at all.
+func (s *isr) dropLaggards(leaderEnd int64, lag time.Duration, image *controller.Image, now time.Time) bool {
+	behind := func(node int32) bool {
 		f := s.followers[node]
-		return f != nil && f.end != leaderEnd && now.Sub(f.caughtUp) > lag
+		return f != nil && f.end != leaderEnd
 	}
+	if !slices.ContainsFunc(s.members, behind) {
+		return false
+	}
+	lagging := func(node int32) bool { return behind(node) && now.Sub(s.followers[node].caughtUp) > lag }
 	if s.proposed == nil && slices.ContainsFunc(s.members, lagging) {
 		s.propose(slices.DeleteFunc(slices.Clone(s.members), lagging), image)
 	}
+	return true
 }
 
 func (s *isr) propose(nodes []int32, image *controller.Image) {

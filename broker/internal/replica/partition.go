@@ -144,6 +144,7 @@ func (p *Partition) advance() {
 	}
 	if hw := p.isr.highWatermark(p.hw, p.held()); hw > p.hw {
 		p.hw = hw
+		p.set.events.Add(1)
 		p.settleReceipts()
 		p.onCommit.wake()
 	}
@@ -172,8 +173,9 @@ func (p *Partition) mayReport(image *controller.Image, now time.Time) bool {
 	return !absent(p.set.Self) && (now.Sub(p.set.opened) > p.set.StartGrace || !slices.ContainsFunc(p.state.Replicas, absent))
 }
 
-// addNews adds to u what the controller should hear of this replica. calm means that it awaits no repair or election.
-func (p *Partition) addNews(u *controller.Update, now time.Time) (calm bool) {
+// addNews adds to u what the controller should hear of this replica. sound means that it awaits
+// no repair or election, and trailed that it leads an in-sync follower that lacks records.
+func (p *Partition) addNews(u *controller.Update, now time.Time) (sound, trailed bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.failure.recover(now) {
@@ -196,9 +198,9 @@ func (p *Partition) addNews(u *controller.Update, now time.Time) (calm bool) {
 		u.Failed = append(u.Failed, p.id)
 	}
 	if p.isr != nil {
-		if p.isr.dropLaggards(p.log.End(), p.set.LagTime, image, now); p.isr.proposed != nil {
+		if trailed = p.isr.dropLaggards(p.log.End(), p.set.LagTime, image, now); p.isr.proposed != nil {
 			u.ISRs = append(u.ISRs, controller.ISRChange{Partition: p.id, Epoch: p.isr.partitionEpoch, ISR: p.isr.proposed})
 		}
 	}
-	return !p.failure.active && p.state.Leader != controller.NoLeader
+	return !p.failure.active && p.state.Leader != controller.NoLeader, trailed
 }

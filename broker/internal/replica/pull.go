@@ -7,6 +7,7 @@ import (
 	"github.com/segmentio/kafka-go"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/onceward/onceward/broker/internal/beat"
 	"github.com/onceward/onceward/broker/internal/controller"
 	"github.com/onceward/onceward/broker/internal/peer"
 	"github.com/onceward/onceward/internal/wire"
@@ -14,6 +15,7 @@ import (
 
 const (
 	followBytes = 16 << 20
+	// longestPoll is how soon a follower learns the high watermark. An idle one waits longer.
 	longestPoll = 500 * time.Millisecond
 	// signsPerLag is how often in a LagTime a follower names even its idle partitions, which keeps them in the ISR.
 	signsPerLag = 4
@@ -38,19 +40,24 @@ func (f *fetcher) pull(ctx context.Context, partitions []followed) {
 	hangUp := func() { _ = socket.Close() }
 	defer hangUp()
 	defer context.AfterFunc(ctx, hangUp)()
-	f.feed.Begin(socket, poll+f.set.LagTime)
+	f.feed.Begin(socket, refresh+f.set.LagTime)
 	s := session{fetcher: f, standing: make(map[controller.PartitionID]followed, len(partitions))}
 	var (
 		refreshed   time.Time
 		brokerEpoch int64
+		idle        bool
 	)
 	for {
 		s.syncOpen(ctx)
 		f.set.brake(ctx, Fetching)
+		wait := poll
+		if idle {
+			wait = beat.Until(refresh)
+		}
 		req := peer.NewFetch()
-		req.MinBytes, req.MaxBytes, req.MaxWaitMillis, req.SessionEpoch = 1, followBytes, int32(poll.Milliseconds()), peer.Onward
+		req.MinBytes, req.MaxBytes, req.MaxWaitMillis, req.SessionEpoch = 1, followBytes, int32(wait.Milliseconds()), peer.Onward
 		req.ReplicaState.ID, req.ReplicaState.Epoch = f.set.Self, f.set.image.Load().Brokers[f.set.Self].Epoch
-		if now := time.Now(); now.Add(poll).Sub(refreshed) >= refresh || req.ReplicaState.Epoch != brokerEpoch {
+		if now := time.Now(); idle || now.Add(poll).Sub(refreshed) >= refresh || req.ReplicaState.Epoch != brokerEpoch {
 			req.SessionEpoch, refreshed, brokerEpoch = peer.Afresh, now, req.ReplicaState.Epoch
 			s.open = append(s.open[:0], partitions...)
 			clear(s.standing)
@@ -64,7 +71,7 @@ func (f *fetcher) pull(ctx context.Context, partitions []followed) {
 		if err != nil {
 			return
 		}
-		if !stored { // The other partitions go on, but a full disk must not make this loop spin.
+		if idle = len(s.open) == 0; !stored { // The other partitions go on, but a full disk must not make this loop spin.
 			select {
 			case <-time.After(f.set.Tick):
 			case <-ctx.Done():

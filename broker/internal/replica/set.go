@@ -50,6 +50,7 @@ type Set struct {
 
 	image  atomic.Pointer[controller.Image]
 	adrift atomic.Bool
+	events atomic.Uint64
 
 	mu         sync.RWMutex
 	partitions map[controller.PartitionID]*Partition
@@ -163,8 +164,12 @@ func (s *Set) Apply(image *controller.Image, adrift bool) {
 	for node, f := range s.fetchers {
 		f.assign(following[node])
 	}
+	s.events.Add(1)
 	signal(s.hasNews)
 }
+
+// Events rises after each change of roles, of a leader's log or of a high watermark.
+func (s *Set) Events() uint64 { return s.events.Load() }
 
 func (s *Set) ensure(topic *controller.Topic, index int32) *Partition {
 	id := controller.PartitionID{Topic: topic.ID, Index: index}
@@ -187,7 +192,8 @@ func (s *Set) Run(ctx context.Context, tell func(context.Context, *controller.Up
 	for _, f := range s.fetchers {
 		loops.Go(func() { f.run(ctx) })
 	}
-	for calm := false; ; {
+	var lull beat.Lull
+	for calm, behind := false, false; ; {
 		wait := s.Tick
 		if calm && s.LagTime >= 4*beat.Ticks*s.Tick {
 			wait = beat.Until(beat.Ticks * s.Tick)
@@ -195,14 +201,18 @@ func (s *Set) Run(ctx context.Context, tell func(context.Context, *controller.Up
 		select {
 		case <-s.hasNews:
 		case <-time.After(wait):
+			if lull.Skips(s.Events()) && calm && !behind {
+				continue
+			}
 		case <-ctx.Done():
 			return
 		}
 		u := &controller.Update{From: controller.Registration{Node: s.Self, Epoch: s.image.Load().Brokers[s.Self].Epoch}}
 		now := time.Now()
-		calm = true
+		calm, behind = true, false
 		for _, p := range s.all() {
-			calm = p.addNews(u, now) && calm
+			sound, trailed := p.addNews(u, now)
+			calm, behind = calm && sound, behind || trailed
 		}
 		calm = calm && u.Empty()
 		if !u.Empty() && tell(ctx, u) == nil {

@@ -44,6 +44,7 @@ func (p *transfer) store(next peer.Portion) error {
 		}
 	}
 	p.hw = max(p.hw, min(got.HighWatermark, p.log.End()))
+	p.set.events.Add(1)
 	p.log.Stable(p.hw) // which lets the log forget the transactions below
 	return p.deleteBefore(min(got.LogStartOffset, p.hw))
 }
