@@ -108,9 +108,10 @@ func (c *conn) writeFetched(frame []byte, a *fetched) error {
 			held, total = held+cap(p.batches), total+p.size()
 		}
 	}
-	out := spool{to: c.Out, buf: spare.Get(min(total+leastPiece, spoolBytes))[:0]}
-	defer spare.Put(out.buf)
-	c.room.set(held + cap(out.buf))
+	buf := spare.Get(min(total+leastPiece, spoolBytes))
+	defer spare.Put(buf)
+	c.room.set(held + cap(buf))
+	out := spool{to: c.Out, buf: buf[:0:len(buf)]}
 	for i, part := range a.around(frame) {
 		if out.add(part); i == len(a.pieces) {
 			break
