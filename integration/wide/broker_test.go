@@ -17,10 +17,10 @@ import (
 )
 
 // read has a new group handle all of the load.
-func (c *cluster) read(b *testing.B, l load, group string) {
+func (c *cluster) read(b *testing.B, l load) {
 	b.Helper()
 	seen := newTally(l)
-	member := c.consumer(b, consumer.Config{GroupID: group, Topics: []string{l.topic}})
+	member := c.consumer(b, consumer.Config{GroupID: "billing", Topics: []string{l.topic}})
 	runUntil(b, member, seen.handler(), seen.done)
 	must(b, member.Close())
 	seen.check(b)
@@ -34,7 +34,7 @@ func BenchmarkPartitions(b *testing.B) {
 		measure(b, n, func() {
 			step(b, "create", func() { c.createTopic(b, l.topic, n) })
 			step(b, "write", func() { l.send(b, p) })
-			step(b, "read", func() { c.read(b, l, "billing") })
+			step(b, "read", func() { c.read(b, l) })
 			step(b, "rewrite", func() { l.send(b, p) })
 			c.reportNodes(b)
 			step(b, "delete", func() {
@@ -91,7 +91,7 @@ func BenchmarkBesideIdlePartitions(b *testing.B) {
 			c := newCluster(b, setup{})
 			c.fill(b, load{topic: "idle", n: 3 * n, size: small}, n)
 			c.createTopic(b, "live", 3)
-			c.probe(b, "live", func() { time.Sleep(300 * time.Millisecond) })
+			c.probe(b, func() { time.Sleep(300 * time.Millisecond) })
 		})
 	}
 }
@@ -126,7 +126,7 @@ func BenchmarkLargeMessages(b *testing.B) {
 				c, l := newCluster(b, setup{tls: tls}), load{topic: "orders", n: n, size: large}
 				measure(b, n, func() {
 					step(b, "write", func() { c.fill(b, l, 8) })
-					step(b, "read", func() { c.read(b, l, "billing") })
+					step(b, "read", func() { c.read(b, l) })
 				})
 				c.reportNodes(b)
 			})
@@ -143,7 +143,7 @@ func BenchmarkTopics(b *testing.B) {
 		client, err := kgo.NewClient(kgo.SeedBrokers(c.addrs...))
 		must(b, err)
 		defer client.Close()
-		c.probe(b, "live", func() {
+		c.probe(b, func() {
 			measure(b, n, func() {
 				for i := range n {
 					req := kmsg.NewPtrCreateTopicsRequest()

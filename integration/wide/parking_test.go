@@ -37,7 +37,7 @@ func BenchmarkParking(b *testing.B) {
 
 func parkAndDrain(b *testing.B, d database, l load) {
 	const flowing = 1000
-	c, s := newCluster(b, setup{}), newShop(b, d, sqldedup.Config{})
+	c, s := newCluster(b, setup{}), newShop(b, d)
 	c.fill(b, l, 8)
 	failing := s.BatchHandler(func(ctx context.Context, tx *sqldedup.Tx, fresh []*consumer.Message) error {
 		for _, m := range fresh {

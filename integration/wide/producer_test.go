@@ -17,7 +17,7 @@ func measureProducer(b *testing.B, c *cluster, l load, work func()) {
 	before := cpu(b, os.Getpid())
 	measure(b, l.n, work)
 	b.ReportMetric(float64(cpu(b, os.Getpid())-before)/float64(l.n), "cpu-ns/item")
-	c.read(b, l, "billing") // which, unlike verify, waits for the markers of a transaction
+	c.read(b, l) // which, unlike verify, waits for the markers of a transaction
 }
 
 // BenchmarkProducerSendAsync sends messages with ids and callbacks.

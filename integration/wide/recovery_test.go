@@ -71,10 +71,10 @@ func restart(b *testing.B, l load, partitions int) {
 	step(b, "read", func() { c.verify(b, l) })
 }
 
-// probe sends one message after another to a topic while work runs, and reports how long they took.
-func (c *cluster) probe(b *testing.B, topic string, work func()) {
+// probe sends one message after another to the topic "live" while work runs, and reports how long they took.
+func (c *cluster) probe(b *testing.B, work func()) {
 	b.Helper()
-	p, l := c.producer(b, producer.Config{}), load{topic: topic, size: small}
+	p, l := c.producer(b, producer.Config{}), load{topic: "live", size: small}
 	var took []time.Duration
 	send := func() error {
 		began := time.Now()
@@ -116,7 +116,7 @@ func BenchmarkDeepRead(b *testing.B) {
 		c, l := newCluster(b, setup{}), megabytes(n)
 		c.fill(b, l, 2)
 		c.createTopic(b, "live", 3)
-		c.probe(b, "live", func() { measure(b, n, func() { c.read(b, l, "billing") }) })
+		c.probe(b, func() { measure(b, n, func() { c.read(b, l) }) })
 		c.reportNodes(b)
 	})
 }
@@ -129,7 +129,7 @@ func BenchmarkFollowerCatchUp(b *testing.B) {
 		c.createTopic(b, "live", 3)
 		stop(b, syscall.SIGTERM, c.nodes[2])
 		l.send(b, c.producer(b, producer.Config{}))
-		c.probe(b, "live", func() { measure(b, n, func() { start(b, c.nodes[2]) }) })
+		c.probe(b, func() { measure(b, n, func() { start(b, c.nodes[2]) }) })
 		c.reportNodes(b)
 		stop(b, syscall.SIGTERM, c.nodes[0])
 		c.verify(b, l)
@@ -144,7 +144,7 @@ func BenchmarkFailover(b *testing.B) {
 				c, l := newCluster(b, setup{}), load{topic: "orders", n: 5 * n, size: small}
 				c.fill(b, l, n)
 				c.createTopic(b, "live", 3)
-				c.probe(b, "live", func() {
+				c.probe(b, func() {
 					measure(b, n, func() {
 						step(b, "stop", func() { stop(b, signal, c.nodes[0]) })
 						step(b, "read", func() { c.verify(b, l) })

@@ -20,12 +20,12 @@ type shop struct {
 	db *sql.DB
 }
 
-func newShop(b *testing.B, d database, config sqldedup.Config) *shop {
+func newShop(b *testing.B, d database) *shop {
 	b.Helper()
 	db := d.open(b)
 	_, err := db.ExecContext(b.Context(), "CREATE TABLE orders (id INT NOT NULL)")
 	must(b, err)
-	return &shop{openStore(b, d, db, config), db}
+	return &shop{openStore(b, d, db, sqldedup.Config{}), db}
 }
 
 func openStore(b *testing.B, d database, db *sql.DB, config sqldedup.Config) *sqldedup.Store {
@@ -104,7 +104,7 @@ func BenchmarkHandlers(b *testing.B) {
 		b.Run(kind.name, func(b *testing.B) {
 			eachDatabase(b, func(b *testing.B, d database) {
 				tenfold(b, kind.n, func(b *testing.B, n int) {
-					c, s := newCluster(b, setup{}), newShop(b, d, sqldedup.Config{})
+					c, s := newCluster(b, setup{}), newShop(b, d)
 					c.fill(b, load{topic: "orders", n: n, size: kind.size, keys: 1000}, 8)
 					measure(b, n, func() { s.run(b, c, kind.handler(s), n, 0) })
 					s.wantOrders(b, n)
@@ -120,7 +120,7 @@ func BenchmarkDo(b *testing.B) {
 		b.Run(fmt.Sprintf("callers=%d,size=%d", shape.callers, shape.size), func(b *testing.B) {
 			eachDatabase(b, func(b *testing.B, d database) {
 				tenfold(b, shape.n, func(b *testing.B, n int) {
-					s, body := newShop(b, d, sqldedup.Config{}), text()[:shape.size]
+					s, body := newShop(b, d), text()[:shape.size]
 					measure(b, n, func() {
 						together(b, shape.callers, func(caller int) (err error) {
 							for i := caller; i < n && err == nil; i += shape.callers {
@@ -143,7 +143,7 @@ func BenchmarkDo(b *testing.B) {
 func BenchmarkAuditAndPrune(b *testing.B) {
 	eachDatabase(b, func(b *testing.B, d database) {
 		tenfold(b, 5000, func(b *testing.B, n int) {
-			c, s := newCluster(b, setup{}), newShop(b, d, sqldedup.Config{})
+			c, s := newCluster(b, setup{}), newShop(b, d)
 			c.fill(b, load{topic: "orders", n: n, size: small}, 8)
 			s.run(b, c, s.BatchHandler(placeOrders), n, 0)
 			pruner := openStore(b, d, s.db, sqldedup.Config{Retention: time.Millisecond})

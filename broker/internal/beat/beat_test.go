@@ -8,29 +8,29 @@ import (
 )
 
 func TestWait(t *testing.T) {
-	const tick = 100 * time.Millisecond
+	const ms, tick = time.Millisecond, 100 * time.Millisecond
 	for _, c := range []struct {
 		name string
 		// All count from a beat. stir is 0 for never.
 		begin, stir, want time.Duration
 		calm              bool
 	}{
-		{name: "a busy loop waits a tick", begin: 30, want: 130},
-		{name: "stirring does not speed it up", begin: 30, stir: 40, want: 130},
-		{name: "a calm loop waits for the beat", begin: 30, calm: true, want: 500},
-		{name: "a beat is not met twice", begin: 499, calm: true, want: 1000},
-		{name: "a stirred loop waits a tick", begin: 30, stir: 200, calm: true, want: 300},
-		{name: "stirring does not put off the beat", begin: 30, stir: 450, calm: true, want: 500},
+		{name: "a busy loop waits a tick", begin: 30 * ms, want: 130 * ms},
+		{name: "stirring does not speed it up", begin: 30 * ms, stir: 40 * ms, want: 130 * ms},
+		{name: "a calm loop waits for the beat", begin: 30 * ms, calm: true, want: 500 * ms},
+		{name: "a beat is not met twice", begin: 499 * ms, calm: true, want: 1000 * ms},
+		{name: "a stirred loop waits a tick", begin: 30 * ms, stir: 200 * ms, calm: true, want: 300 * ms},
+		{name: "stirring does not put off the beat", begin: 30 * ms, stir: 450 * ms, calm: true, want: 500 * ms},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			start, p := time.Now(), NewPacer()
 			if c.stir > 0 {
-				time.AfterFunc(c.stir*time.Millisecond, p.Stir)
+				time.AfterFunc(c.stir, p.Stir)
 			}
-			time.Sleep(c.begin * time.Millisecond)
+			time.Sleep(c.begin)
 			p.Wait(t.Context(), tick, c.calm)
-			if got := time.Since(start); got != c.want*time.Millisecond {
-				t.Errorf("%s: it ended at %v, want %v", c.name, got, c.want*time.Millisecond)
+			if got := time.Since(start); got != c.want {
+				t.Errorf("%s: it ended at %v, want %v", c.name, got, c.want)
 			}
 		})
 	}
