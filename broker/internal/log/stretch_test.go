@@ -12,8 +12,10 @@ import (
 
 // drain reads s in pieces of at most size bytes, and returns what it gave before any error.
 func drain(s *Stretch, size int, wary bool) (got []byte, err error) {
-	for buf, n := make([]byte, size), 0; err == nil && s.Left() > 0; got = append(got, buf[:n]...) {
+	for buf := make([]byte, size); err == nil && s.Left() > 0; {
+		var n int
 		n, err = s.Next(buf, wary)
+		got = append(got, buf[:n]...)
 	}
 	return got, err
 }

@@ -135,7 +135,8 @@ func (r *frameReader) read(size int, lent bool, memory *hold) (frame []byte, _ e
 			return nil, r.ctx.Err()
 		}
 		if shorter := frame; cap(frame) < next && lent {
-			frame = append(spare.Get(next)[:0], shorter...)
+			frame = spare.Get(next)
+			copy(frame, shorter)
 			spare.Put(shorter)
 		} else if cap(frame) < next {
 			frame = append(make([]byte, 0, next), frame...)
