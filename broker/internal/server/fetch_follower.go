@@ -10,6 +10,9 @@ import (
 	"github.com/onceward/onceward/broker/internal/replica"
 )
 
+// watermarkMillis is the longest that a follower waits to hear of the high watermark. Its checkpoint counts only what it knows to be committed.
+const watermarkMillis = 500
+
 // feed is the leader's end of a peer.Feed. It belongs to the connection's writer.
 type feed struct {
 	// open is set from the first fetch on, and may be read by anyone.
@@ -38,7 +41,8 @@ func (s *Server) followerFetch(from caller, req *peer.Fetch) reply {
 	return func() kmsg.Response {
 		f := from.feed
 		f.hear(req)
-		s.poll(from, req.FetchRequest, f.due(), f.watcher, true)
+		wants := f.due(req)
+		s.poll(from, req.FetchRequest, wants, f.watcher, true)
 		return f.answer(req)
 	}
 }
@@ -70,13 +74,14 @@ func (f *feed) hear(req *peer.Fetch) {
 }
 
 // due starts at another partition each round, so that the byte limit starves none.
-func (f *feed) due() []*wanted {
+// It shortens req's wait while the follower has records that it does not know to be committed.
+func (f *feed) due(req *peer.Fetch) []*wanted {
 	f.round++
 	f.wants = f.wants[:0]
 	for i := range f.all {
 		if e := f.all[(i+f.round)%len(f.all)]; e.standing {
 			if e.told < e.next.Offset { // the watermark wakes no follower
-				e.seen = sight{}
+				e.seen, req.MaxWaitMillis = sight{}, min(req.MaxWaitMillis, watermarkMillis)
 			}
 			f.wants = append(f.wants, &e.wanted)
 		}

@@ -39,9 +39,10 @@ func TestFollowerHearsOnlyOfPartitionsWithNewsAndOnceForEachRequest(t *testing.T
 		hw      int64
 		batches bool
 	}
+	const long = 10 * watermarkMillis
 	var f feed
 	find := &lookup{view: new(quorum.View)}
-	round := func(epoch int32, offsets map[int32]int64, want ...news) {
+	round := func(epoch int32, offsets map[int32]int64, want ...news) (wait int32) {
 		t.Helper()
 		req := peer.NewFetch()
 		req.ReplicaState.ID, req.ReplicaState.Epoch = 2, 1
@@ -51,8 +52,9 @@ func TestFollowerHearsOnlyOfPartitionsWithNewsAndOnceForEachRequest(t *testing.T
 			p.Partition, p.FetchOffset, p.LogStartOffset, p.PartitionMaxBytes = index, offset, 0, 1<<20
 			req.Topics[0].Partitions = append(req.Topics[0].Partitions, p)
 		}
+		req.MaxWaitMillis = long
 		f.hear(req)
-		for _, w := range f.due() {
+		for _, w := range f.due(req) {
 			if w.partition = partition(w.result.Partition); w.unchanged(find.view) {
 				continue
 			}
@@ -69,6 +71,7 @@ func TestFollowerHearsOnlyOfPartitionsWithNewsAndOnceForEachRequest(t *testing.T
 		if !slices.Equal(got, want) {
 			t.Fatalf("got %v, want %v", got, want)
 		}
+		return req.MaxWaitMillis
 	}
 	round(peer.Afresh, map[int32]int64{0: 0, 1: 0, 2: 0})
 	write(1)
@@ -76,8 +79,10 @@ func TestFollowerHearsOnlyOfPartitionsWithNewsAndOnceForEachRequest(t *testing.T
 	write(1)
 	round(peer.Onward, nil)
 	round(peer.Onward, map[int32]int64{1: 1}, news{1, 1, true})
-	round(peer.Onward, map[int32]int64{1: 2}, news{1, 2, false})
-	round(peer.Onward, map[int32]int64{1: 2})
+	unaware := round(peer.Onward, map[int32]int64{1: 2}, news{1, 2, false})
+	if aware := round(peer.Onward, map[int32]int64{1: 2}); unaware != watermarkMillis || aware != long {
+		t.Errorf("it waits %d ms for the watermark, and %d ms once it has it", unaware, aware)
+	}
 	write(2)
 	round(peer.Afresh, map[int32]int64{0: 0})
 }
