@@ -82,6 +82,7 @@ func scan(ctx context.Context, config Config, r Range, yield func(Scanned) bool)
 		streams := make([]*fetch.Stream, len(wave))
 		for i, s := range wave {
 			streams[i] = c.fetcher.Open(s.partition.Topic, s.partition.Number, fetch.Position{Offset: s.start, Epoch: -1}, fetch.AtStart)
+			streams[i].StopAt(s.end)
 		}
 		for i, s := range wave {
 			if err := c.scanStretch(ctx, s, streams[i], yield); err != nil {

@@ -39,6 +39,17 @@ func TestPollIsLongOnlyIfItLeavesNoStreamOut(t *testing.T) {
 	}
 }
 
+func TestStreamIsLeftOutOnceItHasReachedItsStop(t *testing.T) {
+	s := idleSource(1, new(false))
+	s.routes[0].StopAt(10)
+	for _, c := range []struct{ reached, want int }{{9, 1}, {10, 0}} {
+		s.routes[0].put(Chunk{size: 1, Next: Position{Offset: int64(c.reached)}}, time.Now())
+		if due, _ := s.due(); len(due) != c.want {
+			t.Errorf("at offset %d, %d streams are due, want %d", c.reached, len(due), c.want)
+		}
+	}
+}
+
 func TestSatedReaderGetsNothingAndDoesNotCountAsStarved(t *testing.T) {
 	s := idleSource(1, new(true))
 	s.routes[0].content(time.Now().Add(-time.Hour))

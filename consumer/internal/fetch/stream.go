@@ -37,6 +37,16 @@ type Stream struct {
 	current   time.Time // when it last had all that it wanted
 	roomMade  chan<- struct{}
 	err       error
+	// reached is the offset after the last chunk, and stop is 0 or that at which no more are wanted.
+	reached, stop int64
+}
+
+// StopAt ends the asking once a chunk has reached offset, so that no poll for
+// records that nobody wants keeps other streams waiting.
+func (s *Stream) StopAt(offset int64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.stop = offset
 }
 
 // Next waits for the next chunk. Any error but ctx's is final, and comes only
@@ -75,7 +85,7 @@ func (s *Stream) put(chunk Chunk, now time.Time) {
 	defer s.mu.Unlock()
 	s.chunks.Push(chunk)
 	s.unread += chunk.size
-	s.fullSince = now
+	s.fullSince, s.reached = now, chunk.Next.Offset
 	notify(s.arrived)
 }
 
@@ -119,7 +129,7 @@ func (s *Stream) dueIn(now time.Time, enough int, roomMade chan<- struct{}) time
 	defer s.mu.Unlock()
 	s.enough, s.roomMade = enough, roomMade
 	switch {
-	case s.err != nil:
+	case s.err != nil, s.stop > 0 && s.reached >= s.stop:
 		return longestPoll
 	case s.full():
 		// The longer its reader has taken, the longer what it has will last.
