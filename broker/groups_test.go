@@ -99,6 +99,9 @@ func TestCommitOnADeposedCoordinatorIsNeitherAcknowledgedNorShown(t *testing.T) 
 	r.must(r.commit(old, "", -1, 10))
 	r.Isolate(old)
 	r.expect(r.commit(old, "", -1, 20), kafka.NotCoordinatorForGroup)
+	if r.coordinator() == old { // which waits for the others, as a node gives up before they give it up
+		t.Fatal("it was not deposed")
+	}
 	r.Heal()
 	r.settle()
 	r.expectCommitted(10)

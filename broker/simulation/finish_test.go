@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/onceward/onceward/broker/internal/controller"
+	"github.com/onceward/onceward/broker/internal/log"
 	"github.com/onceward/onceward/consumer"
 )
 
@@ -45,7 +46,28 @@ func (w *world) finish(ctx context.Context) error {
 	for _, r := range w.roles {
 		r.retire()
 	}
-	return until(ctx, func() error { return errors.Join(w.settled(""), w.tidy()) })
+	return until(ctx, func() error { return errors.Join(w.mended(), w.settled(""), w.tidy()) })
+}
+
+// mended returns nil once the scrub has made up for lost files. It mends an old segment only in a round in which it reaches a peer.
+func (w *world) mended() error {
+	if w.injected[lostFile] == 0 || w.injected["damage"] > 0 { // of which it may know nothing until the next day
+		return nil
+	}
+	n := w.cluster.Node(w.Fragile)
+	if n == nil {
+		return errors.New("the fragile node is down")
+	}
+	for _, t := range n.View().SortedTopics() {
+		for i := range t.Partitions {
+			if r := n.Replica(controller.PartitionID{Topic: t.ID, Index: int32(i)}); r != nil {
+				if _, err := readReplica(r, r.Extent().End); errors.As(err, new(*log.DamageError)) {
+					return err
+				}
+			}
+		}
+	}
+	return nil
 }
 
 func (w *world) groups() (groups []string) {
