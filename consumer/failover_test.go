@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"testing"
-	"time"
 
 	"github.com/onceward/onceward/consumer"
 )
@@ -83,24 +82,6 @@ func TestClusterRestartsBetweenEffectAndCommit(t *testing.T) {
 	run.stop()
 	_, err := l.audit(r.sent)
 	r.must(err)
-}
-
-func TestFetchThatWasGatheringMessagesStopsWithItsLease(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, 1)
-	r.send(keys(100, 1)...)
-	var tap tap
-	cutOff := r.consumer(consumer.Config{Dialer: tap.dialer(), SessionTimeout: shortSession})
-	r.fetch(cutOff, 8)
-	tap.sever()
-	r.run(r.consumer(consumer.Config{}), new(ledger).handler())
-	r.awaitNoLag()
-
-	ctx, cancel := context.WithTimeout(r.ctx, 20*time.Millisecond)
-	defer cancel()
-	if m, err := cutOff.Fetch(ctx); err == nil {
-		t.Errorf("the member handed out offset %d after its session had run out", m.Offset)
-	}
 }
 
 func TestMemberThatIsCutOffStopsByItself(t *testing.T) {

@@ -11,9 +11,6 @@ import (
 // blocked. That caller may be gathering a batch, and commit nothing until it has one.
 const batchPatience = time.Second
 
-// A caller is only gathering messages if its last burstCalls, or fewer, took less than burstTime.
-const burstCalls, burstTime = 16, 4 * time.Microsecond
-
 // Fetch waits for the next message. Those of one partition come in log order,
 // and each must be given to Commit: Config.Window messages after one that is
 // not, the partition waits.
@@ -86,26 +83,16 @@ type inbox struct {
 	queue    fifo.Queue[*Message]
 	arrived  signal
 
-	checked, lapsesAt time.Duration // when the lease was last checked, and what lapse is set for
-	unchecked         int           // calls that may go without a check
-	lapse             *time.Timer
-
 	blocked  int    // calls of Fetch
 	returned signal // a claim has no more messages out, or blocked has risen
 }
 
 func newInbox(c *Consumer) *inbox {
 	in := &inbox{consumer: c}
-	in.lapse = time.AfterFunc(0, func() {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		in.unchecked = 0
-	})
 	c.tasks.Go(func() {
 		<-c.halted.Done()
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		in.lapse.Stop()
 		in.wake()
 	})
 	return in
@@ -117,7 +104,7 @@ func (in *inbox) next(ctx context.Context) (*Message, error) {
 		if err := c.haltedBy(); err != nil {
 			return nil, err
 		}
-		if in.ready() && in.mayHandOut() {
+		if in.ready() && c.mayStart() {
 			m := in.queue.Pop()
 			m.claim.out++
 			return m, nil
@@ -128,28 +115,6 @@ func (in *inbox) next(ctx context.Context) (*Message, error) {
 			return nil, err
 		}
 	}
-}
-
-// mayHandOut is Consumer.mayStart. The clock would be a tenth of a message's cost, so
-// it is read once for a burst of calls, unless the lease's timer fires in between.
-func (in *inbox) mayHandOut() bool {
-	if in.unchecked > 0 {
-		in.unchecked--
-		return true
-	}
-	c := in.consumer
-	now := c.clock()
-	if now >= c.lease {
-		return false
-	}
-	if now-in.checked < burstTime {
-		if in.unchecked = burstCalls - 1; in.lapsesAt != c.lease {
-			in.lapsesAt = c.lease
-			in.lapse.Reset(c.lease - now)
-		}
-	}
-	in.checked = now
-	return true
 }
 
 func (in *inbox) await(ctx context.Context) error {
