@@ -92,10 +92,13 @@ func (f *feeder) handOver(ctx context.Context, size int) error {
 	if f.waiting, f.waitingBytes = &f.decoder, size; f.quiet() && f.canSupply() {
 		f.decode()
 	}
-	f.offer()
-	c.delivery.wake()
 	defer func() { f.stalled = false }()
-	for f.waiting != nil && ctx.Err() == nil {
+	// The offer is repeated for a window that sticks with less room than finish waits for.
+	for ctx.Err() == nil {
+		f.offer()
+		if c.delivery.wake(); f.waiting == nil {
+			break
+		}
 		f.awaitDrained(ctx)
 	}
 	return cmp.Or(ctx.Err(), f.decodeErr)

@@ -66,6 +66,7 @@ func (c *Consumer) Commit(ctx context.Context, messages ...*Message) error {
 			}
 		}
 		if i+1 == len(messages) || messages[i+1].claim != cl {
+			cl.offer() // however little room there is, as the caller may wait for it
 			if versions[cl] = cl.progress.Version(); cl.revoked {
 				versions[cl]++ // which will never be stored
 			}

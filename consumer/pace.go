@@ -46,6 +46,20 @@ func (s *shift) isShort(pace Pace) bool {
 		messages*s.consumer.supply.messageBytes < aheadBytes
 }
 
+// decodeBesideRetries is decodeNext for one turn, of a claim that has nothing ready.
+// It follows each failure, since retries can keep isShort false for ever.
+func (s *shift) decodeBesideRetries() bool {
+	c := s.consumer
+	if s.retrying = false; !c.supply.offered() {
+		return false
+	}
+	if turns := &c.supply.turns; s.runner.lanesOf(*turns.At(0)).Ready() {
+		turns.Push(turns.Pop())
+		return false
+	}
+	return c.decodeNext()
+}
+
 func (s *shift) fillsSoon(pace Pace) bool {
 	_, messages := s.scheduler.Stock()
 	return messages < pace.Run && s.consumer.supply.decoding > 0

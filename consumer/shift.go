@@ -37,6 +37,7 @@ type shift struct {
 	alarm    *time.Timer // for the next retry
 	repace   *time.Timer // for asking Pace again, while heldBack
 	heldBack bool
+	retrying bool // a message has failed since decodeBesideRetries
 	stopping bool
 	err      error
 }
@@ -151,7 +152,7 @@ func (s *shift) next(w *worker) bool {
 			switch pace := s.handler.Pace(); {
 			case s.busy >= s.limit(pace):
 				s.holdBack()
-			case s.isShort(pace) && c.decodeNext():
+			case s.isShort(pace) && c.decodeNext(), s.retrying && s.decodeBesideRetries():
 				continue
 			case s.fillsSoon(pace): // whoever is decoding takes the run, or wakes a worker
 			case s.scheduler.Ready() && w.begin(c):
@@ -200,6 +201,7 @@ func (s *shift) settle(w *worker, out *outcome) (notes []note) {
 			}
 			return schedule.Verdict{Finished: true}
 		}
+		s.retrying = true
 		delay, n := s.afterFailure(m, out, i)
 		if n.err != nil {
 			notes = append(notes, n)

@@ -7,7 +7,7 @@ import (
 )
 
 const (
-	// heldBytes is how much of all partitions is taken on before fetching waits for the user.
+	// heldBytes is how much of all partitions is unpacked or in a window before fetching waits for the user.
 	heldBytes = 64 << 20
 	// A partition with less than quietBytes in its window does not wait for its turn behind backlogs.
 	quietBytes = 16 << 10
@@ -29,12 +29,15 @@ type supply struct {
 func (s *supply) offered() bool { return s.turns.Len() > 0 }
 
 // sated reports whether enough is fetched for now. It never is while the user lacks
-// work, so stuck and paused partitions cannot keep the others out.
+// work, and failing and paused partitions do not count, so none can keep the others out.
 func (c *Consumer) sated() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	held := 0
 	for _, cl := range c.claims {
+		if cl.held || len(cl.failing) > 0 {
+			continue
+		}
 		_, bytes := cl.progress.Window()
 		if held += bytes; cl.waiting != nil {
 			held += cl.waitingBytes

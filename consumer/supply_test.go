@@ -58,33 +58,43 @@ func TestFirstRunsOfABacklogAreFullOrEvenlySpread(t *testing.T) {
 	}
 }
 
-func TestPausedPartitionsThatHoldAllTheMemoryKeepNoOtherOut(t *testing.T) {
+func TestStuckPartitionsThatHoldAllTheMemoryKeepNoOtherOut(t *testing.T) {
 	t.Parallel()
-	const paused, size = 80, 900_000
-	r := newRig(t, paused+1)
+	const stuck, size = 80, 900_000
+	r := newRig(t, stuck+1)
 	p, err := producer.New(producer.Config{Brokers: r.Addrs(), Compression: kafka.Snappy, Balancer: kafka.BalancerFunc(func(m kafka.Message, _ ...int) int {
 		return int(m.Key[0])
 	})})
 	r.must(err)
 	defer func() { r.must(p.Close()) }()
-	c, value := r.consumer(consumer.Config{}), make([]byte, size)
-	for number := range paused {
+	value := make([]byte, size)
+	for number := range stuck {
 		r.must(p.SendAsync(r.ctx, kafka.Message{Topic: topic, Key: []byte{byte(number)}, Value: value}, nil))
-		c.Pause(consumer.Partition{Topic: topic, Number: number})
 	}
-	handled := make(chan int, 1)
-	r.run(c, consumer.HandlerFunc(func(_ context.Context, m *consumer.Message) error {
-		handled <- m.Partition
-		return nil
-	}))
-	r.until("each paused partition holds its message", func() bool {
-		return len(slices.DeleteFunc(c.Health().Partitions, func(p consumer.PartitionHealth) bool { return p.Window == 0 })) == paused
-	})
-	for range 2 { // a request in flight may bring the first
-		r.must(p.Send(r.ctx, kafka.Message{Topic: topic, Key: []byte{paused}}))
-		if got := receive(r, handled, "the other partition's message"); got != paused {
-			t.Fatalf("a message of partition %d was handled", got)
+	for _, how := range []string{"paused", "failing"} {
+		c := r.consumer(consumer.Config{GroupID: how, Workers: 1})
+		if how == "paused" {
+			c.Pause()
+			c.Resume(consumer.Partition{Topic: topic, Number: stuck})
 		}
+		handled := make(chan struct{}, 1)
+		r.run(c, consumer.HandlerFunc(func(_ context.Context, m *consumer.Message) error {
+			if m.Partition != stuck {
+				return failSlowly()
+			}
+			if string(m.Value) == how {
+				handled <- struct{}{}
+			}
+			return nil
+		}))
+		r.until("each "+how+" partition holds its message", func() bool {
+			return len(slices.DeleteFunc(c.Health().Partitions, func(p consumer.PartitionHealth) bool { return p.Number == stuck || p.Window == 0 })) == stuck
+		})
+		for range 2 { // a request in flight may bring the first
+			r.must(p.Send(r.ctx, kafka.Message{Topic: topic, Key: []byte{stuck}, Value: []byte(how)}))
+			receive(r, handled, "a message beside the "+how+" partitions")
+		}
+		r.must(c.Close())
 	}
 }
 

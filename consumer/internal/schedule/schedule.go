@@ -38,6 +38,9 @@ type Partition[T any] struct {
 	held  bool
 }
 
+// Ready reports whether p has an item that waits for nothing but its turn.
+func (p *Partition[T]) Ready() bool { return p.ready.len() > 0 }
+
 // stock counts ready lanes and their items.
 type stock struct{ lanes, items int }
 
