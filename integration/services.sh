@@ -98,7 +98,7 @@ publish() {
 }
 
 create_tables() {
-	local options=(--no-defaults --user="$(id -un)" --datadir="$state/data" --log-error="$state/log.err")
+	local options=(--no-defaults --user="$(id -un)" --datadir="$state/data" --tmpdir="$state" --log-error="$state/log.err")
 	if [[ $kind == mysql ]]; then
 		"$home/bin/mysqld" "${options[@]}" --basedir="$home" --initialize-insecure >&2
 	else
@@ -112,8 +112,9 @@ create_tables() {
 serve() {
 	[[ $kind != kafka ]] || serve_kafka "$@"
 	[[ -f $state/dsn ]] || set_up
-	# The relative socket path is short wherever the folder is.
-	local sql=(--no-defaults --user="$(id -un)" --datadir="$state/data" --log-error="$state/log.err"
+	# The relative socket path is short wherever the folder is. A starting server empties
+	# its tmpdir of temporary tables, so no two may share one.
+	local sql=(--no-defaults --user="$(id -un)" --datadir="$state/data" --tmpdir="$state" --log-error="$state/log.err"
 		--bind-address=127.0.0.1 --port="$port" --socket=mysql.sock --init-file="$state/init.sql" --max-connections=500)
 	local redis=("$state/redis.conf" --dir "$state" --set-proc-title no)
 	case $kind in
