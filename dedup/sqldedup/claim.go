@@ -5,6 +5,7 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -20,6 +21,7 @@ const (
 
 	// claimRows is the most claims in one statement. MySQL walks a statement's parse
 	// tree several times, which is slow once that outgrows the processor's cache.
+	// MariaDB takes a list of 1,000 ids for a subquery, and then scans, and waits for, all claims.
 	claimRows = 400
 )
 
@@ -118,7 +120,8 @@ func (t *transaction) noteResends(ctx context.Context, entries []*entry, earlier
 			resent, latest = append(resent, e), max(latest, e.latest.UnixMilli())
 		}
 	}
-	for _, where := range t.store.whereClaims(resent) {
+	for scope, ids := range idsOf(resent).lists {
+		where := t.store.whereIDs(scope, ids...)
 		if _, err := t.exec(ctx, fmt.Sprintf("UPDATE %s SET message_time = %d%s", t.store.dialect.claims, latest, where)); err != nil {
 			return err
 		}
@@ -129,9 +132,9 @@ func (t *transaction) noteResends(ctx context.Context, entries []*entry, earlier
 // readClaims returns the claims on the ids of entries. ending follows the WHERE clause.
 func (s *Store) readClaims(ctx context.Context, db sqlrow.Querier, entries []*entry, ending string) (map[claimKey]claim, error) {
 	claims := make(map[claimKey]claim)
-	for scope, where := range s.whereClaims(entries) {
+	for scope, ids := range idsOf(entries).lists {
 		query := "SELECT id, fingerprint, token, state, partition_id, log_offset, " + latestTime + ", result FROM " +
-			s.dialect.claims + where + ending
+			s.dialect.claims + s.whereIDs(scope, ids...) + ending
 		err := sqlrow.Each(ctx, db, query, func(rows *sql.Rows) error {
 			var (
 				id          string
@@ -179,32 +182,43 @@ func (t *transaction) appendInsert(query []byte, entries []*entry) []byte {
 	return append(query, t.store.dialect.orTouchClaim...)
 }
 
-// whereClaims returns, for each scope among entries, a WHERE clause that picks their claims.
-func (s *Store) whereClaims(entries []*entry) map[string]string {
-	ids := make(map[string][]string)
+// idsByScope holds ids under their scope.
+type idsByScope map[string][]string
+
+func idsOf(entries []*entry) idsByScope {
+	ids := make(idsByScope)
 	for _, e := range entries {
 		ids[e.key.scope] = append(ids[e.key.scope], e.key.id)
 	}
-	clauses := make(map[string]string, len(ids))
-	for scope, list := range ids {
-		clauses[scope] = s.whereIDs(scope, list)
+	return ids
+}
+
+// lists yields as many ids of one scope at a time as suit a statement.
+func (ids idsByScope) lists(yield func(scope string, ids []string) bool) {
+	for _, scope := range slices.Sorted(maps.Keys(ids)) {
+		for some := range slices.Chunk(ids[scope], claimRows) {
+			if !yield(scope, some) {
+				return
+			}
+		}
 	}
-	return clauses
 }
 
-func (s *Store) whereIDs(scope string, ids []string) string {
-	return fmt.Sprintf(" WHERE store = %s AND scope = %s AND id IN (%s)", s.name, sqlrow.AppendBytes(nil, scope), bytesList(ids))
+func (s *Store) whereScope(scope string) string {
+	return fmt.Sprintf(" WHERE store = %s AND scope = %s", s.name, sqlrow.AppendBytes(nil, scope))
 }
 
-func (s *Store) whereClaim(e *entry) string { return s.whereClaims([]*entry{e})[e.key.scope] }
+func (s *Store) whereIDs(scope string, ids ...string) string {
+	return fmt.Sprintf("%s AND id IN (%s)", s.whereScope(scope), bytesList(ids))
+}
 
 // moveClaims changes the state of those claims of entries that are in state from,
 // makes them ours and new, and returns how many they were.
 func (t *transaction) moveClaims(ctx context.Context, entries []*entry, from, to claimState) (int, error) {
 	total := 0
-	for _, where := range t.store.whereClaims(entries) {
+	for scope, ids := range idsOf(entries).lists {
 		n, err := t.exec(ctx, fmt.Sprintf("UPDATE %s SET state = %d, token = %d, claimed_at = %d%s AND state = %d",
-			t.store.dialect.claims, to, t.token, time.Now().UnixMilli(), where, from))
+			t.store.dialect.claims, to, t.token, time.Now().UnixMilli(), t.store.whereIDs(scope, ids...), from))
 		if err != nil {
 			return 0, err
 		}
@@ -215,8 +229,13 @@ func (t *transaction) moveClaims(ctx context.Context, entries []*entry, from, to
 
 // dropClaims gives up claims that this transaction made.
 func (t *transaction) dropClaims(ctx context.Context, entries []*entry) error {
-	for _, where := range t.store.whereClaims(entries) {
-		if _, err := t.exec(ctx, t.store.dialect.deleteClaims+where); err != nil {
+	return t.deleteRows(ctx, "onceward_claims", entries)
+}
+
+// deleteRows deletes the rows of entries from a table that has the key of onceward_claims.
+func (t *transaction) deleteRows(ctx context.Context, table string, entries []*entry) error {
+	for scope, ids := range idsOf(entries).lists {
+		if _, err := t.exec(ctx, t.store.dialect.deleteIDs(table, t.store.whereScope(scope), ids)); err != nil {
 			return err
 		}
 	}

@@ -168,6 +168,14 @@ func (c *climber) judge(rate float64) (kept bool) {
 	return kept
 }
 
+// limit sets the most workers. A trial that it cuts short proves nothing.
+func (c *climber) limit(most int) {
+	if c.most = most; max(c.now, c.before) > most {
+		c.before = 0
+		c.change(min(c.now, most))
+	}
+}
+
 // restart drops the measurement, and the calls in progress, as something other than the workers has changed.
 func (c *climber) restart() { c.settled, c.epoch = max(c.settled, c.started+1), epoch{} }
 

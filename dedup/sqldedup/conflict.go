@@ -27,7 +27,7 @@ func (s *Store) Dismiss(ctx context.Context, conflict dedup.Conflict) error {
 	// Requests have no place in a log, so only their content may tell them apart.
 	query := fmt.Sprintf("UPDATE onceward_conflicts SET dismissed = 1, message_key = NULL, payload = NULL, headers = NULL%s "+
 		"AND partition_id = %d AND log_offset = %d AND seen_at = %d AND COALESCE(message_key, x'') = ? AND COALESCE(payload, x'') = ?",
-		s.whereIDs(m.Topic, []string{conflict.ID}), m.Partition, m.Offset, conflict.SeenAt.UnixMilli())
+		s.whereIDs(m.Topic, conflict.ID), m.Partition, m.Offset, conflict.SeenAt.UnixMilli())
 	err := s.alone(ctx, func(conn *sql.Conn) error {
 		_, err := conn.ExecContext(ctx, query, append([]byte{}, m.Key...), append([]byte{}, m.Value...))
 		return err

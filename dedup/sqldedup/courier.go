@@ -120,6 +120,8 @@ func (c *courier) applyGuarded(ctx context.Context, t *transaction, fresh []*ent
 	}
 	f, blamed := errors.AsType[*fault](err)
 	switch {
+	case err == nil && fresh[0].called:
+		err = t.forgetCalls(ctx, fresh[:got.end])
 	case !blamed:
 	case t.broken != nil && len(fresh) > 1:
 		// The write may be any message's. Fewer of them will tell.

@@ -24,6 +24,9 @@ type dialect struct {
 	// contended reports whether err came from meeting another transaction, so
 	// that running ours again may well succeed.
 	contended func(err error) bool
+	// refusedStatement reports whether err is the database's own answer to a
+	// statement, as on a full disk, and so no sign of what a handler did before.
+	refusedStatement func(err error) bool
 	// refusedCommit reports whether err, from COMMIT, blames the handler's writes.
 	refusedCommit func(err error) bool
 
@@ -35,9 +38,11 @@ type dialect struct {
 	// forUpdate ends a SELECT that locks its rows and sees their latest state.
 	// forShare does the same, but lets others read them in that way too.
 	forUpdate, forShare string
-	// claims names that table where rows are picked by primary key, and
-	// deleteClaims begins a DELETE of such rows.
-	claims, deleteClaims string
+	// claims names that table where rows are picked by primary key.
+	claims string
+	// deleteIDs returns a DELETE of those rows of a scope that have ids, which waits
+	// for no other row. It ends in a WHERE clause.
+	deleteIDs func(table, whereScope string, ids []string) string
 
 	// inspect describes a table.
 	inspect func(ctx context.Context, db sqlrow.Querier, table string) (*shape, error)
@@ -53,6 +58,9 @@ type dialect struct {
 	keptLimit int
 	// workers is the most calls that a handler asks for at once.
 	workers int
+	// spareConnections, if not nil, tells how many more the server can give and
+	// still have some left for others. It is negative if those are being used up.
+	spareConnections func(ctx context.Context) (int, error)
 
 	// singleWriter is true if one transaction at a time can write.
 	singleWriter bool

@@ -1,10 +1,11 @@
 package sqldedup
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
-	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/onceward/onceward/consumer"
@@ -32,7 +33,8 @@ type callFunc = func(ctx context.Context, effect Effect, m *consumer.Message) ([
 
 // EffectHandler is Handler for work outside the database, such as a card charge.
 // call runs outside any transaction and holds no connection. Then record gets its
-// result, and what record writes commits with the claim.
+// result, and what record writes commits with the claim. Messages whose calls end
+// together may share that transaction, so record may run more than once for one call.
 //
 // Neither is called for a duplicate, a conflict or a message that waits behind a
 // parked one. If either fails, or the process dies, call runs again with the same
@@ -43,21 +45,33 @@ func (s *Store) EffectHandler(
 	record func(ctx context.Context, tx *Tx, m *consumer.Message, result []byte) error,
 ) consumer.Handler {
 	// Calls overlap however few connections there are.
-	h := s.newHandler(1, s.dialect.workers, 1, func(ctx context.Context, tx *Tx, fresh []*entry) (span, error) {
-		e := fresh[0]
-		if err := tx.forgetCall(ctx, e); err != nil {
-			return span{0, 1}, err
-		}
-		return span{0, 1}, recovering("record", func() error { return record(ctx, tx, e.message, e.result) })
-	})
-	h.call = call
+	h := s.newHandler(1, s.dialect.workers, 1, s.oneByOne("record", func(ctx context.Context, tx *Tx, e *entry) error {
+		return record(cmp.Or(e.own, ctx), tx, e.message, e.result)
+	}))
+	h.call, h.announcing, h.recording = call, h.newGatherer(), h.newGatherer()
 	return h
+}
+
+// commitEffect is the commitFunc of an EffectHandler, and takes one entry.
+func (h *handler) commitEffect(ctx context.Context, entries []*entry) (span, error) {
+	e := entries[0]
+	if got, err := h.announcing.commit(ctx, e); err != nil || !e.announced {
+		return got, err
+	}
+	if err := h.makeCall(ctx, e); err != nil {
+		return span{0, 1}, err
+	}
+	if e.mayHaveRun {
+		// Its record may be what failed or hung the last time.
+		return h.commitRun(ctx, entries)
+	}
+	return h.recording.commit(ctx, e)
 }
 
 // needsCall reports whether e may not be applied until its call has been made.
 func (h *handler) needsCall(e *entry) bool { return h.call != nil && !e.called }
 
-// makeCall runs the user's call, once announceCall has committed.
+// makeCall runs the user's call, once announceCalls has committed.
 func (h *handler) makeCall(ctx context.Context, e *entry) error {
 	key := dedup.IdempotencyKey(h.store.config.Name, e.key.scope, e.key.id)
 	hook := crashpoint.From(ctx)
@@ -74,44 +88,70 @@ func (h *handler) makeCall(ctx context.Context, e *entry) error {
 	return nil
 }
 
-// judgeCall revises the verdict on e, whose claim is ours. The content that the
-// provider may have seen owns the id, though it has no claim yet.
-func (t *transaction) judgeCall(ctx context.Context, e *entry, v verdict) (verdict, error) {
-	first, err := t.findCall(ctx, e)
-	switch {
-	case err != nil:
-		return v, err
-	case e.mayHaveRun && first != e.fingerprint:
-		v = isConflict
-	case v == toPark:
-		return v, nil
-	default:
-		v, err = toCall, t.announceCall(ctx, e)
-	}
+// judgeCalls revises the verdicts on those of entries whose claims are ours. The
+// content that the provider may have seen owns the id, though it has no claim yet.
+func (t *transaction) judgeCalls(ctx context.Context, entries []*entry, verdicts []verdict) error {
+	ours := slices.Concat(pick(entries, verdicts, toApply), pick(entries, verdicts, toPark))
+	firsts, err := t.findCalls(ctx, ours)
 	if err != nil {
-		return v, err
+		return err
 	}
-	return v, t.dropClaims(ctx, []*entry{e})
+	var unclaimed []*entry
+	for i, e := range entries {
+		switch first, found := firsts[e.key]; {
+		case found && first != e.fingerprint:
+			verdicts[i] = isConflict
+		case verdicts[i] == toApply:
+			verdicts[i] = toCall
+		default:
+			continue
+		}
+		unclaimed = append(unclaimed, e)
+	}
+	if err := t.announceCalls(ctx, pick(entries, verdicts, toCall)); err != nil {
+		return err
+	}
+	return t.dropClaims(ctx, unclaimed)
 }
 
-// findCall sets e.mayHaveRun, and returns the fingerprint of the earlier call if there was one.
-func (t *transaction) findCall(ctx context.Context, e *entry) (first dedup.Fingerprint, err error) {
-	var stored []byte
-	err = t.direct.tx.QueryRowContext(ctx, "SELECT fingerprint FROM onceward_calls"+t.store.whereClaim(e)).Scan(&stored)
-	if e.mayHaveRun = err == nil; errors.Is(err, sql.ErrNoRows) {
-		err = nil
+// findCalls sets each entry's mayHaveRun, and returns the fingerprints of the earlier calls.
+func (t *transaction) findCalls(ctx context.Context, entries []*entry) (map[claimKey]dedup.Fingerprint, error) {
+	firsts := make(map[claimKey]dedup.Fingerprint)
+	for scope, ids := range idsOf(entries).lists {
+		err := sqlrow.Each(ctx, t.direct.tx, "SELECT id, fingerprint FROM onceward_calls"+t.store.whereIDs(scope, ids...), func(rows *sql.Rows) error {
+			var (
+				id     string
+				stored sql.RawBytes
+				first  dedup.Fingerprint
+			)
+			err := rows.Scan(&id, &stored)
+			copy(first[:], stored)
+			firsts[claimKey{scope, id}] = first
+			return err
+		})
+		if err != nil {
+			return nil, err
+		}
 	}
-	copy(first[:], stored)
-	return first, err
+	for _, e := range entries {
+		_, e.mayHaveRun = firsts[e.key]
+	}
+	return firsts, nil
 }
 
-// announceCall follows findCall.
-func (t *transaction) announceCall(ctx context.Context, e *entry) error {
-	if e.mayHaveRun {
+// announceCalls follows findCalls.
+func (t *transaction) announceCalls(ctx context.Context, entries []*entry) error {
+	var rows []byte
+	for _, e := range entries {
+		if !e.mayHaveRun {
+			rows = fmt.Appendf(rows, ",(%s,%s,%s,%s,%d)", t.store.name, sqlrow.AppendBytes(nil, e.key.scope),
+				sqlrow.AppendBytes(nil, e.key.id), sqlrow.AppendBytes(nil, e.fingerprint[:]), time.Now().UnixMilli())
+		}
+	}
+	if rows == nil {
 		return nil
 	}
-	_, err := t.exec(ctx, fmt.Sprintf("INSERT INTO onceward_calls (%s) VALUES (%s,%s,%s,%s,%d)", callColumns, t.store.name,
-		sqlrow.AppendBytes(nil, e.key.scope), sqlrow.AppendBytes(nil, e.key.id), sqlrow.AppendBytes(nil, e.fingerprint[:]), time.Now().UnixMilli()))
+	_, err := t.exec(ctx, fmt.Sprintf("INSERT INTO onceward_calls (%s) VALUES %s", callColumns, rows[1:]))
 	return err
 }
 
@@ -122,10 +162,10 @@ func (t *transaction) announceParkedCall(ctx context.Context, e *entry) error {
 	if err := t.lockFront(ctx, queueOf(e.message), []*entry{e}); err != nil {
 		return err
 	}
-	if _, err := t.findCall(ctx, e); err != nil {
+	if _, err := t.findCalls(ctx, []*entry{e}); err != nil {
 		return err
 	}
-	if err := t.announceCall(ctx, e); err != nil {
+	if err := t.announceCalls(ctx, []*entry{e}); err != nil {
 		return err
 	}
 	// Retention may have deleted all trace of a call that succeeded.
@@ -134,7 +174,6 @@ func (t *transaction) announceParkedCall(ctx context.Context, e *entry) error {
 	return err
 }
 
-func (t *Tx) forgetCall(ctx context.Context, e *entry) error {
-	_, err := t.direct.tx.ExecContext(ctx, "DELETE FROM onceward_calls"+t.store.whereClaim(e))
-	return err
+func (t *transaction) forgetCalls(ctx context.Context, entries []*entry) error {
+	return t.deleteRows(ctx, "onceward_calls", entries)
 }

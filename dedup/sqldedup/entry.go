@@ -1,6 +1,7 @@
 package sqldedup
 
 import (
+	"context"
 	"encoding/binary"
 	"encoding/hex"
 	"strings"
@@ -28,9 +29,11 @@ type entry struct {
 	parkedAt      time.Time
 
 	// For an EffectHandler: whether a call was begun before ours, whether ours
-	// has succeeded, and with what.
-	mayHaveRun, called bool
-	result             []byte
+	// is announced, whether it has succeeded, and with what.
+	mayHaveRun, announced, called bool
+	result                        []byte
+	// own, if not nil, is the message's context in a transaction that several workers share.
+	own context.Context
 }
 
 // contentOf is what Config.Fingerprint gets. It has no Time, as copies differ in that.

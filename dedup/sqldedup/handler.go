@@ -24,13 +24,20 @@ func (s *Store) Handler(fn func(ctx context.Context, tx *Tx, m *consumer.Message
 		maxRun = 1
 	}
 	// Aiming below the limit makes it rare that claims must be given back.
-	return s.newHandler(maxRun, s.maxTransactions(), 1.5, func(ctx context.Context, tx *Tx, fresh []*entry) (span, error) {
+	return s.newHandler(maxRun, s.maxTransactions(), 1.5, s.oneByOne("handler", func(ctx context.Context, tx *Tx, e *entry) error {
+		return fn(ctx, tx, e.message)
+	}))
+}
+
+// oneByOne calls fn for each entry until Config.MaxTxTime has passed. who names it if it panics.
+func (s *Store) oneByOne(who string, fn func(context.Context, *Tx, *entry) error) applyFunc {
+	return func(ctx context.Context, tx *Tx, fresh []*entry) (span, error) {
 		start := time.Now()
 		for i, e := range fresh {
 			if i > 0 && time.Since(start) > s.config.MaxTxTime {
 				return span{0, i}, nil
 			}
-			if err := recovering("handler", func() error { return fn(ctx, tx, e.message) }); err != nil {
+			if err := recovering(who, func() error { return fn(ctx, tx, e) }); err != nil {
 				return span{i, i + 1}, err
 			}
 			if err := tx.spill(ctx); err != nil {
@@ -38,7 +45,7 @@ func (s *Store) Handler(fn func(ctx context.Context, tx *Tx, m *consumer.Message
 			}
 		}
 		return span{0, len(fresh)}, nil
-	})
+	}
 }
 
 // BatchHandler is Handler for a function that takes all the fresh messages of a
@@ -71,8 +78,10 @@ type handler struct {
 	live, retries *courier
 	// wake tells Maintain that a key may be due.
 	wake chan struct{}
-	// call is set for an EffectHandler, whose runs have one message.
-	call callFunc
+	room room
+	// These are set for an EffectHandler, whose runs have one message.
+	call                  callFunc
+	announcing, recording *gatherer
 }
 
 // maxTransactions is how many can be of use at once.
@@ -90,6 +99,7 @@ func (s *Store) newHandler(maxRun, workers int, margin float64, apply applyFunc)
 		live:    &courier{store: s, apply: apply, margin: margin, pacer: newPacer(maxRun, workers, txTime)},
 		retries: &courier{store: s, apply: apply, margin: margin, pacer: newPacer(maxRun, 1, txTime)},
 		wake:    make(chan struct{}, 1),
+		room:    room{store: s},
 	}
 }
 
@@ -108,8 +118,13 @@ func (h *handler) Handle(ctx context.Context, run []*consumer.Message) []error {
 		entries = append(entries, h.store.newEntry(m))
 	}
 
+	commit := h.commitRun
+	if h.call != nil {
+		commit = h.commitEffect
+	}
+	h.room.check(ctx, h.live.pacer)
 	call := h.live.pacer.begin(time.Now())
-	done, err := h.live.deliver(ctx, entries, h.commitRun)
+	done, err := h.live.deliver(ctx, entries, commit)
 	h.live.pacer.end(time.Now(), call, done)
 	if done == len(run) {
 		return nil

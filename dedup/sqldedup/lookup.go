@@ -10,7 +10,7 @@ import (
 	"github.com/onceward/onceward/dedup"
 )
 
-// lookupSize is the most ids that Lookup asks for in one statement.
+// lookupSize is the most ids that Lookup holds at once.
 const lookupSize = 1000
 
 var _ dedup.Ledger = (*Store)(nil)

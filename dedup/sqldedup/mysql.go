@@ -51,7 +51,8 @@ func MySQL(ctx context.Context, db *sql.DB, config Config) (*Store, error) {
 			e, ok := errors.AsType[*mysql.MySQLError](err)
 			return ok && (e.Number == mysqlDeadlock || e.Number == mysqlLockWaitTimeout || e.Number == mysqlRecordChanged)
 		},
-		refusedCommit: func(error) bool { return false },
+		refusedStatement: func(err error) bool { return errors.As(err, new(*mysql.MySQLError)) },
+		refusedCommit:    func(error) bool { return false },
 
 		insert: "INSERT",
 		// A changed row counts as two, with or without clientFoundRows.
@@ -61,8 +62,8 @@ func MySQL(ctx context.Context, db *sql.DB, config Config) (*Store, error) {
 		forShare:     " LOCK IN SHARE MODE",
 		// While the table is small the optimizer prefers a scan, which would
 		// wait for the claims of every other transaction.
-		claims:       "onceward_claims FORCE INDEX (PRIMARY)",
-		deleteClaims: "DELETE onceward_claims FROM onceward_claims FORCE INDEX (PRIMARY)",
+		claims:    "onceward_claims FORCE INDEX (PRIMARY)",
+		deleteIDs: mysqlDeleteIDs,
 
 		inspect: func(ctx context.Context, db sqlrow.Querier, table string) (*shape, error) {
 			return inspectMySQL(ctx, db, table, blind)
@@ -72,15 +73,26 @@ func MySQL(ctx context.Context, db *sql.DB, config Config) (*Store, error) {
 		orAdd: func(_, column string) string {
 			return " ON DUPLICATE KEY UPDATE " + column + " = COALESCE(" + column + ", 0) + VALUES(" + column + ")"
 		},
-		statementValues: 2048,
-		keptLimit:       server.keptLimit(),
-		workers:         server.workers,
+		statementValues:  2048,
+		keptLimit:        server.keptLimit(),
+		workers:          server.workers,
+		spareConnections: func(ctx context.Context) (int, error) { return server.spareConnections(ctx, db) },
 
 		readsBind:  config.Isolation != sql.LevelReadCommitted,
 		snapshot:   config.Isolation == sql.LevelRepeatableRead,
 		reuseExec:  !server.interpolates,
 		reuseQuery: !server.interpolates,
 	})
+}
+
+// mysqlDeleteIDs joins, as a DELETE scans for a list that covers much of the table, whatever index is forced.
+func mysqlDeleteIDs(table, whereScope string, ids []string) string {
+	query := fmt.Appendf(nil, "DELETE %s FROM (SELECT ", table)
+	query = append(sqlrow.AppendBytes(query, ids[0]), " AS listed"...)
+	for _, id := range ids[1:] {
+		query = sqlrow.AppendBytes(append(query, " UNION ALL SELECT "...), id)
+	}
+	return fmt.Sprintf("%s) AS list STRAIGHT_JOIN %s FORCE INDEX (PRIMARY) ON id = listed%s", query, table, whereScope)
 }
 
 type mysqlSession struct{ conn *sql.Conn }

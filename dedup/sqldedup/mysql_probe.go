@@ -1,6 +1,7 @@
 package sqldedup
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"database/sql/driver"
@@ -17,6 +18,8 @@ const (
 		'max_connections', 'max_user_connections')`
 	mysqlOtherEngines = `SELECT table_name, engine FROM information_schema.tables
 		WHERE table_schema = DATABASE() AND table_type = 'BASE TABLE' AND engine <> 'InnoDB' LIMIT 16`
+	mysqlConnected     = "SHOW GLOBAL STATUS LIKE 'Threads_connected'"
+	mysqlUserConnected = "SELECT COUNT(*) FROM information_schema.processlist WHERE user = SUBSTRING_INDEX(USER(), '@', 1)"
 
 	// leastPacket holds a statement about the largest batch, with the longest ids.
 	leastPacket = 8 << 20
@@ -33,6 +36,23 @@ type mysqlServer struct {
 	isolationVariable string
 	packet            int
 	workers           int
+	// The server takes so many connections in all, and so many of this user unless that is 0.
+	connections, userConnections int
+}
+
+// spareConnections keeps one in connectionShare of each limit in reserve.
+func (s mysqlServer) spareConnections(ctx context.Context, db *sql.DB) (int, error) {
+	left := func(limit, used int) int { return limit - max(1, limit/connectionShare) - used }
+	var used int
+	if err := db.QueryRowContext(ctx, mysqlConnected).Scan(new(string), &used); err != nil {
+		return 0, err
+	}
+	spare := left(s.connections, used)
+	if s.userConnections == 0 {
+		return spare, nil
+	}
+	err := db.QueryRowContext(ctx, mysqlUserConnected).Scan(&used)
+	return min(spare, left(s.userConnections, used)), err
 }
 
 // keptLimit is the largest message that fits a statement, in which escaping may double it.
@@ -86,10 +106,9 @@ func judgeMySQL(settings map[string]string, config Config) (mysqlServer, error) 
 	if settings[server.isolationVariable] == "" {
 		server.isolationVariable = "tx_isolation" // older MariaDB
 	}
-	connections, _ := strconv.Atoi(settings["max_connections"])
-	if ofUser, _ := strconv.Atoi(settings["max_user_connections"]); ofUser > 0 {
-		connections = min(connections, ofUser)
-	}
+	server.connections, _ = strconv.Atoi(settings["max_connections"])
+	server.userConnections, _ = strconv.Atoi(settings["max_user_connections"])
+	connections := min(server.connections, cmp.Or(server.userConnections, server.connections))
 	server.workers = min(max(usualWorkers, connections/connectionShare), maxWorkers)
 
 	var problems []error

@@ -1,6 +1,7 @@
 package sqldedup
 
 import (
+	"cmp"
 	"sync"
 	"time"
 
@@ -10,7 +11,7 @@ import (
 const (
 	// A handler may ask to run usualWorkers transactions at once, which leaves room
 	// for several processes under MySQL's default of 151 connections. Where the
-	// server takes more, it may have one in connectionShare, up to maxWorkers.
+	// server takes more, it may have one in connectionShare, up to maxWorkers. See also room.
 	usualWorkers    = 32
 	connectionShare = 8
 	maxWorkers      = 256
@@ -29,8 +30,8 @@ const (
 // run at once. Handlers that wait need many short ones; handlers that write the
 // same rows need few long ones. It is told the time, and does no I/O.
 type pacer struct {
-	maxRun int
-	txTime time.Duration
+	maxRun, maxWorkers int
+	txTime             time.Duration
 
 	mu  sync.Mutex
 	run int
@@ -50,7 +51,7 @@ type pacer struct {
 
 func newPacer(maxRun, workers int, txTime time.Duration) *pacer {
 	return &pacer{
-		maxRun: maxRun, txTime: txTime, run: min(firstRun, maxRun),
+		maxRun: maxRun, maxWorkers: workers, txTime: txTime, run: min(firstRun, maxRun),
 		workers: newClimber(workers), calls: make(map[int]time.Time),
 	}
 }
@@ -60,7 +61,7 @@ func (p *pacer) pace(now time.Time) consumer.Pace {
 	defer p.mu.Unlock()
 	workers := p.workers.now
 	if len(p.calls) >= workers && p.allStalled(now) {
-		workers = min(len(p.calls)+1, p.workers.most)
+		workers = min(len(p.calls)+1, p.maxWorkers)
 	}
 	run := max(p.run, p.skimming)
 	return consumer.Pace{Run: run, MinRun: 1 + run/shortestShare, Workers: workers}
@@ -73,6 +74,23 @@ func (p *pacer) allStalled(now time.Time) bool {
 		}
 	}
 	return true
+}
+
+// busy returns the number of calls in progress.
+func (p *pacer) busy() int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return len(p.calls)
+}
+
+// allow limits the workers, given the pool's idle connections and the server's spare ones.
+// Other processes see the same figure, so each takes, or gives up, only a share of it.
+func (p *pacer) allow(idle, spare int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	held, share := len(p.calls)+idle, spare/connectionShare+cmp.Compare(spare, 0)
+	most := max(firstWorkers, held+share, min(p.workers.now, held+spare))
+	p.workers.limit(min(p.maxWorkers, most))
 }
 
 // begin returns the number by which to tell end of this call.

@@ -123,6 +123,20 @@ func TestWorkersTakeAShareOfTheServersConnections(t *testing.T) {
 	}
 }
 
+func TestWorkersGiveWayWhileConnectionsAreShort(t *testing.T) {
+	s := newSimulation()
+	waiting := workload{perMessage: 50 * time.Millisecond, perCommit: 5 * time.Millisecond}
+	s.run(waiting, 5*time.Second)
+	for _, c := range []struct{ idle, spare, want int }{
+		{0, 100, usualWorkers}, {usualWorkers, -8, usualWorkers - 2}, {0, -8, firstWorkers}, {2, 1000, usualWorkers},
+	} {
+		s.pacer.allow(c.idle, c.spare)
+		if s.run(waiting, 5*time.Second); s.pacer.workers.most < c.want || max(s.pacer.workers.now, s.pacer.workers.before) != c.want {
+			t.Errorf("%+v: workers are %+v", c, s.pacer.workers)
+		}
+	}
+}
+
 func TestStuckCallLeavesRoomForOthers(t *testing.T) {
 	s := newSimulation()
 	for range firstWorkers {

@@ -50,12 +50,17 @@ func (s *Store) parkedKeys(ctx context.Context, db sqlrow.Querier, entries []*en
 	if err != nil || len(keys) < fewParkedKeys {
 		return keys, err
 	}
-	var list []byte
-	for _, e := range entries {
-		key := hashKey(e.message)
-		list = sqlrow.AppendBytes(append(list, ','), key[:])
+	for some := range slices.Chunk(entries, claimRows) {
+		var list []byte
+		for _, e := range some {
+			key := hashKey(e.message)
+			list = sqlrow.AppendBytes(append(list, ','), key[:])
+		}
+		if err := sqlrow.Each(ctx, db, fmt.Sprintf("%s AND key_hash IN (%s)", query, list[1:]), add); err != nil {
+			return nil, err
+		}
 	}
-	return keys, sqlrow.Each(ctx, db, fmt.Sprintf("%s AND key_hash IN (%s)", query, list[1:]), add)
+	return keys, nil
 }
 
 // Scan implements sql.Scanner.

@@ -29,7 +29,7 @@ type step struct {
 	// cutoff is the time, in milliseconds, before which a claim is old.
 	cutoff int64
 	// old holds the ids to delete in each scope, and latest the time of their newest message.
-	old    map[string][]string
+	old    idsByScope
 	latest map[string]int64
 	// dismissed, in the last step, is from findDismissed.
 	dismissed []byte
@@ -68,7 +68,7 @@ func (s *Store) planStep(ctx context.Context, after claimKey) (st step, err erro
 	scope := sqlrow.AppendBytes(nil, after.scope)
 	cutoff := time.Now().UnixMilli() - 2*s.config.Retention.Milliseconds()
 	err = s.alone(ctx, func(conn *sql.Conn) error {
-		st = step{cutoff: cutoff, old: make(map[string][]string), latest: make(map[string]int64)}
+		st = step{cutoff: cutoff, old: make(idsByScope), latest: make(map[string]int64)}
 		seen := 0
 		// No one way to write "after this pair" is a range of the index in every database.
 		for _, where := range []string{
@@ -109,16 +109,16 @@ func (st *step) scan(rows *sql.Rows) error {
 // takeStep deletes those of st's claims that are still old. The horizons rise in
 // the same commit, and are locked last, as a handler's transaction may read them last.
 func (t *transaction) takeStep(ctx context.Context, st step) (deleted int, err error) {
-	s, scopes := t.store, slices.Sorted(maps.Keys(st.old))
-	for _, scope := range scopes {
-		n, err := t.exec(ctx, fmt.Sprintf("%s%s AND state <> %d AND claimed_at < %d AND %s <= %d",
-			s.dialect.deleteClaims, s.whereIDs(scope, st.old[scope]), stateParked, st.cutoff, latestTime, st.latest[scope]))
+	s := t.store
+	for scope, ids := range st.old.lists {
+		n, err := t.exec(ctx, fmt.Sprintf("%s AND state <> %d AND claimed_at < %d AND %s <= %d",
+			s.dialect.deleteIDs("onceward_claims", s.whereScope(scope), ids), stateParked, st.cutoff, latestTime, st.latest[scope]))
 		if err != nil {
 			return 0, err
 		}
 		deleted += n
 	}
-	for _, scope := range scopes {
+	for _, scope := range slices.Sorted(maps.Keys(st.old)) {
 		if err := t.raiseHorizon(ctx, scope, st.latest[scope]+s.config.Retention.Milliseconds()); err != nil {
 			return 0, err
 		}

@@ -41,7 +41,7 @@ func (s *Store) RetryWith(ctx context.Context, seq int64, value []byte) error {
 // for a try in progress. It cannot undo the call of an EffectHandler.
 func (s *Store) Discard(ctx context.Context, seq int64) error {
 	return s.resolve(ctx, seq, "discard", stateDiscarded, func(t *transaction, p Parked) error {
-		if err := t.forgetCall(ctx, p.entry()); err != nil {
+		if err := t.forgetCalls(ctx, []*entry{p.entry()}); err != nil {
 			return err
 		}
 		_, err := t.exec(ctx, fmt.Sprintf("DELETE FROM onceward_parked WHERE seq = %d", seq))

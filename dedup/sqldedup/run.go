@@ -11,6 +11,11 @@ import (
 
 // commitRun is the commitFunc for messages that come from a consumer.
 func (h *handler) commitRun(ctx context.Context, entries []*entry) (span, error) {
+	return h.commitBy(ctx, h.live, entries)
+}
+
+// commitBy is commitRun at the pace of c. An entry that needs a call is only announced.
+func (h *handler) commitBy(ctx context.Context, c *courier, entries []*entry) (span, error) {
 	s := h.store
 	var (
 		parked   map[keyHash]bool
@@ -23,7 +28,7 @@ func (h *handler) commitRun(ctx context.Context, entries []*entry) (span, error)
 			return span{}, err
 		}
 	}
-	got, err := h.live.transactPrefix(ctx, entries, func(t *transaction, entries []*entry) (span, error) {
+	got, err := c.transactPrefix(ctx, entries, func(t *transaction, entries []*entry) (span, error) {
 		earlier, err := t.claim(ctx, entries)
 		if err == nil && !s.dialect.readsBind {
 			parked, err = s.survey(ctx, t.direct.tx, entries)
@@ -32,21 +37,18 @@ func (h *handler) commitRun(ctx context.Context, entries []*entry) (span, error)
 			return span{}, err
 		}
 		verdicts = plan(entries, earlier, maps.Clone(parked))
-		if v := &verdicts[0]; h.needsCall(entries[0]) && (*v == toApply || *v == toPark) {
-			if *v, err = t.judgeCall(ctx, entries[0], *v); err != nil {
+		if h.needsCall(entries[0]) {
+			if err := t.judgeCalls(ctx, entries, verdicts); err != nil {
 				return span{}, err
 			}
 		}
-		return h.carryOut(ctx, t, entries, verdicts)
+		return c.carryOut(ctx, t, entries, verdicts)
 	})
 	if err != nil {
 		return got, err
 	}
-	if verdicts[0] == toCall {
-		if err := h.makeCall(ctx, entries[0]); err != nil {
-			return got, err
-		}
-		return h.commitRun(ctx, entries)
+	for _, e := range pick(entries[:got.end], verdicts, toCall) {
+		e.announced = true
 	}
 	for _, e := range pick(entries[:got.end], verdicts, isConflict) {
 		s.logAbout(ctx, e, "message conflicts with an earlier one and is not applied", dedup.ErrConflict)
@@ -66,21 +68,21 @@ func (s *Store) survey(ctx context.Context, db sqlrow.Querier, entries []*entry)
 }
 
 // carryOut acts on the verdicts for a prefix of entries, and gives back the claims of the rest.
-func (h *handler) carryOut(ctx context.Context, t *transaction, entries []*entry, verdicts []verdict) (span, error) {
+func (c *courier) carryOut(ctx context.Context, t *transaction, entries []*entry, verdicts []verdict) (span, error) {
 	for i, e := range entries {
 		if verdicts[i] != toPark {
 			continue
 		}
-		if err := h.store.checkParkable(e.message); err != nil {
+		if err := c.store.checkParkable(e.message); err != nil {
 			return span{i, i + 1}, &fault{cause: err}
 		}
 	}
 
 	done := len(entries)
 	if fresh := pick(entries, verdicts, toApply); len(fresh) == 0 {
-		h.live.pacer.skim(len(entries))
+		c.pacer.skim(len(entries))
 	} else {
-		got, err := h.live.applyGuarded(ctx, t, fresh[:min(len(fresh), h.live.pacer.mostFresh())])
+		got, err := c.applyGuarded(ctx, t, fresh[:min(len(fresh), c.pacer.mostFresh())])
 		if err != nil {
 			return span{slices.Index(entries, fresh[got.start]), slices.Index(entries, fresh[got.end-1]) + 1}, err
 		}
@@ -93,7 +95,7 @@ func (h *handler) carryOut(ctx context.Context, t *transaction, entries []*entry
 		}
 	}
 
-	if h.store.dialect.readsBind {
+	if c.store.dialect.readsBind {
 		if err := t.checkHorizons(ctx, entries[:done]); err != nil {
 			return span{}, err
 		}

@@ -50,6 +50,11 @@ func SQLite(ctx context.Context, db *sql.DB, config Config) (*Store, error) {
 		},
 		vet:       func(string) error { return nil },
 		contended: sqlrow.SQLiteBusy,
+		// The veto of our commit hook counts as a constraint.
+		refusedStatement: func(err error) bool {
+			code := sqlrow.SQLiteCode(err)
+			return code != 0 && code != sqliteConstraint
+		},
 		// Deferred foreign keys are checked at COMMIT.
 		refusedCommit: func(err error) bool { return sqlrow.SQLiteCode(err) == sqliteConstraint },
 
@@ -59,7 +64,9 @@ func SQLite(ctx context.Context, db *sql.DB, config Config) (*Store, error) {
 		orTouchClaim: " ON CONFLICT DO NOTHING",
 		orLock:       " ON CONFLICT DO NOTHING",
 		claims:       "onceward_claims",
-		deleteClaims: "DELETE FROM onceward_claims",
+		deleteIDs: func(table, whereScope string, ids []string) string {
+			return fmt.Sprintf("DELETE FROM %s%s AND id IN (%s)", table, whereScope, bytesList(ids))
+		},
 
 		inspect: inspectSQLite,
 		add:     func(column string) string { return sqliteAdd(column, "?1") },

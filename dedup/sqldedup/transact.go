@@ -198,6 +198,8 @@ func (t *transaction) guard(ctx context.Context, witness *entry, handle func() e
 		return &fault{cause: ctx.Err()}
 	case errors.Is(err, sql.ErrNoRows):
 		return &fault{cause: errTxLost, lost: true}
+	case t.store.dialect.refusedStatement(err):
+		return err
 	default:
 		return &fault{cause: fmt.Errorf("%w (%w)", errTxLost, err), lost: true}
 	}
@@ -206,7 +208,7 @@ func (t *transaction) guard(ctx context.Context, witness *entry, handle func() e
 // findClaim returns sql.ErrNoRows unless e's claim is this transaction's. If keep is
 // true, the same statement stores the value that was returned to Do.
 func (t *transaction) findClaim(ctx context.Context, e *entry, keep bool) error {
-	claims, where := t.store.dialect.claims, fmt.Sprintf("%s AND token = %d", t.store.whereClaim(e), t.token)
+	claims, where := t.store.dialect.claims, fmt.Sprintf("%s AND token = %d", t.store.whereIDs(e.key.scope, e.key.id), t.token)
 	if !keep || t.value == nil {
 		return t.direct.tx.QueryRowContext(ctx, "SELECT 1 FROM "+claims+where).Scan(new(int))
 	}

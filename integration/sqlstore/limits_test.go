@@ -2,8 +2,10 @@ package sqlstore_test
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
+	"log/slog"
 	"strconv"
 	"strings"
 	"testing"
@@ -125,6 +127,44 @@ func TestLargestMessageCanBeParkedAndRetried(t *testing.T) {
 			contract.Must(t, h.Park(t.Context(), m, errDownstream))
 			f.MaintainUntil(func() bool { return f.Store.Stats().Applied == 1 }, h)
 			f.WantEffects(fmt.Sprint(len(m.Value)))
+		}
+	})
+}
+
+func TestHandlerLeavesTheLastConnectionsToOthers(t *testing.T) {
+	onEach(t, func(t *testing.T, server mysqltest.Server) {
+		const limit, taken = 40, 30
+		var config *mysql.Config
+		f := contract.New(t, database(server, func(c *mysql.Config) { config = c.Clone() }))
+		config.User, config.Passwd = "u"+rand.Text(), rand.Text()
+		f.Exec(fmt.Sprintf("CREATE USER %s IDENTIFIED BY '%s' WITH MAX_USER_CONNECTIONS %d", config.User, config.Passwd, limit))
+		defer f.Exec("DROP USER " + config.User)
+		f.Exec(fmt.Sprintf("GRANT ALL ON %s.* TO %s", config.DBName, config.User))
+		others, db := mysqltest.Open(t, config), mysqltest.Open(t, config)
+		for range taken {
+			conn, err := others.Conn(t.Context())
+			contract.Must(t, err)
+			defer func() { contract.Must(t, conn.Close()) }()
+		}
+		db.SetMaxIdleConns(limit)
+		store, err := sqldedup.MySQL(t.Context(), db, sqldedup.Config{Name: "billing", Logger: slog.New(slog.DiscardHandler)})
+		contract.Must(t, err)
+		h := store.Handler(func(ctx context.Context, tx *sqldedup.Tx, _ *consumer.Message) error {
+			_, err := tx.ExecContext(ctx, "DO SLEEP(0.05)")
+			return err
+		})
+
+		results, busy := make(chan error), 0
+		for next := 0; next < 80 || busy > 0; busy-- {
+			for ; next < 80 && busy < h.Pace().Workers; next, busy = next+1, busy+1 {
+				run := contract.Messages(fmt.Sprint("a", next))
+				go func() { results <- errors.Join(h.Handle(t.Context(), run)...) }()
+			}
+			err = errors.Join(err, <-results)
+		}
+		contract.Must(t, err)
+		if open := db.Stats().OpenConnections; open >= limit-taken {
+			t.Errorf("the handler took all %d connections that were left", open)
 		}
 	})
 }

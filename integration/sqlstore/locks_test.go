@@ -10,6 +10,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/go-sql-driver/mysql"
 
@@ -329,5 +330,53 @@ func TestHotRowsAddUpUnderDeadlocks(t *testing.T) {
 		var sold int
 		contract.Must(t, f.DB.QueryRowContext(t.Context(), "SELECT SUM(sold) FROM stock").Scan(&sold))
 		contract.Equal(t, "units sold", sold, 2*workers*each)
+	})
+}
+
+func TestLongListOfIDsWaitsForNoOtherClaim(t *testing.T) {
+	onEach(t, func(t *testing.T, server mysqltest.Server) {
+		f := contract.New(t, database(server, func(c *mysql.Config) { c.Params = map[string]string{"innodb_lock_wait_timeout": "1"} }))
+		var ids strings.Builder
+		for i := range 2000 {
+			fmt.Fprintf(&ids, "a%d ", i)
+		}
+		run := contract.Messages(ids.String())
+		h := f.Reopen(sqldedup.Config{Retention: time.Hour}).Handler(contract.RecordBuffered)
+		contract.Deliver(t, h, run)
+		f.Exec("UPDATE onceward_claims SET claimed_at = 1")
+
+		rival, err := f.DB.BeginTx(t.Context(), nil)
+		contract.Must(t, err)
+		defer func() { contract.Must(t, rival.Rollback()) }()
+		_, err = f.Store.Claim(t.Context(), rival, dedup.Request{Scope: "orders", ID: "b1"})
+		contract.Must(t, err)
+
+		contract.Deliver(t, h, run)
+		contract.Equal(t, "stats", f.Store.Stats(), dedup.Stats{Applied: 2000, Duplicates: 2000})
+		contract.Equal(t, "the run, which a collision would cut", h.Pace().Run, 2048)
+		pruned, err := f.Store.Prune(t.Context())
+		contract.Must(t, err)
+		contract.Equal(t, "pruned", pruned, 2000)
+	})
+}
+
+func TestGivingBackClaimsWaitsForNoOtherInASmallTable(t *testing.T) {
+	onEach(t, func(t *testing.T, server mysqltest.Server) {
+		f := contract.New(t, database(server, func(c *mysql.Config) { c.Params = map[string]string{"innodb_lock_wait_timeout": "1"} }))
+		rival, err := f.DB.BeginTx(t.Context(), nil)
+		contract.Must(t, err)
+		defer func() { contract.Must(t, rival.Rollback()) }()
+		_, err = f.Store.Claim(t.Context(), rival, dedup.Request{Scope: "orders", ID: "b1"})
+		contract.Must(t, err)
+
+		const ids = "a1 a22 a333 a4 a5 a6 a7 a8 a9 a10 a11 a12"
+		calls := 0
+		h := f.Reopen(sqldedup.Config{MaxTxTime: time.Nanosecond}).Handler(func(ctx context.Context, tx *sqldedup.Tx, m *consumer.Message) error {
+			calls++
+			return contract.Record(ctx, tx, m)
+		})
+		contract.Deliver(t, h, contract.Messages(ids))
+		f.WantEffects(ids)
+		contract.Equal(t, "calls", calls, len(strings.Fields(ids)))
 	})
 }

@@ -2,8 +2,12 @@ package sqlcontract
 
 import (
 	"context"
+	"database/sql"
+	"errors"
 	"fmt"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/onceward/onceward/consumer"
@@ -17,6 +21,7 @@ func effectTests() []test {
 		{"RepeatedCallIsToldAndKeepsItsKey", once(repeatedCallIsToldAndKeepsItsKey)},
 		{"ContentThatWasCalledOwnsItsID", once(contentThatWasCalledOwnsItsID)},
 		{"OverlappingCallsAreRecordedOnce", once(overlappingCallsAreRecordedOnce)},
+		{"WorkersShareTransactionsButNoFailure", workersShareTransactionsButNoFailure},
 	}
 }
 
@@ -118,4 +123,76 @@ func overlappingCallsAreRecordedOnce(t *testing.T, f *Fixture) {
 	Deliver(t, former, run)
 	f.WantEffects("a1:10")
 	Equal(t, "calls", p.calls, []string{"a1 false", "a1 true"})
+}
+
+// In each round, workers have one message each: fresh ones, of which one fails to be
+// recorded, and a duplicate, a conflict and one that belongs behind a parked message.
+func workersShareTransactionsButNoFailure(t *testing.T, d Database) {
+	const fresh = "abcdef"
+	type idKey struct{}
+	var (
+		f       = New(t, d)
+		mu      sync.Mutex
+		calls   []string
+		sharers = make(map[*sqldedup.Tx]int)
+		spoilt  atomic.Bool
+		calling sync.WaitGroup
+	)
+	h := f.Store.EffectHandler(func(_ context.Context, effect sqldedup.Effect, m *consumer.Message) ([]byte, error) {
+		mu.Lock()
+		calls = append(calls, fmt.Sprint(m.ID(), " ", effect.MayHaveRun))
+		mu.Unlock()
+		calling.Done()
+		calling.Wait()
+		return []byte(m.ID()), nil
+	}, func(ctx context.Context, tx *sqldedup.Tx, m *consumer.Message, result []byte) error {
+		if id := ctx.Value(idKey{}); id != nil && id != m.ID() {
+			t.Errorf("%s is recorded under the context of %s", m.ID(), id)
+		}
+		if err := Write(ctx, tx, string(result)); err != nil {
+			return err
+		}
+		mu.Lock()
+		defer mu.Unlock()
+		if sharers[tx]++; m.Key[0] == 'c' {
+			spoilt.Store(spoilt.Load() || sharers[tx] > 1)
+			return errDownstream
+		}
+		return nil
+	})
+	Must(t, h.Park(t.Context(), Messages("p")[0], consumer.Permanent(errDownstream)))
+	calling.Add(1)
+	Deliver(t, h, Messages("x"))
+
+	shares, rounds := d.Isolation == sql.LevelDefault, int64(0)
+	wantCalls, wantEffects := []string{"x false"}, []string{"x"}
+	Await(t, func() bool {
+		rounds++
+		list := fmt.Sprintf("x x=%d p%[1]d", rounds)
+		for _, key := range fresh {
+			id := fmt.Sprintf("%c%d", key, rounds)
+			if list, wantCalls = list+" "+id, append(wantCalls, id+" false"); key != 'c' {
+				wantEffects = append(wantEffects, id)
+			}
+		}
+		calling.Add(len(fresh))
+		var workers sync.WaitGroup
+		for _, m := range Messages(list) {
+			workers.Go(func() {
+				_, err := Handle(context.WithValue(t.Context(), idKey{}, m.ID()), h, []*consumer.Message{m})
+				if failing := m.Key[0] == 'c'; failing && !errors.Is(err, errDownstream) || !failing && err != nil {
+					t.Errorf("%s: %v", m.ID(), err)
+				}
+			})
+		}
+		workers.Wait()
+		return spoilt.Load() || !shares
+	})
+	sorted := func(list []string) []string { return slices.Sorted(slices.Values(list)) }
+	Equal(t, "a transaction was shared", spoilt.Load(), shares)
+	Equal(t, "calls", sorted(calls), sorted(wantCalls))
+	Equal(t, "effects", sorted(f.Effects()), sorted(wantEffects))
+	Equal(t, "stats", f.Store.Stats(),
+		dedup.Stats{Applied: int64(len(wantEffects)), Duplicates: rounds, Conflicts: rounds, Parked: 1 + rounds})
+	Equal(t, "calls not recorded", len(f.Rows("SELECT id FROM onceward_calls")), int(rounds))
 }
