@@ -51,11 +51,15 @@ type memoryLedger struct {
 }
 
 func (b *memoryLedger) handler(l *life) consumer.Handler {
+	var cancelled sync.Map // of *consumer.Message, whose attempt did not count and may be repeated
 	return consumer.HandlerFunc(func(ctx context.Context, m *consumer.Message) error {
-		if m.Attempt() == 1 {
+		if _, again := cancelled.LoadAndDelete(m); m.Attempt() == 1 && !again {
 			l.saw(history.Poll, m)
 		}
 		if err := l.labour(ctx, m); err != nil {
+			if ctx.Err() != nil {
+				cancelled.Store(m, nil)
+			}
 			return err
 		}
 		l.role.thaw()
