@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	stdlog "log"
+	"slices"
 	"time"
 
 	"go.etcd.io/raft/v3"
@@ -48,14 +49,14 @@ func (l *loop) run(ctx context.Context) (err error) {
 	err = l.start()
 	clock := time.NewTimer(l.tick)
 	defer clock.Stop()
-	// due is when the clock strikes, and span is for how many ticks that stands.
-	for due, span := time.Now().Add(l.tick), 1; err == nil; {
+	// onBeat is set while the clock waits for the beat, and span is for how many ticks its next strike stands.
+	for onBeat, span := false, 1; err == nil; {
 		if err := l.flush(ctx); err != nil {
 			return err
 		}
-		if span > 1 && !l.calm() {
-			span = 1
-			clock.Reset(min(l.tick, time.Until(due)))
+		if onBeat && !l.calm() {
+			onBeat, span = false, 1
+			clock.Reset(l.tick + l.stagger())
 		}
 		select {
 		case <-ctx.Done():
@@ -64,9 +65,9 @@ func (l *loop) run(ctx context.Context) (err error) {
 			l.onTick(span)
 			wait := l.tick
 			if l.calm() {
-				wait = beat.Until(beat.Ticks * l.tick)
+				onBeat, wait = true, beat.Until(beat.Ticks*l.tick)
 			}
-			due, span = time.Now().Add(wait), max(1, int((wait+l.tick/2)/l.tick))
+			span = max(1, int((wait+l.tick/2)/l.tick))
 			clock.Reset(wait)
 		case task := <-l.tasks:
 			task(l)
@@ -153,6 +154,12 @@ func (l *loop) calm() bool {
 		}
 	}
 	return l.leader != raft.None && len(l.calls) == 0
+}
+
+// stagger is the part of a tick that a node adds when it leaves the beat. Two that went
+// on in step after losing the controller would often split the vote.
+func (l *loop) stagger() time.Duration {
+	return l.tick * time.Duration(slices.Index(l.Voters, l.Self)) / time.Duration(len(l.Voters))
 }
 
 // hears is false between followers.
