@@ -59,7 +59,7 @@ func (s *Set) destroy(p *Partition, buried bool) {
 	}
 	p.retire()
 	if err := p.log.Destroy(); err != nil {
-		_ = p.storageError(err) // the next round tries again
+		_ = p.storageError(err) // a later round tries again
 		return
 	}
 	s.mu.Lock()
