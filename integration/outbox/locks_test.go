@@ -5,12 +5,16 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/go-sql-driver/mysql"
+	"github.com/segmentio/kafka-go"
 
 	"github.com/onceward/onceward/integration/mysqltest"
 	contract "github.com/onceward/onceward/internal/outboxcontract"
+	"github.com/onceward/onceward/producer"
 	"github.com/onceward/onceward/producer/outbox"
 )
 
@@ -72,6 +76,57 @@ func TestOpenRowBetweenLongRunsIsNeitherAwaitedNorDeleted(t *testing.T) {
 		f.AwaitBacklog(0)
 		want["between"], want["last"] = []string{"v"}, []string{"v"}
 		f.ExpectOnce(contract.Topic, want)
+	})
+}
+
+// expectFlowPastAnOpenRow lets a relay go on that is about to delete a long run of rows
+// which are gone. A server that looked for that range would come upon the open row, and wait.
+func expectFlowPastAnOpenRow(f *contract.Fixture, want contract.History, goOn func()) {
+	open := f.Begin(contract.Message("open", "v"))
+	defer func() { f.Must(open.Rollback()) }()
+	f.Commit(want.Add(1)...)
+	goOn()
+	f.AwaitBacklog(0)
+	f.Expect(contract.Topic, want)
+}
+
+// The first attempt may have worked, with only its answer lost.
+func TestRepeatedDeleteWaitsForNoOpenRow(t *testing.T) {
+	atEitherLevel(t, func(t *testing.T, d contract.Database) {
+		f, want := contract.New(t, d), contract.History{}
+		f.Commit(want.Add(100)...)
+		r := f.NewRelay(outbox.Config{}, producer.Config{})
+		r.SQL.Cut("DELETE onceward_outbox")
+		r.Start()
+		f.Await("the delete fails", func() bool { return r.SQL.Refused() > 0 })
+		f.Exec("DELETE FROM onceward_outbox")
+		expectFlowPastAnOpenRow(f, want, r.SQL.Mend)
+	})
+}
+
+func TestDeleteOfWhatAnotherRelayHasSentWaitsForNoOpenRow(t *testing.T) {
+	atEitherLevel(t, func(t *testing.T, d contract.Database) {
+		f, want := contract.New(t, d), contract.History{}
+		f.Commit(want.Add(100)...)
+		var atLast atomic.Bool
+		woken := make(chan struct{})
+		wake := sync.OnceFunc(func() { close(woken) })
+		defer wake()
+		freezeAtLast := kafka.BalancerFunc(func(m kafka.Message, _ ...int) int {
+			if string(m.Key) == "key-99" {
+				atLast.Store(true)
+				<-woken
+			}
+			return 0
+		})
+		stalled := f.NewRelay(outbox.Config{Lease: contract.ShortLease}, producer.Config{Balancer: freezeAtLast}).Start()
+		f.Await("all but the last are queued", atLast.Load)
+		_ = stalled.Producer.Flush(f.Ctx) // which fails if the lease has lapsed already
+		first := kafka.BalancerFunc(func(kafka.Message, ...int) int { return 0 })
+		successor := f.NewRelay(outbox.Config{}, producer.Config{Balancer: first}).Start()
+		f.AwaitBacklog(0)
+		successor.Stop()
+		expectFlowPastAnOpenRow(f, want, wake)
 	})
 }
 

@@ -3,6 +3,7 @@ package outboxcontract
 import (
 	"bytes"
 	"context"
+	"encoding/binary"
 	"net"
 	"sync"
 	"sync/atomic"
@@ -19,11 +20,11 @@ type Cable struct {
 	resume chan struct{}
 	spoil  []byte
 
-	// Held and Spoilt count the writes and the batches that met those faults.
+	// Held and Spoilt count the requests and the batches that met those faults.
 	Held, Spoilt atomic.Int64
 }
 
-// Hold keeps back each write that contains part, until release is called.
+// Hold keeps back each request that contains part, until release is called.
 func (c *Cable) Hold(part string) (release func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -50,28 +51,44 @@ func (c *Cable) dialer() *kafka.Dialer {
 		if err != nil {
 			return nil, err
 		}
-		return cabledConn{conn, c}, nil
+		return &cabledConn{Conn: conn, cable: c}, nil
 	}}
 }
 
 type cabledConn struct {
 	net.Conn
-	cable *Cable
+	cable  *Cable
+	unsent []byte
 }
 
-func (c cabledConn) Write(p []byte) (int, error) {
+// Write gathers whole requests, as a producer writes a large one in pieces.
+func (c *cabledConn) Write(p []byte) (int, error) {
+	for c.unsent = append(c.unsent, p...); len(c.unsent) >= 4; {
+		size := 4 + int(binary.BigEndian.Uint32(c.unsent))
+		if size > len(c.unsent) {
+			break
+		}
+		if err := c.pass(c.unsent[:size]); err != nil {
+			return 0, err
+		}
+		c.unsent = c.unsent[size:]
+	}
+	return len(p), nil
+}
+
+func (c *cabledConn) pass(request []byte) error {
 	c.cable.mu.Lock()
 	hold, resume, spoil := c.cable.hold, c.cable.resume, c.cable.spoil
 	c.cable.mu.Unlock()
-	if len(hold) > 0 && bytes.Contains(p, hold) {
+	if len(hold) > 0 && bytes.Contains(request, hold) {
 		c.cable.Held.Add(1)
 		<-resume
 	}
-	if len(spoil) > 0 && bytes.Contains(p, spoil) {
-		p = bytes.Clone(p)
-		c.cable.spoilBatches(p, spoil)
+	if len(spoil) > 0 && bytes.Contains(request, spoil) {
+		c.cable.spoilBatches(request, spoil)
 	}
-	return c.Conn.Write(p)
+	_, err := c.Conn.Write(request)
+	return err
 }
 
 // spoilBatches finds batches by their checksums, and gives each a wrong count

@@ -67,7 +67,7 @@ func messageThatTheBrokerRefusesHoldsOnlyItsKey(f *Fixture) {
 	want := History{"k": {"before"}}
 	msgs := append(want.Add(30), Message("k", "before"), Message("k", "poison"))
 	var behind []string
-	for i := range 40 { // enough for a second page
+	for i := range 40 {
 		behind = append(behind, fmt.Sprint("behind ", i))
 		msgs = append(append(msgs, Message("k", behind[i])), want.Add(30)...)
 	}
@@ -88,21 +88,26 @@ func messageThatTheBrokerRefusesHoldsOnlyItsKey(f *Fixture) {
 
 // The producer fails what is queued behind a failed message, but not what comes later.
 func nextPageDoesNotPassAFailedSend(f *Fixture) {
-	wholePage, behind := "poison"+strings.Repeat("x", 600<<10), largeValue("behind")
-	f.Commit(Message("k", wholePage), Message("k", behind))
+	// The first two fill a page, and are too large to share a batch.
+	values := []string{strings.Repeat("x", 600<<10), "poison" + strings.Repeat("x", 600<<10), largeValue("behind")}
+	f.Commit(Message("k", values[0]), Message("k", values[1]), Message("k", values[2]))
 	r := f.NewRelay(outbox.Config{}, producer.Config{})
 	r.Cable.Spoil("poison")
-	var failed atomic.Bool
+	var loads atomic.Int64
 	r.SQL.Before = func(statement string) {
-		if strings.HasPrefix(statement, loadLarge) && r.Producer.Flush(f.Ctx) != nil {
-			failed.Store(true)
+		if !strings.HasPrefix(statement, loadLarge) || loads.Add(1) != 2 {
+			return
+		}
+		_ = r.Producer.Flush(f.Ctx) // which waits for the refusal
+		if spoilt, failed := r.Cable.Spoilt.Load(), r.Stats().Failed; spoilt == 0 || failed > 0 {
+			f.Errorf("before the second page, %d batches were spoilt and %d passes had failed", spoilt, failed)
 		}
 	}
 	r.Start()
-	f.Await("a send has failed", func() bool { return failed.Load() && r.Stats().Failed > 0 })
+	f.Await("a send has failed", func() bool { return loads.Load() >= 2 && r.Stats().Failed > 0 })
 	r.Cable.Spoil("")
 	f.AwaitBacklog(0)
-	f.ExpectOnce(Topic, History{"k": {wholePage, behind}})
+	f.ExpectOnce(Topic, History{"k": values})
 }
 
 func deletingAnUnsendableRowFreesItsKey(f *Fixture) {

@@ -58,7 +58,8 @@ func (l *Link) admit(statement string) error {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.cut && strings.HasPrefix(statement, l.prefix) {
+	// A transaction does not keep its locks when its link or its process is lost.
+	if l.cut && strings.HasPrefix(statement, l.prefix) && statement != "ROLLBACK" {
 		l.refused++
 		return ErrCut
 	}

@@ -11,7 +11,7 @@ func schemaTests() []test {
 	return []test{
 		{"ExportedSchemaServesExistingTables", exportedSchemaServesExistingTables},
 		{"OtherFormatIsRefused", func(f *Fixture) {
-			f.ExpectRefusal("UPDATE onceward_outbox_state SET version = 1", "format 1")
+			f.ExpectRefusal("UPDATE onceward_outbox_state SET version = 2", "format 2")
 		}},
 		{"DroppedTableIsNotCreatedAgain", func(f *Fixture) {
 			f.ExpectRefusal("DROP TABLE onceward_outbox", "onceward_outbox")

@@ -113,9 +113,10 @@ func largestMessageIsSentAndOneByteMoreRefused(f *Fixture) {
 }
 
 func backlogOfManyPagesIsListedAndSentInOrder(f *Fixture) {
+	const rows = 16_500 // more than a round
 	want := History{}
 	var msgs []kafka.Message
-	for range 20 {
+	for range rows / 100 {
 		msgs = append(msgs, want.Add(100)...)
 	}
 	f.Commit(msgs...)
@@ -128,7 +129,7 @@ func backlogOfManyPagesIsListedAndSentInOrder(f *Fixture) {
 	for _, err := range f.Box.Pending(f.Ctx) {
 		f.Must(err)
 		backlog, err := f.Box.Backlog(f.Ctx)
-		if want := (outbox.Backlog{Count: 2000, Oldest: pending[0].EnqueuedAt}); err != nil || backlog != want {
+		if want := (outbox.Backlog{Count: rows, Oldest: pending[0].EnqueuedAt}); err != nil || backlog != want {
 			f.Errorf("the backlog is %v, %v; want %v", backlog, err, want)
 		}
 		break
@@ -136,7 +137,7 @@ func backlogOfManyPagesIsListedAndSentInOrder(f *Fixture) {
 	r := f.StartRelay()
 	f.AwaitBacklog(0)
 	f.ExpectOnce(Topic, want)
-	if backlog, err := f.Box.Backlog(f.Ctx); err != nil || backlog != (outbox.Backlog{}) || r.Stats().Sent != 2000 {
+	if backlog, err := f.Box.Backlog(f.Ctx); err != nil || backlog != (outbox.Backlog{}) || r.Stats().Sent != rows {
 		f.Errorf("afterwards the backlog is %v, %v, and the relay says %+v", backlog, err, r.Stats())
 	}
 }

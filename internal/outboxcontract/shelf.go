@@ -24,6 +24,9 @@ func shelfTests() []test {
 		{"ShelvedTopicPassesOneThatIsStillMissing", shelvedTopicPassesOneThatIsStillMissing},
 		{"RowsShelvedOnTheirWayAreNotSentAgain", rowsShelvedOnTheirWayAreNotSentAgain},
 		{"MoveWhoseCopiesAreLostDeletesNothing", moveWhoseCopiesAreLostDeletesNothing},
+		{"RelayFrozenBeforeItCopiesIsReplaced", func(f *Fixture) { relayFrozenInAMoveIsReplaced(f, false) }},
+		{"RelayFrozenAfterItCopiesIsReplaced", func(f *Fixture) { relayFrozenInAMoveIsReplaced(f, true) }},
+		{"RelayThatDiesWhileItClearsTheShelfAddsOnlyCopies", relayThatDiesWhileItClearsTheShelfAddsOnlyCopies},
 	}
 }
 
@@ -52,11 +55,17 @@ func (h History) many(topic string, keys int) (msgs []kafka.Message) {
 	return msgs
 }
 
+// commitJam commits a message that is too much for refusingLarge, and manyRows of its key behind it.
+func (f *Fixture) commitJam() History {
+	f.Helper()
+	jam := History{"key-0": {largeValue("poison")}}
+	f.Commit(append([]kafka.Message{Message("key-0", largeValue("poison"))}, jam.many(Topic, 1)...)...)
+	return jam
+}
+
 // The second relay knows of no held key, and the rows that are left in the queue could be sent.
 func shelvedKeyKeepsItsOrderUnderANewRelay(f *Fixture) {
-	poison := largeValue("poison")
-	want := History{"key-0": {poison}}
-	f.Commit(append([]kafka.Message{Message("key-0", poison)}, want.many(Topic, 1)...)...)
+	want := f.commitJam()
 	before, backlog := f.Pending(), int64(manyRows+1)
 	first := f.NewRelay(outbox.Config{}, refusingLarge).Start()
 	f.awaitShelving()
@@ -121,22 +130,28 @@ func rowsShelvedOnTheirWayAreNotSentAgain(f *Fixture) {
 	f.ExpectOnce(topics[0], want)
 }
 
-// So it is if the database fails over between the two statements of a move.
-func moveWhoseCopiesAreLostDeletesNothing(f *Fixture) {
-	want := History{"key-0": {largeValue("poison")}}
-	f.Commit(append([]kafka.Message{Message("key-0", largeValue("poison"))}, want.many(Topic, 1)...)...)
-	r := f.NewRelay(outbox.Config{}, refusingLarge)
-	var copied atomic.Bool
-	lose := sync.OnceFunc(func() { f.Exec("DELETE FROM onceward_outbox_shelf") })
+// inFirstMove has r call step before it copies rows to the shelf or, if copied, before it deletes them.
+func (r *Relay) inFirstMove(copied bool, step func()) {
+	isBefore, next := func(s string) bool { return strings.HasPrefix(s, readRows) && strings.HasSuffix(s, "LIMIT 2048") }, copyRows
+	if copied {
+		isBefore, next = func(s string) bool { return strings.HasPrefix(s, copyRows) }, deleteRows+" onceward_outbox"
+	}
+	var due atomic.Bool
+	step = sync.OnceFunc(step)
 	r.SQL.Before = func(statement string) {
-		// On SQLite the second statement begins by taking the write lock.
-		second := strings.HasPrefix(statement, "BEGIN") || strings.HasPrefix(statement, deleteRows+" onceward_outbox")
-		if strings.HasPrefix(statement, copyRows) {
-			copied.Store(true)
-		} else if copied.Load() && second {
-			lose()
+		if isBefore(statement) {
+			due.Store(true)
+		} else if due.Load() && (strings.HasPrefix(statement, next) || strings.HasPrefix(statement, "BEGIN")) {
+			step() // On SQLite a statement begins by taking the write lock.
 		}
 	}
+}
+
+// So it is if the database fails over between the two statements of a move.
+func moveWhoseCopiesAreLostDeletesNothing(f *Fixture) {
+	want := f.commitJam()
+	r := f.NewRelay(outbox.Config{}, refusingLarge)
+	r.inFirstMove(true, func() { f.Exec("DELETE FROM onceward_outbox_shelf") })
 	r.Start()
 	f.awaitShelving()
 	if moves := len(r.SQL.Seen(copyRows)); moves < 2 {
@@ -146,4 +161,58 @@ func moveWhoseCopiesAreLostDeletesNothing(f *Fixture) {
 	f.StartRelay()
 	f.AwaitBacklog(0)
 	f.ExpectOnce(Topic, want)
+}
+
+// The first relay goes on with its move when the second has sent the rows.
+func relayFrozenInAMoveIsReplaced(f *Fixture, copied bool) {
+	want := f.commitJam()
+	first := f.NewRelay(outbox.Config{Lease: ShortLease}, refusingLarge)
+	var frozen atomic.Bool
+	woken := make(chan struct{})
+	wake := sync.OnceFunc(func() { close(woken) })
+	defer wake()
+	first.inFirstMove(copied, func() {
+		frozen.Store(true)
+		<-woken
+	})
+	first.Start()
+	f.Await("the relay is in a move", frozen.Load)
+	if shelved := f.count("onceward_outbox_shelf"); (shelved > 0) != copied {
+		f.Errorf("%d rows are on the shelf", shelved)
+	}
+	if backlog, err := f.Box.Backlog(f.Ctx); err != nil || backlog.Count != manyRows+1 || len(f.Pending()) != manyRows+1 {
+		f.Errorf("of %d messages %d are pending, and the backlog is %v, %v", manyRows+1, len(f.Pending()), backlog, err)
+	}
+
+	second := f.StartRelay()
+	f.AwaitBacklog(0)
+	second.Stop()
+	f.Commit(want.Add(1)...)
+	wake()
+	f.AwaitBacklog(0)
+	f.ExpectOnce(Topic, want)
+}
+
+func relayThatDiesWhileItClearsTheShelfAddsOnlyCopies(f *Fixture) {
+	want := f.commitJam()
+	first := f.NewRelay(outbox.Config{}, refusingLarge).Start()
+	f.awaitShelving()
+	first.Stop()
+
+	dead := f.NewRelay(outbox.Config{Lease: ShortLease}, producer.Config{})
+	die := sync.OnceFunc(func() { dead.SQL.Cut("") })
+	dead.SQL.Before = func(statement string) {
+		if strings.HasPrefix(statement, deleteRows) && strings.Contains(statement, "FROM onceward_outbox_shelf") {
+			die()
+		}
+	}
+	dead.Start()
+	defer dead.SQL.Mend()
+	f.Await("it has sent rows, and cannot delete them", func() bool { return dead.SQL.Refused() > 0 })
+	f.Commit(want.Add(1)...)
+	f.StartRelay()
+	f.AwaitBacklog(0)
+	if copies := f.Expect(Topic, want); copies == 0 || int64(copies) != dead.Stats().Sent {
+		f.Errorf("%d messages were sent again, want the %d that were not deleted", copies, dead.Stats().Sent)
+	}
 }

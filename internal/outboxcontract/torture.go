@@ -5,9 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
+
+	"github.com/segmentio/kafka-go"
 
 	"github.com/onceward/onceward/internal/sqlcontract"
 	"github.com/onceward/onceward/producer"
@@ -17,11 +20,14 @@ import (
 const (
 	accounts = 40 // enough for every relay's buckets to have some
 	writers  = 4
+	// batchBytes is the relays' limit, which only the message that jams a key exceeds.
+	batchBytes = 16 << 10
 )
 
 // Torture has writers change accounts and announce each new version, while three
-// relays meet each kind of fault rounds times, in a random order. Every version
-// that committed must then be in the topic under one id, in order, and no other.
+// relays meet each kind of fault rounds times, in a random order. Each time one
+// account's rows go to the shelf and come back. Every version that committed must
+// then be in the topic under one id, in order, and no other.
 func Torture(t *testing.T, d Database, rounds int) {
 	seed := sqlcontract.Seed(t)
 	f := New(t, d)
@@ -44,7 +50,11 @@ func Torture(t *testing.T, d Database, rounds int) {
 	}
 	faults := []func(int){run.restartRelay, run.cutDatabase, run.cutDeletes, run.stall, run.refuseBatches, run.dropAcks, run.killBroker}
 	for range rounds {
-		for _, i := range run.random.Perm(len(faults)) {
+		free, freeAt := run.jam(), 1+run.random.IntN(len(faults)-1)
+		for n, i := range run.random.Perm(len(faults)) {
+			if n == freeAt {
+				free()
+			}
 			victim := run.random.IntN(len(run.relays))
 			faults[i](victim)
 		}
@@ -76,7 +86,7 @@ type torture struct {
 func accountKey(id int) string { return fmt.Sprint("account-", id) }
 
 func (r *torture) startRelay() *Relay {
-	return r.NewRelay(outbox.Config{Lease: ShortLease}, producer.Config{}).Start()
+	return r.NewRelay(outbox.Config{Lease: ShortLease}, producer.Config{MaxBatchBytes: batchBytes}).Start()
 }
 
 func (r *torture) write(ctx context.Context, random *rand.Rand) {
@@ -111,6 +121,49 @@ func (r *torture) change(random *rand.Rand) error {
 		return nil
 	}
 	return tx.Commit()
+}
+
+// jam puts many changes of one account behind a message that cannot be sent. free
+// waits until some are on the shelf, and gives that message up.
+func (r *torture) jam() (free func()) {
+	id := r.random.IntN(accounts)
+	seq, err := r.tryJam(id)
+	for err != nil && r.Contended(err) {
+		seq, err = r.tryJam(id)
+	}
+	r.Must(err)
+	return func() {
+		r.Await("rows are moved to the shelf", func() bool { return r.count(fmt.Sprint("onceward_outbox_shelf WHERE seq = ", seq)) > 0 })
+		for _, table := range []string{"onceward_outbox", "onceward_outbox_shelf"} {
+			r.Exec(fmt.Sprintf("DELETE FROM %s WHERE seq = %d", table, seq))
+		}
+	}
+}
+
+func (r *torture) tryJam(id int) (seq int64, err error) {
+	tx, err := r.DB.BeginTx(r.Ctx, nil)
+	if err != nil {
+		return 0, err
+	}
+	defer func() { _ = tx.Rollback() }()
+	if _, err := tx.ExecContext(r.Ctx, fmt.Sprintf("UPDATE accounts SET version = version + %d WHERE id = %d", manyRows, id)); err != nil {
+		return 0, err
+	}
+	var version int
+	if err := tx.QueryRowContext(r.Ctx, fmt.Sprint("SELECT version FROM accounts WHERE id = ", id)).Scan(&version); err != nil {
+		return 0, err
+	}
+	msgs := []kafka.Message{Message(accountKey(id), strings.Repeat("x", batchBytes))}
+	for v := version - manyRows; v < version; v++ {
+		msgs = append(msgs, Message(accountKey(id), fmt.Sprint(v+1)))
+	}
+	if err := outbox.Enqueue(r.Ctx, tx, msgs...); err != nil {
+		return 0, err
+	}
+	if err := tx.QueryRowContext(r.Ctx, fmt.Sprint("SELECT max(seq) FROM onceward_outbox WHERE size > ", batchBytes)).Scan(&seq); err != nil {
+		return 0, err
+	}
+	return seq, tx.Commit()
 }
 
 // provoke waits until a fault has struck the victim. It may have stepped aside

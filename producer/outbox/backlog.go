@@ -26,7 +26,9 @@ type Backlog struct {
 
 // Backlog counts rows, so its cost grows with the backlog.
 func (o *Outbox) Backlog(ctx context.Context) (Backlog, error) {
-	const query = `SELECT (SELECT count(*) FROM onceward_outbox) + (SELECT count(*) FROM onceward_outbox_shelf),
+	// A row that is half moved is in both tables.
+	const query = `SELECT (SELECT count(*) FROM onceward_outbox) + (SELECT count(*) FROM onceward_outbox_shelf AS shelf
+			WHERE (SELECT 1 FROM onceward_outbox WHERE seq = shelf.seq) IS NULL),
 		(SELECT enqueued_at FROM onceward_outbox ORDER BY seq LIMIT 1), (SELECT enqueued_at FROM onceward_outbox_shelf ORDER BY seq LIMIT 1)`
 	found, err := collect(ctx, o.db, query, func(rows *sql.Rows, b *Backlog) error {
 		var firsts [2]sql.NullInt64

@@ -10,6 +10,9 @@ const (
 	pageBytes = 1 << 20
 )
 
+// rowBytes is the size of a row, without its message.
+const rowBytes = 64
+
 // row is a message that was read from a table.
 type row struct {
 	stamp

@@ -23,15 +23,23 @@ type pass struct {
 	cancel context.CancelFunc
 	// pages is closed after the last.
 	pages chan *page
-	// Only the loop uses these: the bytes that it has put in pages, and whether their round has ended.
-	memory    int
-	straggles bool
+	// Only the loop uses these: the bytes that it has put in pages, the most that
+	// one of those has yet to load, and whether their round has ended.
+	memory, loads int
+	straggles     bool
 
 	// mu guards the failure and culprit of outcome until over is set. After that
 	// the callbacks of messages that we stopped waiting for change nothing.
 	mu   sync.Mutex
 	over bool
 	outcome
+}
+
+// charge counts next among what p holds. The large messages of one page at a time are in memory.
+func (p *pass) charge(next *page) {
+	loads := max(p.loads, next.bytes-next.room.size)
+	p.memory += next.room.size + cap(next.rows)*rowBytes + loads - p.loads
+	p.loads = loads
 }
 
 // flight is a page that was given to the producer.
@@ -63,7 +71,7 @@ func (p *pass) run(ctx, lasting context.Context) {
 	for f := range flights {
 		if sent := p.land(lasting, f); len(sent.stamps) > 0 {
 			tasks.Add(1)
-			sent.done = tasks.Done
+			sent.done, sent.rivalled = tasks.Done, ctx.Err() != nil || p.buckets&^p.tenancy.usable() != 0
 			p.remover.add(lasting, sent)
 		}
 	}

@@ -2,6 +2,7 @@ package outbox
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -31,6 +32,8 @@ type remover struct {
 type receipt struct {
 	stamps []stamp
 	bytes  int
+	// rivalled is true if another relay may have deleted or moved them.
+	rivalled bool
 	// done is called when they are deleted, or the relay has stopped trying.
 	done func()
 }
@@ -52,14 +55,15 @@ func (r *remover) work(lasting context.Context) {
 		if len(taken) == 0 {
 			return
 		}
+		// A range whose rows are not there would wait for the row after it.
 		ranges := maxRanges
-		if r.shelved.Load() {
-			ranges = 0 // one whose rows are not there would wait for the row after it
+		if r.shelved.Load() || slices.ContainsFunc(taken, func(sent receipt) bool { return sent.rivalled }) {
+			ranges = 0
 		}
-		r.remove(lasting, r.box.db.queue, exactly(stamps, ranges))
+		r.remove(lasting, r.box.db.queue, stamps, ranges)
 		// That has waited for any move of these rows, and none can follow.
 		if r.shelved.Load() {
-			r.remove(lasting, r.box.db.shelf, exactly(stamps, 0))
+			r.remove(lasting, r.box.db.shelf, stamps, 0)
 		}
 		for _, sent := range taken {
 			sent.done()
@@ -83,15 +87,16 @@ func (r *remover) take() (taken []receipt, stamps []stamp) {
 }
 
 // remove outlasts an outage of the database, as the next round would send the rows again.
-func (r *remover) remove(lasting context.Context, from table, condition string) {
+func (r *remover) remove(lasting context.Context, from table, stamps []stamp, ranges int) {
 	var warned time.Time
 	for pause := retry.New(firstRetry, time.Second); lasting.Err() == nil; _ = pause.Wait(lasting) {
 		ctx, cancel := context.WithTimeout(lasting, statementTimeout)
-		_, err := r.box.db.exec(ctx, from.deleteBySeq+" WHERE "+condition)
+		_, err := r.box.db.exec(ctx, from.deleteBySeq+" WHERE "+exactly(stamps, ranges))
 		cancel()
 		if err == nil {
 			return
 		}
+		ranges = 0 // the rows are gone if only the answer was lost
 		r.box.warn(&warned, "outbox relay cannot delete the rows that it has sent", "error", err)
 	}
 }

@@ -140,7 +140,7 @@ func (l *loop) deal(ctx context.Context, r *round, next *page) bool {
 	if p == nil {
 		return false
 	}
-	p.memory += next.room.size
+	p.charge(next)
 	p.pages <- next
 	return true
 }

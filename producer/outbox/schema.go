@@ -8,7 +8,7 @@ import (
 )
 
 // formatVersion rises when tables change such that older code would misuse them.
-const formatVersion = 2
+const formatVersion = 1
 
 // ErrSchema means that the outbox's tables are missing, or not of its format.
 var ErrSchema = errors.New("the outbox's tables are not as it needs them")

@@ -6,6 +6,7 @@ import (
 	"database/sql/driver"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/onceward/onceward/internal/sqlrow"
@@ -95,13 +96,17 @@ func checkSQLite(ctx context.Context, d *database) error {
 	return nil
 }
 
+// checkSQLiteTables wants AUTOINCREMENT, or new rows would take the numbers of those on the shelf.
 func checkSQLiteTables(ctx context.Context, d *database) error {
-	keys, err := collect(ctx, d, "SELECT name || ' ' || upper(type) FROM pragma_table_info('onceward_outbox') WHERE pk", scanOne[string])
-	if err != nil {
-		return fmt.Errorf("read the columns of onceward_outbox: %w", err)
-	}
-	if len(keys) != 1 || keys[0] != "seq INTEGER" {
-		return fmt.Errorf("%w: onceward_outbox.seq must be INTEGER PRIMARY KEY AUTOINCREMENT", ErrSchema)
+	for _, want := range []struct{ table, suffix string }{{d.queue.name, " AUTOINCREMENT"}, {d.shelf.name, ""}} {
+		keys, err := collect(ctx, d, fmt.Sprintf(`SELECT c.name || ' ' || upper(c.type) FROM sqlite_schema AS t, pragma_table_info(t.name) AS c
+			WHERE lower(t.name) = '%s' AND t.sql LIKE '%%%s%%' AND c.pk`, want.table, strings.TrimSpace(want.suffix)), scanOne[string])
+		if err != nil {
+			return fmt.Errorf("read the columns of %s: %w", want.table, err)
+		}
+		if len(keys) != 1 || keys[0] != "seq INTEGER" {
+			return fmt.Errorf("%w: %s.seq must be INTEGER PRIMARY KEY%s", ErrSchema, want.table, want.suffix)
+		}
 	}
 	return nil
 }

@@ -97,10 +97,16 @@ func TestDatabaseInMemoryOutlivesItsRelaysAndKeepsItsSettings(t *testing.T) {
 	}
 }
 
-func TestSeqMustNumberTheRows(t *testing.T) {
+// Without AUTOINCREMENT the numbers start again once the rows have gone to the shelf, and newer rows pass them there.
+func TestSeqMustNumberTheRowsOnce(t *testing.T) {
 	t.Parallel()
+	for _, missing := range []string{"PRIMARY KEY AUTOINCREMENT", "AUTOINCREMENT"} {
+		f := contract.New(t, sqlite(""))
+		f.Exec("DROP TABLE onceward_outbox")
+		f.ExpectRefusal(strings.Replace(outbox.SQLiteSchema()[0], missing, "", 1), "seq must be INTEGER PRIMARY KEY AUTOINCREMENT")
+	}
 	f := contract.New(t, sqlite(""))
-	f.Exec("DROP TABLE onceward_outbox")
-	f.Exec(strings.Replace(outbox.SQLiteSchema()[0], "PRIMARY KEY AUTOINCREMENT", "", 1))
-	f.ExpectRefusal(outbox.SQLiteSchema()[1], "seq must be INTEGER PRIMARY KEY")
+	f.Exec("DROP TABLE onceward_outbox_shelf")
+	f.Exec(strings.Replace(outbox.SQLiteSchema()[1], "PRIMARY KEY", "", 1))
+	f.ExpectRefusal(outbox.SQLiteSchema()[2], "shelf.seq must be INTEGER PRIMARY KEY")
 }
