@@ -1,7 +1,10 @@
 package outboxcontract
 
 import (
+	"context"
 	"fmt"
+	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/onceward/onceward/producer"
@@ -13,6 +16,8 @@ func rivalTests() []test {
 		{"RelaysShareTheKeysAndHandThemOnWithoutCopies", relaysShareTheKeysAndHandThemOnWithoutCopies},
 		{"DeadRelaysRowsAreSentAgainWithTheirIDs", deadRelaysRowsAreSentAgainWithTheirIDs},
 		{"LeaseFromAClockThatWasAheadHoldsNothingUp", leaseFromAClockThatWasAheadHoldsNothingUp},
+		{"LeaseIsKeptThroughASlowRead", leaseIsKeptThroughASlowRead},
+		{"LeaseThatIsWrittenAfterRunHasEndedIsVoid", leaseThatIsWrittenAfterRunHasEndedIsVoid},
 		{"StalledRelayThatWakesAddsOnlyCopies", func(f *Fixture) { stalledRelayIsReplaced(f, true) }},
 		{"RelayCutOffFromTheBrokersStepsAside", func(f *Fixture) { stalledRelayIsReplaced(f, false) }},
 	}
@@ -72,6 +77,53 @@ func leaseFromAClockThatWasAheadHoldsNothingUp(f *Fixture) {
 	f.StartRelay()
 	f.AwaitBacklog(0)
 	f.ExpectOnce(Topic, want)
+}
+
+// Reading past millions of rows that are held up takes longer than an idle relay keeps its buckets.
+func leaseIsKeptThroughASlowRead(f *Fixture) {
+	f.Commit(Message("k", "v"))
+	r := f.NewRelay(outbox.Config{}, producer.Config{})
+	var slowed atomic.Bool
+	r.SQL.Before = func(statement string) {
+		if strings.HasPrefix(statement, readRows) && r.Stats().Sent == 0 {
+			slowed.Store(true)
+			time.Sleep(1200 * time.Millisecond)
+		}
+	}
+	r.Start()
+	f.Await("a read is slow", slowed.Load)
+	f.AwaitBacklog(0)
+	f.ExpectOnce(Topic, History{"k": {"v"}})
+}
+
+// A server goes on with a statement that its client has stopped waiting for.
+func leaseThatIsWrittenAfterRunHasEndedIsVoid(f *Fixture) {
+	const readLeases, writeLeases = "SELECT turn", "UPDATE onceward_outbox_state SET turn"
+	f.Commit(Message("k", "v"))
+	r := f.NewRelay(outbox.Config{}, producer.Config{})
+	ctx, stop := context.WithCancel(f.Ctx)
+	defer stop()
+	var late string
+	r.SQL.Before = func(statement string) {
+		if strings.HasPrefix(statement, writeLeases) && late == "" {
+			late = statement
+			r.SQL.Cut(writeLeases)
+			stop()
+		} else if strings.HasPrefix(statement, readLeases) {
+			r.SQL.Mend()
+		}
+	}
+	f.Must(r.Run(ctx))
+	f.Exec(late)
+	if leases := f.leases(); leases != "[]" {
+		f.Errorf("the relay has left %s", leases)
+	}
+}
+
+func (f *Fixture) leases() (leases string) {
+	f.Helper()
+	f.Must(f.DB.QueryRowContext(f.Ctx, "SELECT leases FROM onceward_outbox_state").Scan(&leases))
+	return leases
 }
 
 // stalledRelayIsReplaced stops a relay with messages on their way, and if frozen

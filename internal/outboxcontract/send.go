@@ -188,11 +188,7 @@ func idleRelayOnlyReadsAndLeavesNothingBehind(f *Fixture) {
 	f.Commit(History{}.Add(600)...)
 	f.AwaitBacklog(0)
 	f.AwaitLockRows(0)
-	f.Await("no lease is left", func() bool {
-		var leases string
-		f.Must(f.DB.QueryRowContext(f.Ctx, "SELECT leases FROM onceward_outbox_state").Scan(&leases))
-		return leases == "[]"
-	})
+	f.Await("no lease is left", func() bool { return f.leases() == "[]" })
 	r.AwaitLooks(1)
 	busy := len(r.SQL.Seen(""))
 	r.AwaitLooks(10)

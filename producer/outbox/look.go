@@ -119,7 +119,7 @@ func (l *loop) repeat(ctx context.Context, due *time.Time, step func(context.Con
 		if !did || err != nil {
 			return again, err
 		}
-		again, *due, l.restUntil = true, time.Time{}, time.Time{}
+		again, *due, l.restUntil, l.sawRows = true, time.Time{}, time.Time{}, time.Now()
 		if err := l.keepLease(ctx); err != nil || l.closed != nil || time.Since(start) > 4*l.queueRead.took {
 			return true, err
 		}

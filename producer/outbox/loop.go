@@ -43,6 +43,8 @@ type loop struct {
 	lanes    map[string]*lane // by topic
 	passes   map[string]*pass // the running ones, by topic
 	finished chan *pass
+	// playing is true during a round, whose reading may be slow to show its first row.
+	playing bool
 	// closed is set once the producer is.
 	closed error
 
@@ -88,7 +90,7 @@ func (l *loop) run(ctx context.Context) error {
 	return l.closed
 }
 
-func (l *loop) busy() bool { return len(l.passes) > 0 || time.Since(l.sawRows) < linger }
+func (l *loop) busy() bool { return l.playing || len(l.passes) > 0 || time.Since(l.sawRows) < linger }
 
 func (l *loop) keepLease(ctx context.Context) error {
 	now := time.Now()

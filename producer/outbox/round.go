@@ -92,7 +92,8 @@ func (d *database) read(ctx context.Context, s selection, pages chan<- *page) (r
 // play runs r on the selected rows, and reports whether it started a pass. It
 // returns when each has ended, but for those whose topics get no answer.
 func (l *loop) play(ctx context.Context, r *round, s selection) (started bool, err error) {
-	r.passes = map[string]*pass{}
+	r.passes, l.playing = map[string]*pass{}, true
+	defer func() { l.playing = false }()
 	pages := make(chan *page, roundPages)
 	go func() {
 		defer close(pages)

@@ -25,6 +25,8 @@ type tenancy struct {
 
 	// listed is true if the table may have a lease of ours.
 	listed bool
+	// unanswered is true if a write of ours may yet take effect.
+	unanswered bool
 	// term is never nil. Only the relay's loop replaces it.
 	term atomic.Pointer[term]
 }
@@ -65,12 +67,16 @@ func (t *tenancy) update(ctx context.Context, w wish) error {
 			return fmt.Errorf("read the leases: %w", err)
 		}
 		next, mine := divide(s.leases, w, s.now, t.length.Milliseconds())
+		if next == nil && t.unanswered {
+			next = s.leases // taking the turn makes that write void
+		}
 		if next != nil {
 			// The write may give buckets away even if we never hear that it did.
 			old := t.term.Load()
 			t.term.Store(&term{usable: old.usable & mine.usable, ends: old.ends})
 			t.listed = true
-			if won, err := t.write(ctx, s.turn, next); err != nil {
+			won, err := t.write(ctx, s.turn, next)
+			if t.unanswered = err != nil; t.unanswered {
 				return fmt.Errorf("write the leases: %w", err)
 			} else if !won {
 				continue
