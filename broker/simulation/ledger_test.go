@@ -51,15 +51,13 @@ type memoryLedger struct {
 }
 
 func (b *memoryLedger) handler(l *life) consumer.Handler {
-	var cancelled sync.Map // of *consumer.Message, whose attempt did not count and may be repeated
+	var failed sync.Map // of *consumer.Message; the attempt may have been cancelled, and then does not count
 	return consumer.HandlerFunc(func(ctx context.Context, m *consumer.Message) error {
-		if _, again := cancelled.LoadAndDelete(m); m.Attempt() == 1 && !again {
+		if _, again := failed.LoadAndDelete(m); m.Attempt() == 1 && !again {
 			l.saw(history.Poll, m)
 		}
 		if err := l.labour(ctx, m); err != nil {
-			if ctx.Err() != nil {
-				cancelled.Store(m, nil)
-			}
+			failed.Store(m, nil)
 			return err
 		}
 		l.role.thaw()
