@@ -28,9 +28,6 @@ func (l *Log) Expect(first []byte) (*Arrival, error) {
 		return nil, err
 	}
 	a := &Arrival{log: l, header: append(record.Batch(nil), first[:record.HeaderSize]...)}
-	if a.header.Control() { // whose record the history needs
-		return nil, fmt.Errorf("%w: a marker of %d bytes", record.ErrCorrupt, size)
-	}
 	end, epoch, err := l.tip()
 	if err == nil {
 		err = l.continues(a.header, end, epoch)
@@ -60,6 +57,10 @@ func (a *Arrival) Write(piece []byte, at int) error {
 		return fmt.Errorf("%w: bytes follow its end", record.ErrCorrupt)
 	}
 	err := a.pieces.Add(body)
+	// The history needs a marker's record. Before the last piece, the sender may yet find the header damaged and break off.
+	if err == nil && a.pieces.Left() == 0 && a.header.Control() {
+		err = fmt.Errorf("%w: a marker of %d bytes", record.ErrCorrupt, at+len(piece))
+	}
 	if err == nil {
 		_, err = l.active.WriteAt(piece, a.segment.Size+int64(at))
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"testing"
 
+	"github.com/onceward/onceward/broker/internal/disk"
 	"github.com/onceward/onceward/internal/record"
 )
 
@@ -77,4 +78,47 @@ func TestAnyOtherChangeEndsAnArrival(t *testing.T) {
 			expectEnd(t, l, end, flaw)
 		})
 	}
+}
+
+// A follower takes a refusal for a fault of its own, and leaves the ISR.
+func TestArrivalRefusesNothingThatADamagedStretchGives(t *testing.T) {
+	dir, _ := filled(t)
+	leader, follower := open(t, dir), open(t, t.TempDir())
+	relayed := 0
+	for bit := range 8 * record.HeaderSize {
+		flip := func(b []byte) []byte { b[disk.Overhead+bit/8] ^= 1 << (bit % 8); return b }
+		s := leader.Locate(0, 4, 1<<20, 0)
+		edit(t, dir, first+".log", flip)
+		got, err := drain(s, 100, false)
+		edit(t, dir, first+".log", flip)
+		if !errors.As(err, new(*DamageError)) {
+			t.Fatalf("bit %d: %v", bit, err)
+		}
+		if len(got) == 0 {
+			continue
+		}
+		relayed++
+		a, err := follower.Expect(got)
+		if err == nil {
+			err = a.Write(got, 0)
+		}
+		if err != nil || follower.End() != 0 {
+			t.Fatalf("bit %d: the follower ends at %d, with %v", bit, follower.End(), err)
+		}
+	}
+	if relayed == 0 {
+		t.Error("no damaged header was passed on")
+	}
+}
+
+func TestMarkerInPiecesIsRefused(t *testing.T) {
+	l, marker := open(t, t.TempDir()), record.Marker{}.Batch(7, 0, 0)
+	marker.Place(0, 0)
+	a, err := l.Expect(marker[:record.HeaderSize])
+	must(t, err)
+	must(t, a.Write(marker[:record.HeaderSize], 0))
+	if err := a.Write(marker[record.HeaderSize:], record.HeaderSize); !errors.Is(err, record.ErrCorrupt) {
+		t.Fatal(err)
+	}
+	expectEnd(t, l, 0, Torn)
 }

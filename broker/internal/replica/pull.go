@@ -2,6 +2,7 @@ package replica
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/segmentio/kafka-go"
@@ -15,7 +16,7 @@ import (
 
 const (
 	followBytes = 16 << 20
-	// longestPoll is how soon a follower learns the high watermark. An idle one waits longer.
+	// longestPoll is how soon a follower asks again, unless it is idle.
 	longestPoll = 500 * time.Millisecond
 	// signsPerLag is how often in a LagTime a follower names even its idle partitions, which keeps them in the ISR.
 	signsPerLag = 4
@@ -41,7 +42,7 @@ func (f *fetcher) pull(ctx context.Context, partitions []followed) {
 	defer hangUp()
 	defer context.AfterFunc(ctx, hangUp)()
 	f.feed.Begin(socket, refresh+f.set.LagTime)
-	s := session{fetcher: f, standing: make(map[controller.PartitionID]followed, len(partitions))}
+	s := session{fetcher: f, standing: make(map[controller.PartitionID]followed, len(partitions)), open: slices.Clone(partitions)}
 	var (
 		refreshed   time.Time
 		brokerEpoch int64

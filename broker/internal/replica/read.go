@@ -35,7 +35,7 @@ type Fetched struct {
 	// Aborted lists the aborted transactions among them, for Fetch.Committed.
 	Aborted                      []log.Transaction
 	Start, Stable, HighWatermark int64
-	// Purge is set with Batches.
+	// Purge is set with Batches or Stream.
 	Purge log.Purge
 	// UpTo is how far the caller could read now.
 	UpTo int64

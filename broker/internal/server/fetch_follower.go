@@ -10,7 +10,8 @@ import (
 	"github.com/onceward/onceward/broker/internal/replica"
 )
 
-// watermarkMillis is the longest that a follower waits to hear of the high watermark. Its checkpoint counts only what it knows to be committed.
+// watermarkMillis is the longest poll of a follower that has yet to hear of the high watermark, which takes up to two.
+// Its checkpoint counts only what it knows to be committed.
 const watermarkMillis = 500
 
 // feed is the leader's end of a peer.Feed. It belongs to the connection's writer.
@@ -21,9 +22,9 @@ type feed struct {
 	follower controller.Registration
 	watcher  replica.Watcher
 	byID     map[controller.PartitionID]*fed
-	all      []*fed
-	wants    []*wanted
-	round    int
+	// all is in the order of reading. Those that get batches go to the back, so that the byte limit starves none.
+	all   []*fed
+	wants []*wanted
 }
 
 // fed is a partition that the follower has named.
@@ -73,13 +74,11 @@ func (f *feed) hear(req *peer.Fetch) {
 	}
 }
 
-// due starts at another partition each round, so that the byte limit starves none.
-// It shortens req's wait while the follower has records that it does not know to be committed.
+// due returns the partitions that stand. It shortens req's wait while the follower has records that it does not know to be committed.
 func (f *feed) due(req *peer.Fetch) []*wanted {
-	f.round++
 	f.wants = f.wants[:0]
-	for i := range f.all {
-		if e := f.all[(i+f.round)%len(f.all)]; e.standing {
+	for _, e := range f.all {
+		if e.standing {
 			if e.told < e.next.Offset { // the watermark wakes no follower
 				e.seen, req.MaxWaitMillis = sight{}, min(req.MaxWaitMillis, watermarkMillis)
 			}
@@ -92,7 +91,14 @@ func (f *feed) due(req *peer.Fetch) []*wanted {
 // answer has the partitions of which there is something to say.
 func (f *feed) answer(req *peer.Fetch) *fetched {
 	out := &fetched{FetchResponse: req.ResponseKind().(*kmsg.FetchResponse), trailing: true}
+	var served []*fed
+	unserved := f.all[:0]
 	for _, e := range f.all {
+		if e.standing && e.size > 0 {
+			served = append(served, e)
+		} else {
+			unserved = append(unserved, e)
+		}
 		r := e.result
 		committed := min(r.HighWatermark, e.next.Offset)
 		if !e.standing || e.size == 0 && r.ErrorCode == 0 && r.DivergingEpoch.EndOffset < 0 && committed <= e.told && !e.mustDelete() {
@@ -111,6 +117,7 @@ func (f *feed) answer(req *peer.Fetch) *fetched {
 		topic := &out.Topics[len(out.Topics)-1]
 		topic.Partitions = append(topic.Partitions, *r)
 	}
+	copy(f.all[len(unserved):], served)
 	return out
 }
 

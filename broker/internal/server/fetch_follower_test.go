@@ -15,25 +15,31 @@ import (
 	"github.com/onceward/onceward/internal/record"
 )
 
-func TestFollowerHearsOnlyOfPartitionsWithNewsAndOnceForEachRequest(t *testing.T) {
-	both, id := []int32{1, 2}, controller.TopicID{1}
+// leading returns the partitions of a topic that node 1 leads and node 2 follows, and a way to give one a record.
+func leading(t *testing.T, id controller.TopicID, partitions int) (partition func(int32) *replica.Partition, write func(int32)) {
+	both := []int32{1, 2}
 	set, err := replica.Open(replica.Config{Self: 1, Nodes: both, FS: disk.Dir(t.TempDir()), NoSync: true, Logger: slog.New(slog.DiscardHandler)}, nil)
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = set.Close() })
-	led := slices.Repeat([]controller.Partition{{Replicas: both, ISR: both, Leader: 1, LeaderEpoch: 1}}, 3)
+	led := slices.Repeat([]controller.Partition{{Replicas: both, ISR: both, Leader: 1, LeaderEpoch: 1}}, partitions)
 	set.Apply(&controller.Image{Topics: map[string]*controller.Topic{"orders": {Name: "orders", ID: id, Partitions: led}}}, false)
-	partition := func(index int32) *replica.Partition {
+	partition = func(index int32) *replica.Partition {
 		return set.Partition(controller.PartitionID{Topic: id, Index: index})
 	}
-	write := func(index int32) {
+	return partition, func(index int32) {
 		var b record.Builder
 		b.Add(&record.Record{})
 		if _, err := partition(index).Append(b.Finish(record.NoStamp()), replica.Terms{LeaderEpoch: 1}); err != nil {
 			t.Fatal(err)
 		}
 	}
+}
+
+func TestFollowerHearsOnlyOfPartitionsWithNewsAndOnceForEachRequest(t *testing.T) {
+	id := controller.TopicID{1}
+	partition, write := leading(t, id, 3)
 	type news struct {
 		index   int32
 		hw      int64
@@ -85,4 +91,38 @@ func TestFollowerHearsOnlyOfPartitionsWithNewsAndOnceForEachRequest(t *testing.T
 	}
 	write(2)
 	round(peer.Afresh, map[int32]int64{0: 0})
+}
+
+func TestBusyPartitionsTakeTurnsInAFollowersAnswersHoweverManyAreIdle(t *testing.T) {
+	const partitions, busy = 50, 3
+	id := controller.TopicID{1}
+	partition, write := leading(t, id, partitions)
+	req := peer.NewFetch()
+	req.ReplicaState.ID, req.Topics = 2, []kmsg.FetchRequestTopic{{TopicID: id}}
+	for index := range int32(partitions) {
+		p := kmsg.NewFetchRequestTopicPartition()
+		p.Partition, p.LogStartOffset, p.PartitionMaxBytes = index, 0, 1<<20
+		req.Topics[0].Partitions = append(req.Topics[0].Partitions, p)
+	}
+	for index := range int32(busy) {
+		write(index)
+	}
+	var f feed
+	var served []int32
+	for range 3 * busy {
+		f.hear(req)
+		roomForOne := tally{limit: 1}
+		for _, w := range f.due(req) {
+			w.partition = partition(w.result.Partition)
+			if _, err := w.read(&lookup{view: new(quorum.View)}, f.watcher, &roomForOne); err != nil {
+				t.Fatal(err)
+			}
+		}
+		served = append(served, f.answer(req).Topics[0].Partitions[0].Partition)
+	}
+	for turn := range slices.Chunk(served, busy) {
+		if !slices.Equal(slices.Sorted(slices.Values(turn)), []int32{0, 1, 2}) {
+			t.Fatalf("served %v", served)
+		}
+	}
 }
