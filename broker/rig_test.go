@@ -52,8 +52,8 @@ func newRigWith(t *testing.T, replicas int16, adjust ...func(*broker.Config)) *r
 	} else {
 		req := &kmsg.CreateTopicsRequest{Topics: []kmsg.CreateTopicsRequestTopic{{Topic: topic, NumPartitions: 1, ReplicationFactor: replicas}}}
 		r.must(wire.Error(ask[*kmsg.CreateTopicsResponse](r, 1, req).Topics[0].ErrorCode))
-		r.until(func() bool { _, err := r.Leader(ctx, topic, 0); return err == nil })
 	}
+	r.until(func() bool { _, err := r.Leader(ctx, topic, 0); return err == nil }) // which each node must know before a test hampers it
 	r.settle()
 	return r
 }
