@@ -69,11 +69,12 @@ func runAway(ctx context.Context, r *rig) error {
 	return r.check(history.Ack, history.Stored, history.Replica)
 }
 
+// filled goes by the messages, since the heap holds each of them twice. Once they nearly
+// fill the buffer, it drops the samples of the time before.
 func filled(p *process) error {
-	for _, g := range p.takeSamples() {
-		if g.HeapKiB >= awayBuffer>>10 {
-			return nil
-		}
+	if p.queued.Load()*awayPadding < awayBuffer*19/20 {
+		return fmt.Errorf("%s has not filled its buffer", p.spec.Name)
 	}
-	return fmt.Errorf("%s has not filled its buffer", p.spec.Name)
+	p.takeSamples()
+	return nil
 }

@@ -29,8 +29,10 @@ type process struct {
 	// crashed hears of an end that was not asked for.
 	crashed func(error)
 	work    atomic.Int64
-	cpu     atomic.Int64 // in nanoseconds, of the lives that have ended
-	life    *life
+	// queued is that of the last pulse.
+	queued atomic.Int64
+	cpu    atomic.Int64 // in nanoseconds, of the lives that have ended
+	life   *life
 
 	mu      sync.Mutex
 	samples []gauges
@@ -88,6 +90,7 @@ func (p *process) watch(l *life, pulses io.Reader, name, logPath string) {
 			break
 		}
 		p.work.Add(beat.Work)
+		p.queued.Store(beat.Queued)
 		if beat.Gauges != nil {
 			p.mu.Lock()
 			p.samples = append(p.samples, *beat.Gauges)

@@ -93,8 +93,13 @@ type asyncSend func(context.Context, kafka.Message, func(kafka.Message, error)) 
 
 func (s *source) queue(ctx context.Context, send asyncSend, e history.Event) (order string) {
 	sent, msg := s.prepare(e)
-	if err := send(ctx, msg, func(stored kafka.Message, err error) { s.settle(sent, stored, err) }); err != nil {
-		s.settle(sent, msg, err)
+	settle := func(stored kafka.Message, err error) {
+		s.queued.Add(-1)
+		s.settle(sent, stored, err)
+	}
+	s.queued.Add(1)
+	if err := send(ctx, msg, settle); err != nil {
+		settle(msg, err)
 	}
 	return sent.Order
 }

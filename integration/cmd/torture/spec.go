@@ -94,6 +94,8 @@ type spec struct {
 // pulse is a line of JSON that a process prints several times a second.
 type pulse struct {
 	// Work counts what has succeeded since the last pulse.
-	Work   int64
+	Work int64
+	// Queued is how many of its messages wait in a producer.
+	Queued int64   `json:",omitempty"`
 	Gauges *gauges `json:",omitempty"`
 }

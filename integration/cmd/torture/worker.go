@@ -40,6 +40,8 @@ type worker struct {
 	client  string
 	history *history.File
 	done    atomic.Int64
+	// queued counts the calls of SendAsync that have no result yet.
+	queued atomic.Int64
 }
 
 var roles = map[role]func(*worker, context.Context) error{
@@ -108,7 +110,7 @@ func (w *worker) pulse() {
 		case <-dump:
 			must(errors.Join(w.saveProfile("goroutine", 2), w.saveProfile("heap", 0)))
 		}
-		beat.Work = w.done.Swap(0)
+		beat.Work, beat.Queued = w.done.Swap(0), w.queued.Load()
 		must(out.Encode(beat))
 	}
 }
