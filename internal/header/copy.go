@@ -66,7 +66,7 @@ func Copy(m *kafka.Message, id, to string, extra ...kafka.Header) kafka.Message 
 	sentID, _ := Last(m.Headers, ID)
 	kept := slices.DeleteFunc(slices.Clone(m.Headers), func(h kafka.Header) bool {
 		_, replaced := Last(added, h.Key)
-		return replaced || h.Key == FirstID || h.Key == ID && len(sentID) == 0
+		return replaced || h.Key == FirstID || h.Key == FirstPlace && !isCopy || h.Key == ID && len(sentID) == 0
 	})
 	return kafka.Message{Topic: to, Key: m.Key, Value: m.Value, Time: m.Time, Headers: append(kept, added...)}
 }
