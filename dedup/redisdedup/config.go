@@ -61,6 +61,11 @@ type Config struct {
 	// and keeps what it acknowledges, as some managed services do by other means.
 	AssumeDurable bool
 
+	// ExistingKeys makes New write nothing, and fail with ErrStoreLost if Redis does
+	// not hold the store. Once a store is in use, set it so that a mistyped name or an
+	// emptied server cannot pass for a store with no ids.
+	ExistingKeys bool
+
 	// Logger is told of conflicts, of what the server cannot promise, and of
 	// failures in the background. The default is slog.Default().
 	Logger *slog.Logger

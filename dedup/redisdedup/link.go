@@ -56,7 +56,7 @@ func openLink(ctx context.Context, client redis.UniversalClient, config Config, 
 	if err != nil {
 		return nil, err
 	}
-	replies, err := l.write(ctx, &call{script: openScript, args: []any{format}})
+	replies, err := l.identity(ctx, master)
 	if err != nil {
 		return nil, err
 	}
@@ -65,6 +65,18 @@ func openLink(ctx context.Context, client redis.UniversalClient, config Config, 
 	}
 	l.birth, _ = replies[0].(string)
 	return l, nil
+}
+
+// identity returns the store's birth and format, having created it if that is allowed.
+func (l *link) identity(ctx context.Context, master *redis.Client) ([]any, error) {
+	if !l.config.ExistingKeys {
+		return l.write(ctx, &call{script: openScript, args: []any{format}})
+	}
+	replies, err := master.HMGet(ctx, l.store, "birth", "format").Result()
+	if err == nil && replies[0] == nil {
+		err = fmt.Errorf("%w: there is no key %s", ErrStoreLost, l.store)
+	}
+	return replies, err
 }
 
 // master bypasses a cluster client's routing, which would send WAIT, having no

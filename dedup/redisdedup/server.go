@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/onceward/onceward/internal/setting"
 )
 
 const (
@@ -92,7 +94,7 @@ func (r report) judge(config Config) (*server, error) {
 		return nil, errors.New("it is a replica, and the client must reach the master")
 	}
 	if problems := r.problems(config); len(problems) > 0 {
-		return nil, fmt.Errorf("%w: %s", ErrUnsafeServer, strings.Join(problems, "; "))
+		return nil, fmt.Errorf("%w: %w", ErrUnsafeServer, problems)
 	}
 	s := &server{
 		run:         r.info.field("run_id"),
@@ -110,33 +112,35 @@ func (r report) judge(config Config) (*server, error) {
 
 func (r report) appends() bool { return r.info.field("aof_enabled") == "1" }
 
-func (r report) problems(config Config) (problems []string) {
+func (r report) problems(config Config) (problems setting.Problems) {
+	add := func(found, fix string) { problems = append(problems, setting.Problem{Found: found, Fix: fix}) }
 	version := r.info.field("redis_version")
 	major, _, _ := strings.Cut(version, ".")
 	if n, err := strconv.Atoi(major); err == nil && n < oldestRedis {
-		problems = append(problems, fmt.Sprintf("redis_version is %s: upgrade to %d.0 or later", version, oldestRedis))
+		add("redis_version is "+version, fmt.Sprintf("upgrade to %d.0 or later", oldestRedis))
 	}
 	// The volatile policies spare markers, which have no expiry, but not locks.
 	switch policy := r.info.field("maxmemory_policy"); {
 	case policy == "" && !config.AssumeDurable:
-		problems = append(problems, "maxmemory-policy is not reported: make sure that it is noeviction, and set Config.AssumeDurable")
+		add("maxmemory-policy is not reported", "make sure that it is noeviction, and set Config.AssumeDurable")
 	case policy != "" && policy != "noeviction":
-		problems = append(problems, "maxmemory-policy is "+policy+": set it to noeviction")
+		add("maxmemory-policy is "+policy, "set it to noeviction")
 	}
 	if !r.appends() && !config.AssumeDurable {
-		problems = append(problems, "appendonly is no: set it to yes, or set Config.AssumeDurable if the service keeps writes by other means")
+		add("appendonly is no", "set it to yes, or set Config.AssumeDurable if the service keeps writes by other means")
 	}
 	switch {
 	case !r.appends() || config.NoSync:
 	case r.fsync == "no":
-		problems = append(problems, "appendfsync is no: set it to always, or set Config.NoSync")
+		add("appendfsync is no", "set it to always, or set Config.NoSync")
 	case r.fsync == "everysec" && r.hasWaitAOF && config.LeaseTime < everysecLease:
-		problems = append(problems, fmt.Sprintf(
-			"appendfsync is everysec, so a lock may run out unsynced: set it to always, or Config.LeaseTime to %v or more", everysecLease))
+		add("appendfsync is everysec, so a lock may run out unsynced",
+			fmt.Sprintf("set it to always, or Config.LeaseTime to %v or more", everysecLease))
 	}
 	return problems
 }
 
+// caution says what is found and, after the last colon, what to change.
 func (r report) caution() string {
 	fsync := cmp.Or(r.fsync, "not reported")
 	switch {
@@ -146,8 +150,8 @@ func (r report) caution() string {
 		return ""
 	case r.hasWaitAOF:
 		return "appendfsync is " + fsync +
-			": unless it is always, each run of messages, and each call of Do, waits about 2 s for Redis to sync"
+			", and unless it is always, each run of messages, and each call of Do, waits about 2 s for Redis to sync: set it to always"
 	}
 	return "appendfsync is " + fsync +
-		", and Redis cannot say when it has synced: unless it is always, a power cut can lose the markers of the last 2 s"
+		", and Redis cannot say when it has synced; unless it is always, a power cut can lose the markers of the last 2 s: set it to always"
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/onceward/onceward/dedup"
+	"github.com/onceward/onceward/internal/setting"
 )
 
 var (
@@ -20,7 +21,7 @@ var (
 )
 
 func notDurable(problem, remedy string) error {
-	return fmt.Errorf("%w: %s; %s, or accept the risk with Config.AllowLostCommits", ErrNotDurable, problem, remedy)
+	return fmt.Errorf("%w: %w, or accept the risk with Config.AllowLostCommits", ErrNotDurable, setting.Problem{Found: problem, Fix: remedy})
 }
 
 // ownTable is what one of the store's tables must have. Lists are separated by ", ".

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"strconv"
 
+	"github.com/onceward/onceward/internal/setting"
 	"github.com/onceward/onceward/internal/sqlrow"
 )
 
@@ -113,11 +114,14 @@ func judgeMySQL(settings map[string]string, config Config) (mysqlServer, error) 
 
 	var problems []error
 	if settings["autocommit"] != "ON" {
-		problems = append(problems, errors.New("autocommit is off, so pooled connections would read from old snapshots: "+
-			"put autocommit=1 in the DSN"))
+		problems = append(problems, setting.Problem{
+			Found: "autocommit is off, so pooled connections would read from old snapshots", Fix: "put autocommit=1 in the DSN",
+		})
 	}
 	if server.packet, _ = strconv.Atoi(settings["max_allowed_packet"]); server.packet < leastPacket {
-		problems = append(problems, fmt.Errorf("max_allowed_packet is %d: set it to %d or more", server.packet, leastPacket))
+		problems = append(problems, setting.Problem{
+			Found: fmt.Sprintf("max_allowed_packet is %d", server.packet), Fix: fmt.Sprintf("set it to %d or more", leastPacket),
+		})
 	}
 	// MariaDB's 3 syncs more often than 1.
 	if flush := settings["innodb_flush_log_at_trx_commit"]; flush != "1" && flush != "3" && !config.AllowLostCommits {

@@ -4,6 +4,8 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
+
+	"github.com/onceward/onceward/internal/setting"
 )
 
 // Levels of PRAGMA synchronous.
@@ -25,7 +27,9 @@ func probeSQLite(ctx context.Context, conn *sql.Conn, config Config) (needsExtra
 	case err != nil:
 		return false, err
 	case journal == "off", journal == "memory" && file != "":
-		return false, fmt.Errorf("journal_mode is %s, so half a transaction may persist: put _pragma=journal_mode(WAL) in the DSN", journal)
+		return false, setting.Problem{
+			Found: "journal_mode is " + journal + ", so half a transaction may persist", Fix: "put _pragma=journal_mode(WAL) in the DSN",
+		}
 	case file == "" || config.AllowLostCommits:
 		return false, nil
 	case synchronous < sqliteFull:

@@ -56,10 +56,10 @@ func TestServerThatMayLoseCommitsIsRefused(t *testing.T) {
 		_, err = sqldedup.MySQL(t.Context(), db, sqldedup.Config{Name: "billing", AllowLostCommits: allow})
 		return err
 	}
-	contract.WantError(t, openWith("sync_binlog = 0", false), sqldedup.ErrNotDurable, "sync_binlog is 0; set it to 1")
+	contract.WantError(t, openWith("sync_binlog = 0", false), sqldedup.ErrNotDurable, "sync_binlog is 0: set it to 1")
 	contract.Must(t, openWith("sync_binlog = 1", false))
 	contract.WantError(t, openWith("innodb_flush_log_at_trx_commit = 2", false),
-		sqldedup.ErrNotDurable, "innodb_flush_log_at_trx_commit is 2; set it to 1")
+		sqldedup.ErrNotDurable, "innodb_flush_log_at_trx_commit is 2: set it to 1")
 	contract.Must(t, openWith("sync_binlog = 0", true))
 	if err := openWith("max_allowed_packet = 1048576", true); !strings.Contains(fmt.Sprint(err), "max_allowed_packet is 1048576") {
 		t.Errorf("got %v, want the setting named", err)
