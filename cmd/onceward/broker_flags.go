@@ -66,11 +66,7 @@ func twiceNamed(set *pflag.FlagSet, d *time.Duration, name, inKafka string, valu
 
 // refuseEmpty keeps a shell variable that is not set, as in --users-file "$USERS", from turning a safeguard off.
 func refuseEmpty(set *pflag.FlagSet) (err error) {
-	set.Visit(func(flag *pflag.Flag) {
-		if value := flag.Value.String(); value == "" && flag.Value.Type() == "string" || value == "[]" && flag.Value.Type() == "stringSlice" {
-			err = errors.Join(err, fmt.Errorf("--%s is empty, and needs a value", flag.Name))
-		}
-	})
+	set.Visit(func(flag *pflag.Flag) { err = errors.Join(err, emptyFlag(flag)) })
 	return err
 }
 

@@ -1,4 +1,4 @@
-// Command onceward runs Onceward's broker.
+// Command onceward runs Onceward's broker, and works with the topics, groups and messages of that or of Kafka.
 package main
 
 import (
@@ -26,7 +26,7 @@ func main() {
 		os.Exit(1)
 	}()
 	if err := rootCommand().ExecuteContext(ctx); err != nil {
-		fmt.Fprintln(os.Stderr, "onceward:", err)
+		fmt.Fprintln(os.Stderr, "onceward:", printableLines(err.Error()))
 		os.Exit(1)
 	}
 }
@@ -54,5 +54,6 @@ func rootCommand() *cobra.Command {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
 	root.AddCommand(brokerCommand())
+	root.AddCommand(topicCommand())
 	return root
 }

@@ -22,6 +22,9 @@ import (
 // attemptTimeout is how long one broker may take before the next is asked.
 const attemptTimeout = 5 * time.Second
 
+// ErrUnreachable means that every known broker was tried in vain.
+var ErrUnreachable = errors.New("no broker answered")
+
 // Client caches cluster metadata. It is safe for concurrent use, and runs
 // nothing in the background: its users refresh what they find stale.
 type Client struct {
@@ -116,7 +119,7 @@ func (c *Client) Request(ctx context.Context, req kmsg.Request) (kmsg.Response, 
 		}
 		failures = append(failures, err)
 	}
-	return nil, fmt.Errorf("no broker answered: %w", errors.Join(failures[1:]...))
+	return nil, fmt.Errorf("%w: %w", ErrUnreachable, errors.Join(failures[1:]...))
 }
 
 func (c *Client) attempt(ctx context.Context, addrs []string, req kmsg.Request) (resp kmsg.Response, err error) {

@@ -41,12 +41,7 @@ func (c *Client) Topic(name string) *Topic {
 // never replaced by one of an older epoch. The error is the request's; each
 // topic's own is in Topic.Err.
 func (c *Client) Refresh(ctx context.Context, topics ...string) error {
-	req := kmsg.NewPtrMetadataRequest()
-	req.Topics = make([]kmsg.MetadataRequestTopic, len(topics))
-	for i := range topics {
-		req.Topics[i].Topic = &topics[i]
-	}
-	resp, err := req.RequestWith(ctx, c)
+	resp, err := c.Metadata(ctx, append([]string{}, topics...))
 	if err != nil {
 		return fmt.Errorf("refresh metadata: %w", err)
 	}
@@ -56,12 +51,30 @@ func (c *Client) Refresh(ctx context.Context, topics ...string) error {
 	return nil
 }
 
-func (c *Client) learn(resp *kmsg.MetadataResponse) (stale bool) {
+// Metadata returns a broker's whole answer about the topics, or about all if topics is nil. It caches only the brokers.
+func (c *Client) Metadata(ctx context.Context, topics []string) (*kmsg.MetadataResponse, error) {
+	req := kmsg.NewPtrMetadataRequest()
+	if topics != nil {
+		req.Topics = make([]kmsg.MetadataRequestTopic, len(topics))
+	}
+	for i := range topics {
+		req.Topics[i].Topic = &topics[i]
+	}
+	resp, err := req.RequestWith(ctx, c)
+	if err != nil {
+		return nil, err
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, b := range resp.Brokers {
 		c.learnBroker(b.NodeID, b.Host, b.Port)
 	}
+	return resp, nil
+}
+
+func (c *Client) learn(resp *kmsg.MetadataResponse) (stale bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	for _, answer := range resp.Topics {
 		if answer.Topic == nil {
 			continue

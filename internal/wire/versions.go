@@ -41,6 +41,14 @@ func spoken(key kmsg.Key) (lowest, highest int16) {
 		return 0, 5
 	case kmsg.CreateTopics:
 		return 4, 7
+	case kmsg.DeleteTopics:
+		return 1, 5
+	case kmsg.CreatePartitions:
+		return 0, 3
+	case kmsg.DescribeConfigs:
+		return 1, 4
+	case kmsg.DescribeGroups:
+		return 0, 5
 	case kmsg.InitProducerID:
 		return 0, 4
 	case kmsg.AddPartitionsToTxn, kmsg.AddOffsetsToTxn, kmsg.EndTxn:

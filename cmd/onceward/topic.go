@@ -1,0 +1,8 @@
+package main
+
+import "github.com/spf13/cobra"
+
+func topicCommand() *cobra.Command {
+	cmd := parentCommand("topic", "Create, inspect, change and copy topics")
+	return cmd
+}
