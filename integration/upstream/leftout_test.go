@@ -26,6 +26,9 @@ var kafkaGoLeftOut = []omission{
 		"TestReaderConsumerGroup/verify_offset_committed",
 		"TestReaderConsumerGroup/verify_offset_committed_when_using_interval_committer",
 	}},
+	{reason: "It reaches no broker, and races within kafka-go: Reader drops the error of a join that fails before FetchMessage has begun to wait.", tests: []string{
+		"TestErrorCannotConnectGroupSubscription",
+	}},
 	{reason: "It expects two readers to get equal shares of three partitions, and fails on Kafka 4.1.1 too.", tests: []string{
 		"TestReaderConsumerGroup/consumer_group_rebalance",
 	}},
