@@ -11,6 +11,8 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/segmentio/kafka-go"
+
 	"github.com/onceward/onceward/broker/internal/embedded"
 	"github.com/onceward/onceward/broker/internal/gate"
 	"github.com/onceward/onceward/broker/internal/node"
@@ -95,6 +97,11 @@ func Start(ctx context.Context, config Config) (*Cluster, error) {
 
 // Addrs returns the addresses of the nodes in this process, for a client's list of brokers.
 func (c *Cluster) Addrs() []string { return c.nodes.Addrs() }
+
+// Dialer returns a dialer by which this program's own clients reach the nodes, whatever
+// Security demands of others. It proves that it knows the cluster secret, as the nodes
+// do, and like them it counts toward none of Security's limits.
+func (c *Cluster) Dialer() *kafka.Dialer { return c.nodes.Dialer() }
 
 // CreateTopic creates a topic with three replicas, or as many as there are
 // nodes. It does nothing if the topic exists with that many partitions; with

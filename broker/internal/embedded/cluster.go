@@ -142,12 +142,23 @@ func (c *Cluster) CreateTopic(ctx context.Context, name string, partitions int) 
 	if closed {
 		return ErrClosed
 	}
-	client, err := cluster.New(slices.Collect(maps.Values(c.routes)), &kafka.Dialer{DialFunc: c.gate.Door(host, nil).ToPeer(host, c.dial)})
+	client, err := cluster.New(slices.Collect(maps.Values(c.routes)), c.Dialer())
 	if err != nil {
 		return err
 	}
 	defer client.Close()
 	return client.CreateTopic(ctx, name, partitions)
+}
+
+// Dialer reaches any node as its peer. Those in this process it reaches where they listen, whatever they advertise.
+func (c *Cluster) Dialer() *kafka.Dialer {
+	dial := c.gate.Door(host, nil).ToPeer(host, c.dial)
+	return &kafka.Dialer{DialFunc: func(ctx context.Context, network, addr string) (net.Conn, error) {
+		if i := slices.IndexFunc(c.Sites, func(site Site) bool { return site.addr == addr }); i >= 0 {
+			addr = c.routes[c.Sites[i].ID]
+		}
+		return dial(ctx, network, addr)
+	}}
 }
 
 // Close stops the nodes and releases the directory. It may be repeated.
