@@ -27,6 +27,7 @@ const (
 type brokerFlags struct {
 	config                   broker.Config
 	peers, listen, advertise string
+	console                  string
 	security                 *securityFlags
 }
 
@@ -39,6 +40,7 @@ func (f *brokerFlags) define(cmd *cobra.Command) {
 	set.StringVar(&f.peers, "peers", "", "every node of the cluster, as `1=HOST:PORT,2=HOST:PORT,...`")
 	set.StringVar(&f.listen, "listen", "", "`HOST:PORT` that the first node binds (default "+defaultListen+", or the node's entry in --peers)")
 	set.StringVar(&f.advertise, "advertise", "", "`HOST:PORT` that clients are given for the first node (default its entry in --peers, or what it binds)")
+	set.StringVar(&f.console, "console", "", "also serve the console, /metrics and /healthz at `HOST:PORT`, such as 127.0.0.1:8080; they have no login")
 	set.BoolVar(&f.config.NoSync, "no-sync", false, "acknowledge records before they are on disk, as Kafka does; a power cut then loses some")
 	set.Int64Var(&f.config.SegmentBytes, "segment-bytes", 64<<20, "size at which a log starts a new file")
 	set.DurationVar(&f.config.SessionTimeout, "session-timeout", 3*time.Second, "silence after which a node's partitions get other leaders")

@@ -54,6 +54,7 @@ func rootCommand() *cobra.Command {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
 	root.AddCommand(brokerCommand())
+	root.AddCommand(consoleCommand())
 	root.AddCommand(topicCommand())
 	return root
 }
