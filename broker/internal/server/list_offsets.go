@@ -10,6 +10,9 @@ import (
 	"github.com/onceward/onceward/broker/internal/replica"
 )
 
+// debuggingReplica is the replica id to which any replica, leading or not, tells the end of its own log.
+const debuggingReplica = -2
+
 // leastTimestamp is the least timestamp that has a meaning in a version of ListOffsets.
 func leastTimestamp(version int16) int64 {
 	switch {
@@ -46,6 +49,8 @@ func (s *Server) listOffsets(from caller, req *kmsg.ListOffsetsRequest) reply {
 					err = errRepeated
 				case want.Timestamp < leastTimestamp(req.Version):
 					err = kafka.UnsupportedVersion
+				case err == nil && req.ReplicaID == debuggingReplica && want.Timestamp == replica.LatestOffset:
+					at.Offset = p.Extent().End
 				case err == nil:
 					at, err = p.Locate(want.CurrentLeaderEpoch, want.Timestamp, req.IsolationLevel == readCommitted)
 				}
