@@ -32,6 +32,7 @@ func addClientFlags(cmd *cobra.Command) *clientFlags {
 	f.security.define(f.set)
 	f.set.VisitAll(func(flag *pflag.Flag) { flag.Usage += " [$" + variableFor(flag.Name) + "]" })
 	cmd.Flags().AddFlagSet(f.set)
+	completeFlag(cmd, "sasl-mechanism", cobra.FixedCompletions([]string{"SCRAM-SHA-512", "SCRAM-SHA-256", "PLAIN"}, cobra.ShellCompDirectiveNoFileComp))
 	return f
 }
 

@@ -26,7 +26,7 @@ func main() {
 		os.Exit(1)
 	}()
 	if err := rootCommand().ExecuteContext(ctx); err != nil {
-		fmt.Fprintln(os.Stderr, "onceward:", printableLines(err.Error()))
+		fmt.Fprintln(os.Stderr, "onceward:", printableLines(explain(err)))
 		os.Exit(1)
 	}
 }
@@ -54,7 +54,7 @@ func rootCommand() *cobra.Command {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
 	root.AddCommand(brokerCommand())
+	root.AddCommand(topicCommand(), groupCommand(), produceCommand(), consumeCommand())
 	root.AddCommand(consoleCommand())
-	root.AddCommand(topicCommand())
 	return root
 }

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"text/tabwriter"
 	"unicode/utf16"
+	"unicode/utf8"
 
 	"github.com/mattn/go-isatty"
 	"github.com/spf13/cobra"
@@ -65,6 +66,14 @@ func number[N int | int32 | int64](n N) string {
 	return strconv.FormatInt(int64(n), 10)
 }
 
+// counted words a count of things that take an s.
+func counted[N int | int32 | int64](n N, thing string) string {
+	if n == 1 {
+		return "1 " + thing
+	}
+	return fmt.Sprintf("%d %ss", n, thing)
+}
+
 // writeJSON writes one line. It also escapes the characters that JSON allows and a terminal acts on.
 func writeJSON[T any](w io.Writer, value T) error {
 	var encoded bytes.Buffer
@@ -76,7 +85,7 @@ func writeJSON[T any](w io.Writer, value T) error {
 	line := make([]byte, 0, encoded.Len())
 	for _, r := range encoded.String() {
 		if r == '\n' || strconv.IsGraphic(r) {
-			line = append(line, string(r)...)
+			line = utf8.AppendRune(line, r)
 			continue
 		}
 		for _, unit := range utf16.AppendRune(nil, r) {

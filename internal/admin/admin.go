@@ -20,12 +20,8 @@ import (
 // Unknown stands for a node, an offset or a lag that there is none of, or that could not be learned.
 const Unknown = -1
 
-const (
-	// nodePatience is how long a node may take to answer what it knows by itself.
-	nodePatience = 3 * time.Second
-	// changePatience is how long it may take over a change, which other nodes must agree to.
-	changePatience = 20 * time.Second
-)
+// nodePatience is how long a node may take to answer.
+const nodePatience = 3 * time.Second
 
 // Client is safe for concurrent use. It keeps a connection to each node that it has asked.
 type Client struct {

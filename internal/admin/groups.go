@@ -95,13 +95,9 @@ func (c *Client) Group(ctx context.Context, name string) (Group, error) {
 // group leaves out the lag.
 func (c *Client) group(ctx context.Context, name string) (Group, error) {
 	var g Group
-	err := c.persist(ctx, func() error {
-		id, err := c.cluster.Coordinator(ctx, name)
-		if err == nil {
-			g, err = describeGroup(ctx, node{c, id}, name)
-		}
-		if err == nil {
-			g.Offsets, err = fetchOffsets(ctx, node{c, id}, g)
+	err := c.withCoordinator(ctx, name, func(coordinator node) (err error) {
+		if g, err = describeGroup(ctx, coordinator, name); err == nil {
+			g.Offsets, err = fetchOffsets(ctx, coordinator, g)
 		}
 		if err == nil && g.State == "Dead" { // Kafka says so too of a group that uses its newer protocol
 			err = kafka.GroupIdNotFound

@@ -75,11 +75,10 @@ func (c *Client) measureLag(ctx context.Context, groups []Group) error {
 	logs := map[place]*Partition{}
 	for _, t := range topics {
 		for i := range t.Partitions {
-			t.Partitions[i].Replicas = nil // which spares asking the followers
 			logs[place{t.Name, t.Partitions[i].ID}] = &t.Partitions[i]
 		}
 	}
-	c.ReadOffsets(ctx, topics)
+	c.readEnds(ctx, topics)
 	for i := range groups {
 		groups[i].measure(logs)
 	}

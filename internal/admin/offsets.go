@@ -42,10 +42,25 @@ func (q *question) put(node int32, where place, answer *int64) {
 // ReadOffsets fills in the offsets of topics, which came from Topics. It asks all nodes at once, and each
 // only once: what a node does not tell within a few seconds, as when it is down, stays Unknown.
 func (c *Client) ReadOffsets(ctx context.Context, topics []Topic) {
+	end := question{replicaID: asDebugger, at: cluster.Latest}
+	for _, t := range topics {
+		for _, p := range t.Partitions {
+			for i := range p.Replicas {
+				end.put(p.Replicas[i].Node, place{t.Name, p.ID}, &p.Replicas[i].LogEnd)
+			}
+		}
+	}
+	c.ask(ctx, append(forLeaders(topics), end)...)
+}
+
+// readEnds is ReadOffsets without the replicas.
+func (c *Client) readEnds(ctx context.Context, topics []Topic) { c.ask(ctx, forLeaders(topics)...) }
+
+// forLeaders asks for the lowest offset first, so that the answers are in order although the log grows.
+func forLeaders(topics []Topic) []question {
 	start := question{replicaID: asConsumer, at: cluster.Earliest}
 	stable := question{replicaID: asConsumer, at: cluster.Latest, isolation: readCommitted}
 	high := question{replicaID: asConsumer, at: cluster.Latest}
-	end := question{replicaID: asDebugger, at: cluster.Latest}
 	for _, t := range topics {
 		for i := range t.Partitions {
 			p := &t.Partitions[i]
@@ -53,12 +68,9 @@ func (c *Client) ReadOffsets(ctx context.Context, topics []Topic) {
 			start.put(p.Leader, where, &p.Start)
 			stable.put(p.Leader, where, &p.LastStable)
 			high.put(p.Leader, where, &p.HighWatermark)
-			for j := range p.Replicas {
-				end.put(p.Replicas[j].Node, where, &p.Replicas[j].LogEnd)
-			}
 		}
 	}
-	c.ask(ctx, start, stable, high, end) // each is at most the next, which this order keeps true of a leader whose log grows
+	return []question{start, stable, high}
 }
 
 // ask puts the questions to each node in their order.

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strconv"
@@ -34,21 +35,23 @@ func (c *Client) NodeSettings(ctx context.Context, id int32) (map[string]Setting
 	return settings, nil
 }
 
-func (c *Client) settings(ctx context.Context, of kmsg.Requestor, kind kmsg.ConfigResourceType, name string) (map[string]Setting, error) {
-	req := &kmsg.DescribeConfigsRequest{Resources: []kmsg.DescribeConfigsRequestResource{{ResourceType: kind, ResourceName: name}}}
-	settings := map[string]Setting{}
-	return settings, c.persist(ctx, func() error {
-		resp, err := req.RequestWith(ctx, of)
-		if err != nil {
-			return err
-		}
-		if len(resp.Resources) != 1 {
-			return wire.ErrMalformed
-		}
-		answer := resp.Resources[0]
-		for _, s := range answer.Configs {
-			settings[s.Name] = Setting{Value: text(s.Value), Own: s.Source == kmsg.ConfigSourceDynamicTopicConfig}
-		}
-		return wire.Refusal(answer.ErrorCode, answer.ErrorMessage)
+func (c *Client) settings(ctx context.Context, of kmsg.Requestor, kind kmsg.ConfigResourceType, name string) (settings map[string]Setting, err error) {
+	err = c.persist(ctx, func() (err error) {
+		settings, err = readSettings(ctx, of, kind, name)
+		return err
 	})
+	return settings, err
+}
+
+func readSettings(ctx context.Context, of kmsg.Requestor, kind kmsg.ConfigResourceType, name string) (map[string]Setting, error) {
+	req := &kmsg.DescribeConfigsRequest{Resources: []kmsg.DescribeConfigsRequestResource{{ResourceType: kind, ResourceName: name}}}
+	resp, err := req.RequestWith(ctx, of)
+	if err != nil || len(resp.Resources) != 1 {
+		return nil, cmp.Or(err, wire.ErrMalformed)
+	}
+	answer, settings := resp.Resources[0], map[string]Setting{}
+	for _, s := range answer.Configs {
+		settings[s.Name] = Setting{Value: text(s.Value), Own: s.Source == kmsg.ConfigSourceDynamicTopicConfig}
+	}
+	return settings, wire.Refusal(answer.ErrorCode, answer.ErrorMessage)
 }

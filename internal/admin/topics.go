@@ -15,6 +15,7 @@ import (
 // Topic is a topic and where it is kept.
 type Topic struct {
 	Name       string      `json:"name"`
+	ID         [16]byte    `json:"-"` // tells it from an earlier topic of that name
 	Internal   bool        `json:"internal"`
 	Partitions []Partition `json:"partitions"` // by number
 }
@@ -81,7 +82,7 @@ func (c *Client) Topic(ctx context.Context, name string) (Topic, error) {
 }
 
 func topicFrom(t kmsg.MetadataResponseTopic) Topic {
-	topic := Topic{Name: text(t.Topic), Internal: t.IsInternal}
+	topic := Topic{Name: text(t.Topic), ID: t.TopicID, Internal: t.IsInternal}
 	for _, p := range t.Partitions {
 		partition := Partition{
 			ID: p.Partition, Leader: p.Leader, LeaderEpoch: p.LeaderEpoch, ISR: append([]int32{}, p.ISR...),

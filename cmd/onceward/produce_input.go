@@ -1,0 +1,126 @@
+package main
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+
+	"github.com/segmentio/kafka-go"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/onceward/onceward/producer"
+)
+
+// lineFactor is how much longer than the largest message a line may be, since escapes and field names take room.
+const lineFactor = 16
+
+// inputFormat says how "produce" makes messages of lines.
+type inputFormat struct {
+	json, raw         bool
+	separator         string
+	keyField, idField string
+	firstLine         int
+	maxMessage        int
+}
+
+// inputLine is a message and where it stood. Lines count from 1, blank ones included.
+type inputLine struct {
+	number  int
+	message kafka.Message
+	err     error
+}
+
+// read yields a message for each line that is not blank. A line with an error is the last.
+func (f *inputFormat) read(r io.Reader) iter.Seq[inputLine] {
+	return func(yield func(inputLine) bool) {
+		if !f.raw {
+			r = transform.NewReader(r, unicode.BOMOverride(transform.Nop))
+		}
+		source := &watchedReader{Reader: r}
+		lines, number := bufio.NewScanner(source), 1
+		lines.Buffer(nil, lineFactor*f.maxMessage)
+		lines.Split(func(data []byte, atEOF bool) (int, []byte, error) {
+			if end := bytes.IndexByte(data, '\n'); end >= 0 {
+				return end + 1, data[:end], nil
+			} else if atEOF && len(data) > 0 && source.failure == nil { // else the line may be cut short
+				return len(data), data, nil
+			}
+			return 0, nil, nil
+		})
+		for ; lines.Scan(); number++ {
+			if number < f.firstLine || !f.raw && len(bytes.TrimSpace(lines.Bytes())) == 0 {
+				continue
+			}
+			message, err := f.parse(append([]byte{}, lines.Bytes()...))
+			if !yield(inputLine{number, message, err}) || err != nil {
+				return
+			}
+		}
+		if err := lines.Err(); errors.Is(err, bufio.ErrTooLong) {
+			yield(inputLine{number: number, err: fmt.Errorf("it is far longer than the topic's max.message.bytes, %d", f.maxMessage)})
+		} else if err != nil {
+			yield(inputLine{number: number, err: err})
+		}
+	}
+}
+
+// watchedReader tells a failure from the end, which a bufio.SplitFunc cannot.
+type watchedReader struct {
+	io.Reader
+	failure error
+}
+
+func (r *watchedReader) Read(p []byte) (int, error) {
+	n, err := r.Reader.Read(p)
+	if !errors.Is(err, io.EOF) {
+		r.failure = err
+	}
+	return n, err
+}
+
+func (f *inputFormat) parse(line []byte) (m kafka.Message, err error) {
+	if !f.raw {
+		// Files that were joined have their byte order marks in the middle.
+		line = bytes.TrimPrefix(bytes.TrimRight(line, "\r"), []byte("\ufeff"))
+		if !isText(line) {
+			return m, errors.New("it is not UTF-8 text: save the file as UTF-8, or send bytes with --raw, or as \"value_base64\" with --json")
+		}
+		if bytes.IndexByte(line, '\r') >= 0 {
+			return m, errors.New("it has a carriage return inside: end lines with LF or CRLF, or send them as they are with --raw")
+		}
+	}
+	switch {
+	case f.json:
+		return decodeMessage(line)
+	case f.separator != "":
+		var found bool
+		if m.Key, line, found = bytes.Cut(line, []byte(f.separator)); !found {
+			return m, fmt.Errorf("it lacks the --key-separator, %q", f.separator)
+		}
+	}
+	if m.Value = line; f.keyField == "" && f.idField == "" {
+		return m, nil
+	}
+	fields, err := parseObject(line)
+	if err == nil && f.keyField != "" {
+		m.Key, err = identifier(fields, f.keyField, "--key-field")
+	}
+	if err == nil && f.idField != "" {
+		var id []byte
+		id, err = identifier(fields, f.idField, "--id-field")
+		m = producer.WithID(m, string(id))
+	}
+	return m, err
+}
+
+func identifier(fields jsonObject, name, flag string) ([]byte, error) {
+	text, err := fields.text(name)
+	if err == nil && (len(text) == 0 || !bytes.ContainsAny(fields.values[name][:1], `"-0123456789`)) {
+		return nil, fmt.Errorf("%s needs a string that is not empty, or a number, in the field %q", flag, name)
+	}
+	return text, err
+}

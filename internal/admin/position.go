@@ -1,0 +1,42 @@
+package admin
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/segmentio/kafka-go"
+)
+
+// Readable describes a topic with the start and the last stable offset of every
+// partition. Unlike ReadOffsets it waits for a partition that has no leader.
+func (c *Client) Readable(ctx context.Context, name string) (topic Topic, err error) {
+	err = c.persist(ctx, func() error {
+		if topic, err = c.Topic(ctx, name); err != nil {
+			return err
+		}
+		c.readEnds(ctx, []Topic{topic})
+		if i := slices.IndexFunc(topic.Partitions, func(p Partition) bool { return min(p.Start, p.LastStable, p.HighWatermark) == Unknown }); i >= 0 {
+			return fmt.Errorf("partition %d of topic %q does not answer: %w", i, name, kafka.LeaderNotAvailable)
+		}
+		return nil
+	})
+	return topic, err
+}
+
+// OffsetsAt returns for each partition of a Readable topic the offset of its first
+// committed message of that time or later, or its last stable offset if it has none.
+func (c *Client) OffsetsAt(ctx context.Context, topic Topic, at time.Time) ([]int64, error) {
+	found, err := c.cluster.ListOffsets(ctx, topic.Name, max(at.UnixMilli(), 0))
+	if err != nil {
+		return nil, err
+	}
+	offsets := make([]int64, len(topic.Partitions))
+	for i, p := range topic.Partitions {
+		if offsets[i] = p.LastStable; i < len(found) && found[i] >= 0 {
+			offsets[i] = min(found[i], p.LastStable)
+		}
+	}
+	return offsets, nil
+}
