@@ -2,12 +2,14 @@ package onceward_test
 
 import (
 	"io/fs"
+	"maps"
 	"os"
-	"path/filepath"
+	"path"
 	"regexp"
 	"slices"
 	"strings"
 	"testing"
+	"testing/fstest"
 )
 
 var (
@@ -35,25 +37,29 @@ func unknownTests(page, source string) (unknown []string) {
 	return unknown
 }
 
-// readAll joins the files of both modules that have the extension.
-func readAll(t *testing.T, extension string) string {
-	var all strings.Builder
+// readEach returns the files of both modules that have the extension, by name.
+func readEach(t *testing.T, extension string) map[string]string {
+	files := map[string]string{}
 	err := fs.WalkDir(os.DirFS("."), ".", func(name string, entry fs.DirEntry, err error) error {
 		switch {
 		case err != nil:
 		case entry.IsDir() && name != "." && strings.HasPrefix(entry.Name(), "."):
 			return fs.SkipDir
-		case filepath.Ext(name) == extension:
+		case path.Ext(name) == extension:
 			var content []byte
 			content, err = os.ReadFile(name)
-			all.Write(append(content, '\n'))
+			files[name] = string(content)
 		}
 		return err
 	})
 	if err != nil {
 		t.Fatal(err)
 	}
-	return all.String()
+	return files
+}
+
+func readAll(t *testing.T, extension string) string {
+	return strings.Join(slices.Collect(maps.Values(readEach(t, extension))), "\n")
 }
 
 func TestEveryTestThatTheDocsNameExists(t *testing.T) {
@@ -70,6 +76,51 @@ func TestNameOfATestThatIsGoneIsNoticed(t *testing.T) {
 	const source = "func TestKept(t *testing.T) { run(\"Case\") }\n// func TestGone(\n"
 	got := unknownTests("`TestKept`, `TestKep`, `TestGone`, `TestKept/Case`, `TestKept/Other`, a Tester", source)
 	if want := []string{"TestKep", "TestGone", "TestKept/Other"}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+var (
+	link        = regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]*))?\)`)
+	heading     = regexp.MustCompile(`(?m)^#+ (.*)$`)
+	notProse    = regexp.MustCompile("(?ms)^```.*?^```|`[^`\\n]*`|<!--.*?-->")
+	punctuation = regexp.MustCompile(`[^\w -]`)
+)
+
+// brokenLinks returns the links of a page that lead to no file of root, or to no heading in it.
+func brokenLinks(root fs.FS, name, page string) (broken []string) {
+	for _, match := range link.FindAllStringSubmatch(notProse.ReplaceAllString(page, ""), -1) {
+		target, anchor := name, match[2]
+		if match[1] != "" {
+			target = path.Join(path.Dir(name), match[1])
+		}
+		_, err := fs.Stat(root, target)
+		var text []byte
+		if anchor != "" {
+			text, err = fs.ReadFile(root, target)
+		}
+		isTarget := func(title []string) bool {
+			return anchor == strings.ReplaceAll(punctuation.ReplaceAllString(strings.ToLower(title[1]), ""), " ", "-")
+		}
+		if err != nil || anchor != "" && !slices.ContainsFunc(heading.FindAllStringSubmatch(string(text), -1), isTarget) {
+			broken = append(broken, match[0][1:])
+		}
+	}
+	return broken
+}
+
+func TestEveryLinkInTheDocsLeadsSomewhere(t *testing.T) {
+	for name, page := range readEach(t, ".md") {
+		for _, target := range brokenLinks(os.DirFS("."), name, page) {
+			t.Errorf("%s links to %s, which does not exist", name, target)
+		}
+	}
+}
+
+func TestBrokenLinkIsNoticed(t *testing.T) {
+	root := fstest.MapFS{"a.go": {}, "docs/b.md": {Data: []byte("# Pause, `Health` and lag\n")}}
+	got := brokenLinks(root, "docs/b.md", "[1](../a.go) [2](a.go) [3](#pause-health-and-lag) [4](b.md#pause) [5](https://example.com) `f[T](x)`")
+	if want := []string{"(a.go)", "(b.md#pause)"}; !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
