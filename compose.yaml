@@ -84,7 +84,7 @@ services:
 
   redis:
     image: redis:7
-    command: [redis-server, --appendonly, "yes", --appendfsync, always]
+    command: [redis-server, --appendonly, "yes", --appendfsync, always, --protected-mode, "no"]
     healthcheck:
       test: [CMD, redis-cli, ping]
       interval: 2s
