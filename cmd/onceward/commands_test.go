@@ -3,9 +3,14 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"strings"
+	"sync/atomic"
 	"testing"
+
+	"github.com/onceward/onceward/broker/brokertest"
+	"github.com/onceward/onceward/internal/commandcontract"
 )
 
 // onceward runs a command in this process. Its error reads as main would print it.
@@ -26,4 +31,15 @@ func execute(ctx context.Context, stdin io.Reader, stdout, stderr io.Writer, arg
 		return errors.New(printableLines(explain(err)))
 	}
 	return nil
+}
+
+func TestCommandsOnOurBroker(t *testing.T) {
+	var names atomic.Int32
+	commandcontract.Run(t, commandcontract.Target{
+		Addrs: brokertest.New(t).Addrs(),
+		Name:  func(testing.TB) string { return fmt.Sprint("name-", names.Add(1)) },
+		Execute: func(ctx context.Context, stdin io.Reader, stdout io.Writer, args ...string) error {
+			return execute(ctx, stdin, stdout, t.Output(), args...)
+		},
+	})
 }
