@@ -18,7 +18,6 @@ func explain(err error) string {
 		"set Dialer.TLS", "give --tls, or --tls-ca for an authority of your own",
 		"leave Dialer.TLS unset", "leave the --tls flags out",
 		"set Dialer.SASLMechanism", "give --sasl-user, and set --sasl-mechanism",
-		"Config.MaxBatchBytes", "the topic's max.message.bytes",
 	).Replace(err.Error())
 	if code, ok := errors.AsType[kafka.Error](err); ok {
 		text = strings.ReplaceAll(text, code.Error(), strings.ToLower(code.Title()))

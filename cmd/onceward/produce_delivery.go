@@ -129,7 +129,7 @@ func (d *delivery) watch(ctx context.Context, giveUp context.CancelCauseFunc) {
 		stalled := d.sent > d.stored+d.failed && time.Since(d.silentSince) > d.patience
 		d.mu.Unlock()
 		if stalled {
-			giveUp(fmt.Errorf("the cluster has stored nothing for %v: %w", d.patience, context.DeadlineExceeded))
+			giveUp(fmt.Errorf("the cluster has stored nothing for %v", d.patience))
 		}
 	}
 }

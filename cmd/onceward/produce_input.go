@@ -7,11 +7,13 @@ import (
 	"fmt"
 	"io"
 	"iter"
+	"unicode/utf8"
 
 	"github.com/segmentio/kafka-go"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"github.com/onceward/onceward/internal/record"
 	"github.com/onceward/onceward/producer"
 )
 
@@ -38,7 +40,7 @@ type inputLine struct {
 func (f *inputFormat) read(r io.Reader) iter.Seq[inputLine] {
 	return func(yield func(inputLine) bool) {
 		if !f.raw {
-			r = transform.NewReader(r, unicode.BOMOverride(transform.Nop))
+			r = asUTF8(r)
 		}
 		source := &watchedReader{Reader: r}
 		lines, number := bufio.NewScanner(source), 1
@@ -56,6 +58,9 @@ func (f *inputFormat) read(r io.Reader) iter.Seq[inputLine] {
 				continue
 			}
 			message, err := f.parse(append([]byte{}, lines.Bytes()...))
+			if err == nil {
+				err = f.checkSize(message)
+			}
 			if !yield(inputLine{number, message, err}) || err != nil {
 				return
 			}
@@ -66,6 +71,29 @@ func (f *inputFormat) read(r io.Reader) iter.Seq[inputLine] {
 			yield(inputLine{number: number, err: err})
 		}
 	}
+}
+
+// asUTF8 heeds a byte order mark. BOMOverride waits for three bytes, which would hold up a short first line.
+func asUTF8(r io.Reader) io.Reader {
+	buffered := bufio.NewReader(r)
+	first, err := buffered.Peek(1)
+	if err == nil && first[0] < utf8.RuneSelf {
+		return buffered
+	}
+	if errors.Is(err, io.EOF) { // which a terminal says only once
+		return bytes.NewReader(nil)
+	}
+	return transform.NewReader(buffered, unicode.BOMOverride(transform.Nop))
+}
+
+// checkSize is what the producer would do, but only once earlier lines had left.
+func (f *inputFormat) checkSize(m kafka.Message) error {
+	var r record.Measured
+	r.Key, r.Value, r.Headers = m.Key, m.Value, m.Headers
+	if size := record.HeaderSize + r.Measure(); size > f.maxMessage {
+		return fmt.Errorf("its message takes %d bytes, and the topic's max.message.bytes is %d: raise that with \"onceward topic alter\"", size, f.maxMessage)
+	}
+	return nil
 }
 
 // watchedReader tells a failure from the end, which a bufio.SplitFunc cannot.
