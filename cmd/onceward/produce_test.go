@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -19,6 +21,7 @@ import (
 
 	"github.com/onceward/onceward/broker/brokertest"
 	"github.com/onceward/onceward/internal/header"
+	"github.com/onceward/onceward/producer"
 )
 
 func readLines(format inputFormat, r io.Reader) []inputLine {
@@ -164,42 +167,33 @@ func TestAFileIsSentWholeOrNotAtAll(t *testing.T) {
 	}
 }
 
-// produceOneLine starts "produce", and returns once a first line is stored.
-func produceOneLine(ctx context.Context, t *testing.T, args ...string) (stdin io.WriteCloser, ended <-chan error) {
-	t.Helper()
-	r, w := io.Pipe()
-	t.Cleanup(func() { _ = w.Close() })
-	result := make(chan error, 1)
-	go func() {
-		result <- execute(ctx, r, io.Discard, t.Output(), append([]string{"produce", "t"}, args...)...)
-		_ = r.Close()
-	}()
-	if _, err := io.WriteString(w, "a\n"); err != nil {
-		t.Fatal(<-result)
-	}
-	expectOutput(t, "a\n", "consume", "t", "--follow", "--limit=1", args[0])
-	return w, result
-}
-
 func TestASignalEndsProduceWithAnAccount(t *testing.T) {
 	_, brokers := clusterWithTopic(t)
 	ctx, interrupt := context.WithCancel(t.Context())
-	_, ended := produceOneLine(ctx, t, brokers)
+	stdin, typing := io.Pipe()
+	defer func() { _ = typing.Close() }()
+	ended := make(chan error, 1)
+	go func() { ended <- execute(ctx, stdin, io.Discard, t.Output(), "produce", "t", brokers) }()
+	fmt.Fprintln(typing, "a")
+	expectOutput(t, "a\n", "consume", "t", "--follow", "--limit=1", brokers)
 	interrupt()
 	expectError(t, <-ended, "stopped by a signal\nAll before line 2 is stored (1 message), and nothing from there on")
 }
 
-func TestProduceGivesUpOnAClusterThatIsGone(t *testing.T) {
-	t.Parallel()
+func TestProduceAdmitsDoubtWhenTheClusterFallsSilent(t *testing.T) {
 	cluster, brokers := clusterWithTopic(t)
-	stdin, ended := produceOneLine(t.Context(), t, brokers, "--timeout=2s")
-	for node := 1; node <= 3; node++ {
-		cluster.Kill(node)
+	p, err := producer.New(producer.Config{Brokers: cluster.Addrs(), CloseTimeout: time.Millisecond, Logger: slog.New(slog.DiscardHandler)})
+	if err != nil {
+		t.Fatal(err)
 	}
-	fmt.Fprintln(stdin, "b")
-	err := <-ended
-	expectError(t, err, "the cluster has stored nothing for 2s\nAll before line ")
-	expectError(t, err, "--from-line")
+	cluster.DropAcks(math.MaxInt32)
+	d := &delivery{producer: p, topic: "t", patience: time.Hour}
+	ctx, giveUp := context.WithCancelCause(t.Context())
+	defer giveUp(nil)
+	d.send(ctx, giveUp, inputLine{number: 7, message: kafka.Message{Value: []byte("a")}})
+	expectOutput(t, "a\n", "consume", "t", "--follow", "--limit=1", brokers)
+	d.patience = time.Millisecond
+	expectError(t, d.run(t.Context(), slices.Values([]inputLine{})), "All before line 7 is stored (0 messages). From there on 0 are stored and 1 may be")
 }
 
 type fullDisk struct{}
