@@ -54,6 +54,7 @@ func rootCommand() *cobra.Command {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
 	root.AddCommand(brokerCommand())
+	root.AddCommand(parkedCommand(), auditCommand(), doctorCommand())
 	root.AddCommand(topicCommand(), groupCommand(), produceCommand(), consumeCommand())
 	root.AddCommand(consoleCommand())
 	return root

@@ -84,7 +84,7 @@ func inspect(ctx context.Context, master *redis.Client, config Config) (*server,
 	}
 	s, err := r.judge(config)
 	if err != nil {
-		return nil, fmt.Errorf("server %s: %w", master.Options().Addr, err)
+		return nil, setting.ServerError{Addr: master.Options().Addr, Err: err}
 	}
 	return s, nil
 }

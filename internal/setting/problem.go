@@ -39,3 +39,12 @@ func ProblemsIn(err error) (found Problems) {
 	}
 	return found
 }
+
+// ServerError says which of several servers an error is about.
+type ServerError struct {
+	Addr string
+	Err  error
+}
+
+func (e ServerError) Error() string { return "server " + e.Addr + ": " + e.Err.Error() }
+func (e ServerError) Unwrap() error { return e.Err }

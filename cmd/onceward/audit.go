@@ -1,0 +1,123 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/onceward/onceward/consumer"
+	"github.com/onceward/onceward/dedup"
+	"github.com/onceward/onceward/internal/admin"
+	"github.com/onceward/onceward/internal/deadletter"
+	"github.com/onceward/onceward/internal/stores"
+)
+
+type auditFlags struct {
+	cmd    *cobra.Command
+	store  *storeFlags
+	client *clientFlags
+	out    *output
+
+	group, since, id, deadLetters string
+	all, ignoreContent            bool
+}
+
+func auditCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "audit TOPIC --group GROUP", Short: "Find out what became of each message of a topic", Args: needs("TOPIC"),
+		Long: `Read a topic, and ask the store what became of each message. It changes nothing, can run beside
+the consumers, and exits with 1 if the group has committed a message that the store never saw.`,
+		Example: "  onceward audit orders --group billing --sqlite orders.db --store billing --since 24h",
+	}
+	f, set := &auditFlags{cmd: cmd}, cmd.Flags()
+	set.StringVar(&f.group, "group", "", "the consumer `group` that feeds the store (required)")
+	f.store = addStoreFlags(cmd, mysqlServer, sqliteServer, redisServer)
+	set.StringVar(&f.since, "since", "", "start at this `time`, as 2026-03-01T09:00:00Z, or this long ago, as 24h")
+	set.StringVar(&f.id, "id", "", "the `source` of ids, if the consumers have a MessageID: header:NAME, json:FIELD or position")
+	set.BoolVar(&f.ignoreContent, "ignore-content", false, "compare no content, as suits a store with its own Fingerprint")
+	set.StringVar(&f.deadLetters, "dead-letters", "", "the group's dead-letter `topic`, whose messages are not missing")
+	set.BoolVar(&f.all, "all", false, "list every message, not only those that need a look")
+	f.out, f.client = addOutputFlag(cmd), addClientFlags(cmd)
+	cmd.ValidArgsFunction = f.client.completeTopics(1)
+	completeFlag(cmd, "dead-letters", cmd.ValidArgsFunction)
+	completeFlag(cmd, "group", f.client.completeGroups())
+	cmd.RunE = func(cmd *cobra.Command, args []string) error { return f.run(cmd.Context(), args[0]) }
+	return cmd
+}
+
+func (f *auditFlags) run(ctx context.Context, topic string) error {
+	if f.group == "" {
+		return errors.New("--group is missing: give the consumers' GroupID, whose offsets tell a lost message from one that is yet to come")
+	}
+	config, stretch := consumer.Config{GroupID: f.group, Logger: slog.New(slog.DiscardHandler)}, consumer.Range{Topic: topic}
+	var badID, badSince, badClient error
+	config.MessageID, badID = idSource(f.id)
+	stretch.Since, badSince = parseSince(f.since)
+	config.Brokers, config.Dialer, badClient = f.client.resolve()
+	if err := errors.Join(badID, badSince, badClient); err != nil {
+		return err
+	}
+	store, err := f.store.open(ctx, stores.Options{})
+	if err != nil {
+		return err
+	}
+	defer store.Close()
+	if err := f.checkGroup(ctx, topic); err != nil {
+		return err
+	}
+	ledger := store.Ledger
+	if f.ignoreContent {
+		ledger = contentBlind{ledger}
+	}
+	letters, err := f.letterOutcomes(ctx)
+	if err != nil {
+		return err
+	}
+	return f.report(dedup.Audit(ctx, ledger, config, stretch), letters)
+}
+
+// checkGroup keeps a mistyped group from making every lost message look pending.
+func (f *auditFlags) checkGroup(ctx context.Context, topic string) error {
+	client, err := f.client.admin()
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	ctx, cancel := context.WithTimeout(ctx, f.client.timeout)
+	defer cancel()
+	if _, err := client.Topic(ctx, topic); err != nil {
+		return err
+	}
+	group, err := client.Group(ctx, f.group)
+	if err == nil && !slices.ContainsFunc(group.Offsets, func(o admin.GroupOffset) bool { return o.Topic == topic }) {
+		return fmt.Errorf("group %q has no offsets in topic %q, and is not reading it: see onceward group list", f.group, topic)
+	}
+	return err
+}
+
+func (f *auditFlags) letterOutcomes(ctx context.Context) (map[deadletter.Source]deadletter.Outcome, error) {
+	if f.deadLetters == "" {
+		return nil, nil
+	}
+	letters, err := openLetterParking(f.cmd, f.client, f.deadLetters)
+	if err != nil {
+		return nil, err
+	}
+	defer letters.close()
+	return letters.topic.Outcomes(ctx)
+}
+
+// contentBlind is a store whose fingerprints we cannot compute.
+type contentBlind struct{ dedup.Ledger }
+
+func (c contentBlind) Lookup(ctx context.Context, messages []*consumer.Message) ([]dedup.Claim, error) {
+	claims, err := c.Ledger.Lookup(ctx, messages)
+	for i := range claims {
+		claims[i].Conflicting = false
+	}
+	return claims, err
+}

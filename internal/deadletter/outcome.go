@@ -1,0 +1,117 @@
+package deadletter
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/segmentio/kafka-go"
+
+	"github.com/onceward/onceward/consumer"
+	"github.com/onceward/onceward/internal/admin"
+	"github.com/onceward/onceward/internal/retry"
+)
+
+const (
+	// ResolvedSuffix follows a dead-letter topic's name in that of the topic with its outcomes.
+	ResolvedSuffix = ".resolved"
+	recordVersion  = 1
+)
+
+// Outcome is what a person has done with a letter.
+type Outcome string
+
+// The outcomes.
+const (
+	Waiting   Outcome = ""
+	Retried   Outcome = "retried"
+	Discarded Outcome = "discarded"
+)
+
+// record is the value that stands for a resolved letter, under the letter's place as its key.
+type record struct {
+	Version int     `json:"version"`
+	Outcome Outcome `json:"outcome"`
+	// These are for a person who reads the topic.
+	Letter string `json:"letter"`
+	ID     string `json:"id"`
+}
+
+// outcomes has the resolved letters by place.
+type outcomes map[string]Outcome
+
+func (t *Topic) resolvedTopic() string { return t.config.Topic + ResolvedSuffix }
+
+func (t *Topic) recordOf(l *Letter, outcome Outcome) (kafka.Message, error) {
+	value, err := json.Marshal(record{recordVersion, outcome, l.Ref.String(), fmt.Sprintf("%.255s", l.ID)})
+	return kafka.Message{Topic: t.resolvedTopic(), Key: []byte(l.place), Value: value}, err
+}
+
+// outcomesIfAny takes a missing topic for one in which nothing is resolved.
+func (t *Topic) outcomesIfAny(ctx context.Context) (outcomes, error) {
+	resolved, err := t.outcomes(ctx)
+	if errors.Is(err, kafka.UnknownTopicOrPartition) {
+		return nil, nil
+	}
+	return resolved, err
+}
+
+func (t *Topic) outcomes(ctx context.Context) (outcomes, error) {
+	resolved := outcomes{}
+	return resolved, t.scan(ctx, t.resolvedTopic(), func(m *consumer.Message) error {
+		var r record
+		if json.Unmarshal(m.Value, &r) != nil || r.Version != recordVersion || r.Outcome != Retried && r.Outcome != Discarded {
+			return fmt.Errorf("topic %q, offset %d is not the record of a dead letter's outcome, in version %d: "+
+				"use the release that wrote it, and keep other messages out of that topic", m.Topic, m.Offset, recordVersion)
+		}
+		resolved[string(m.Key)] = r.Outcome
+		return nil
+	})
+}
+
+// createResolved makes the topic of outcomes as safe as that of the letters, unless it
+// exists. Its keys never repeat, so compaction keeps them whatever the cluster's retention.
+func (t *Topic) createResolved(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, t.config.Timeout)
+	defer cancel()
+	if _, err := t.admin.Topic(ctx, t.resolvedTopic()); !errors.Is(err, kafka.UnknownTopicOrPartition) {
+		return err
+	}
+	letters, err := t.admin.Topic(ctx, t.config.Topic)
+	if err != nil {
+		return err
+	}
+	settings, err := t.admin.TopicSettings(ctx, t.config.Topic)
+	if err != nil {
+		return err
+	}
+	err = t.admin.CreateTopic(ctx, admin.NewTopic{
+		Name: t.resolvedTopic(), Partitions: 1, Replicas: int16(len(letters.Partitions[0].Replicas)),
+		Settings: map[string]string{
+			"cleanup.policy": "compact", "unclean.leader.election.enable": "false", "min.insync.replicas": settings["min.insync.replicas"].Value,
+		},
+	})
+	if errors.Is(err, kafka.TopicAlreadyExists) {
+		return nil
+	}
+	return err
+}
+
+// awaitVisible returns once readers get the stored record. A broker confirms a commit before that.
+func (t *Topic) awaitVisible(ctx context.Context, stored kafka.Message) error {
+	ctx, cancel := context.WithTimeout(ctx, t.config.Timeout)
+	defer cancel()
+	for pause := retry.New(5*time.Millisecond, 500*time.Millisecond); ; {
+		topics, err := t.admin.Topics(ctx, stored.Topic)
+		t.admin.ReadOffsets(ctx, topics)
+		if err == nil && len(topics) == 1 && stored.Partition < len(topics[0].Partitions) &&
+			topics[0].Partitions[stored.Partition].LastStable > stored.Offset {
+			return nil
+		}
+		if ended := pause.Wait(ctx); ended != nil {
+			return fmt.Errorf("it is done, but the list may not show that yet: %w", errors.Join(err, ended))
+		}
+	}
+}
