@@ -10,6 +10,9 @@ import (
 	"time"
 
 	"github.com/segmentio/kafka-go"
+	"go.opentelemetry.io/otel/metric"
+	"go.opentelemetry.io/otel/propagation"
+	"go.opentelemetry.io/otel/trace"
 
 	"github.com/onceward/onceward/internal/cluster"
 )
@@ -101,6 +104,14 @@ type Config struct {
 
 	// Logger hears of failures that the consumer goes on from. Default: slog.Default().
 	Logger *slog.Logger
+
+	// TracerProvider gets a span for each call of a handler's function, a store's
+	// included, in the trace of the message's sender. Default: no spans.
+	TracerProvider trace.TracerProvider
+	// Propagator finds that trace in the headers. W3C Trace Context is read in any case.
+	Propagator propagation.TextMapPropagator
+	// MeterProvider gets the Consumer's metrics. Default: none.
+	MeterProvider metric.MeterProvider
 }
 
 const (
@@ -130,7 +141,7 @@ func (c Config) withDefaults() Config {
 
 // check reports every problem, except with Brokers, of a Config that has its defaults.
 func (c Config) check() error {
-	var problems []error
+	problems := []error{c.providers().Check()}
 	switch {
 	case c.GroupID == "":
 		problems = append(problems, errors.New("Config.GroupID is empty: name the group under which offsets are stored"))

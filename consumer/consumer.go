@@ -9,6 +9,7 @@ import (
 	"github.com/onceward/onceward/consumer/internal/fetch"
 	"github.com/onceward/onceward/consumer/internal/group"
 	"github.com/onceward/onceward/internal/cluster"
+	"github.com/onceward/onceward/internal/telemetry"
 )
 
 const (
@@ -28,7 +29,8 @@ type Consumer struct {
 	fetcher     *fetch.Fetcher
 	member      *group.Member
 	born        time.Time
-	deadLetters *deadLetters // nil without Config.DeadLetterTopic
+	deadLetters *deadLetters        // nil without Config.DeadLetterTopic
+	telemetry   *telemetry.Consumer // nil without providers
 
 	stop    context.CancelFunc
 	life    context.Context // ends with stop
@@ -94,6 +96,9 @@ func New(config Config) (*Consumer, error) {
 		claims:  map[group.Partition]*claim{},
 	}
 	c.fetcher = fetch.New(fetch.Config{Cluster: brokers, Logger: config.Logger, RefreshEvery: refresh, PartitionBytes: config.FetchBytes, Sated: c.sated})
+	if c.telemetry, err = telemetry.NewConsumer(config.providers(), config.Logger, config.GroupID, config.Topics); err != nil {
+		return nil, err
+	}
 	if c.deadLetters, err = newDeadLetters(config); err != nil {
 		return nil, err
 	}
@@ -156,6 +161,9 @@ func use[D delivery](c *Consumer, create func(*Consumer) D) (d D, err error) {
 				c.halt(err)
 			}
 		})
+		if c.telemetry != nil {
+			c.tasks.Go(c.observe)
+		}
 	}
 	d, ok := c.delivery.(D)
 	if !ok {

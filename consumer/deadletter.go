@@ -39,6 +39,7 @@ func newDeadLetters(config Config) (*deadLetters, error) {
 	}
 	p, err := producer.New(producer.Config{
 		Brokers: config.Brokers, Dialer: config.Dialer, Logger: config.Logger, MaxBatchBytes: maxLetterBytes,
+		TracerProvider: config.TracerProvider, Propagator: config.Propagator, MeterProvider: config.MeterProvider,
 		CloseTimeout: 1, // nobody waits for what is queued by then, and its message is uncommitted
 	})
 	if err != nil {

@@ -32,6 +32,9 @@ func (c *Consumer) run(ctx context.Context, h Handler, transactional bool) error
 	if ctx.Err() != nil {
 		return nil
 	}
+	if c.telemetry != nil {
+		ctx, h = c.telemetry.Attach(ctx), c.observed(h)
+	}
 	s, err := c.startShift(ctx, h, transactional)
 	if err != nil {
 		return err

@@ -141,6 +141,7 @@ func (s *shift) work(w *worker) {
 func (s *shift) report(notes []note) {
 	s.consumer.mu.Unlock()
 	defer s.consumer.mu.Lock()
+	s.consumer.count(notes)
 	s.log.write(notes)
 }
 

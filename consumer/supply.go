@@ -102,20 +102,25 @@ func (cl *claim) decode() {
 }
 
 func (cl *claim) admit(slab []Message) {
-	c, bytes, passed := cl.consumer, 0, false
+	c, bytes, passed := cl.consumer, 0, 0
 	for i := range slab {
 		m := &slab[i]
 		size := m.size()
 		var fresh bool
 		if m.ticket, fresh = cl.progress.Add(m.Offset, m.epoch, size); fresh {
 			c.delivery.add(m)
+		} else {
+			passed++
 		}
-		bytes, passed = bytes+size, passed || !fresh
+		bytes += size
 	}
 	if len(slab) > 0 {
 		c.supply.messageBytes = bytes / len(slab)
+		if c.telemetry != nil {
+			c.telemetry.Consumed(cl.partition.Topic, len(slab)-passed)
+		}
 	}
-	if passed {
+	if passed > 0 {
 		c.member.CommitSoon()
 	}
 }

@@ -36,6 +36,9 @@ func (c *Consumer) Transform(ctx context.Context, p *producer.Producer, f func(c
 	if p == nil || f == nil {
 		return errors.New("the producer or the function is nil")
 	}
+	if c.telemetry != nil {
+		f = c.observedTransform(f)
+	}
 	return c.run(ctx, &transformer{consumer: c, producer: p, f: f, turn: make(chan struct{}, 1)}, true)
 }
 
@@ -43,7 +46,7 @@ func (c *Consumer) Transform(ctx context.Context, p *producer.Producer, f func(c
 type transformer struct {
 	consumer *Consumer
 	producer *producer.Producer
-	f        func(context.Context, *producer.Tx, *Message) error
+	f        transformFunc
 	// turn is held from before a transaction until its outcome is in the claims,
 	// so that the next never starts from older offsets.
 	turn chan struct{}

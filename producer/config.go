@@ -9,6 +9,9 @@ import (
 	"unicode/utf8"
 
 	"github.com/segmentio/kafka-go"
+	"go.opentelemetry.io/otel/metric"
+	"go.opentelemetry.io/otel/propagation"
+	"go.opentelemetry.io/otel/trace"
 )
 
 const (
@@ -80,6 +83,14 @@ type Config struct {
 	// and each retry at debug level. It must not call the Producer.
 	// Default: slog.Default().
 	Logger *slog.Logger
+
+	// TracerProvider gets a span for each message, whose context then travels in
+	// the message's headers. Default: no spans, and no such headers.
+	TracerProvider trace.TracerProvider
+	// Propagator writes those headers. Default: W3C Trace Context.
+	Propagator propagation.TextMapPropagator
+	// MeterProvider gets the Producer's metrics. Default: none.
+	MeterProvider metric.MeterProvider
 }
 
 // filled returns c with its defaults, and every problem but those of Brokers.
@@ -91,7 +102,7 @@ func (c Config) filled() (Config, error) {
 	c.CloseTimeout = cmp.Or(c.CloseTimeout, defaultCloseTimeout)
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 
-	var problems []error
+	problems := []error{c.providers().Check()}
 	if c.TransactionalID == "" && c.TransactionTimeout != 0 {
 		problems = append(problems, fmt.Errorf("Config.TransactionTimeout is %v: it needs a TransactionalID", c.TransactionTimeout))
 	}

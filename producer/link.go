@@ -165,6 +165,9 @@ func (p *Producer) launch(part *partition, now time.Time) *batch {
 			break
 		}
 		if !b.hasCancelled() {
+			if b.left && p.telemetry != nil {
+				p.telemetry.Retried(part.topic.name)
+			}
 			part.launch()
 			return b
 		}

@@ -21,6 +21,7 @@ import (
 	"sync/atomic"
 
 	"github.com/onceward/onceward/internal/cluster"
+	"github.com/onceward/onceward/internal/telemetry"
 )
 
 // Producer sends messages. It is safe for concurrent use, and one is enough
@@ -33,6 +34,8 @@ type Producer struct {
 	waiters sync.Pool                         // of *waiter
 	spare   sync.Pool                         // of *batch
 	session *session                          // nil without Config.TransactionalID
+
+	telemetry *telemetry.Producer // nil without providers
 
 	accepting     context.Context // ends when Close begins
 	stopAccepting context.CancelFunc
@@ -66,13 +69,15 @@ type Producer struct {
 // sends. Call Close to release it.
 func New(config Config) (*Producer, error) {
 	config, invalid := config.filled()
+	observed, unobserved := telemetry.NewProducer(config.providers(), config.Logger)
 	client, err := cluster.New(config.Brokers, config.Dialer)
-	if err := errors.Join(err, invalid); err != nil {
+	if err := errors.Join(err, invalid, unobserved); err != nil {
 		return nil, fmt.Errorf("producer: %w", err)
 	}
 	p := &Producer{
 		config:      config,
 		cluster:     client,
+		telemetry:   observed,
 		room:        room{free: int64(config.BufferBytes)},
 		wakeWatch:   newSignal(),
 		wakeRefresh: newSignal(),
@@ -92,6 +97,9 @@ func New(config Config) (*Producer, error) {
 	p.network.Go(p.watch)
 	p.network.Go(p.keepFresh)
 	p.reporter.Go(p.report)
+	if observed != nil {
+		p.network.Go(func() { observed.Watch(p.running, p.bufferedBytes) })
+	}
 	return p, nil
 }
 

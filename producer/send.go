@@ -18,6 +18,13 @@ import (
 func (p *Producer) Send(ctx context.Context, msg kafka.Message) error { return p.send(ctx, nil, &msg) }
 
 func (p *Producer) send(ctx context.Context, tx *Tx, msg *kafka.Message) error {
+	if p.telemetry != nil {
+		return p.sendObserved(ctx, tx, *msg)
+	}
+	return p.enqueueAndWait(ctx, tx, msg)
+}
+
+func (p *Producer) enqueueAndWait(ctx context.Context, tx *Tx, msg *kafka.Message) error {
 	w, ok := p.waiters.Get().(*waiter)
 	if !ok {
 		w = &waiter{result: make(chan error, 1)}
@@ -57,7 +64,14 @@ func (p *Producer) send(ctx context.Context, tx *Tx, msg *kafka.Message) error {
 // SendAsync. After a failure nothing more of that partition leaves until the
 // callback has returned, so cancelling ctx there leaves no gap.
 func (p *Producer) SendAsync(ctx context.Context, msg kafka.Message, done func(stored kafka.Message, err error)) error {
-	return p.enqueue(ctx, nil, &msg, nil, done)
+	return p.sendAsync(ctx, nil, &msg, done)
+}
+
+func (p *Producer) sendAsync(ctx context.Context, tx *Tx, msg *kafka.Message, done func(kafka.Message, error)) error {
+	if p.telemetry != nil {
+		return p.sendAsyncObserved(ctx, tx, *msg, done)
+	}
+	return p.enqueue(ctx, tx, msg, nil, done)
 }
 
 func (p *Producer) enqueue(ctx context.Context, tx *Tx, msg *kafka.Message, w *waiter, done func(kafka.Message, error)) error {

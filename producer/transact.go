@@ -66,7 +66,7 @@ func (tx *Tx) Send(ctx context.Context, msg kafka.Message) error {
 // message and its callback before it commits. A message that done reports as
 // stored is still aborted if the transaction is.
 func (tx *Tx) SendAsync(ctx context.Context, msg kafka.Message, done func(stored kafka.Message, err error)) error {
-	return tx.check(tx.p.enqueue(ctx, tx, &msg, nil, done))
+	return tx.check(tx.p.sendAsync(ctx, tx, &msg, done))
 }
 
 func (tx *Tx) check(err error) error {

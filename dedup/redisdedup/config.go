@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+	"go.opentelemetry.io/otel/metric"
 
 	"github.com/onceward/onceward/dedup"
 )
@@ -69,6 +70,10 @@ type Config struct {
 	// Logger is told of conflicts, of what the server cannot promise, and of
 	// failures in the background. The default is slog.Default().
 	Logger *slog.Logger
+
+	// MeterProvider is told of the counts in Stats. Spans come from
+	// consumer.Config.TracerProvider. The default is no metrics.
+	MeterProvider metric.MeterProvider
 }
 
 // complete returns c with its defaults filled in, or every problem with it.

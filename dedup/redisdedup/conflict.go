@@ -14,6 +14,7 @@ import (
 	"github.com/segmentio/kafka-go"
 
 	"github.com/onceward/onceward/dedup"
+	"github.com/onceward/onceward/internal/telemetry"
 )
 
 const (
@@ -88,7 +89,7 @@ func (g *Guard) keepConflict(ctx context.Context, d *delivery) error {
 	if err != nil {
 		return err
 	}
-	g.conflicts.Add(1)
+	g.count(telemetry.Conflict, 1)
 	g.config.Logger.WarnContext(ctx, "message conflicts with an earlier one, and is not applied",
 		"topic", m.Topic, "partition", m.Partition, "offset", m.Offset, "id", d.id)
 	return nil

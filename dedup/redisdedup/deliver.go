@@ -12,6 +12,7 @@ import (
 	"github.com/onceward/onceward/consumer"
 	"github.com/onceward/onceward/dedup"
 	"github.com/onceward/onceward/internal/header"
+	"github.com/onceward/onceward/internal/telemetry"
 )
 
 // delivery is a message, or a Request in the form of one, on its way through the guard once.
@@ -156,7 +157,7 @@ func (g *Guard) turnAway(ctx context.Context, d *delivery, t *trail) (dedup.Resu
 	case r.state == statePartial:
 		return dedup.Result{}, partlyApplied(r)
 	}
-	g.duplicates.Add(1)
+	g.count(telemetry.Duplicate, 1)
 	if r.state == stateDiscarded {
 		return dedup.Result{}, dedup.ErrDiscarded
 	}

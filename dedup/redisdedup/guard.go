@@ -18,6 +18,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/onceward/onceward/dedup"
+	"github.com/onceward/onceward/internal/telemetry"
 )
 
 // Guard remembers which messages are done, under one Config.Name. It is safe for
@@ -33,7 +34,9 @@ type Guard struct {
 
 	pruning pruneSchedule
 
-	applied, duplicates, conflicts, parked atomic.Int64
+	counts [telemetry.Outcomes]atomic.Int64
+	// telemetry is nil without a provider.
+	telemetry *telemetry.Store
 }
 
 // New checks that the server keeps what it is given, and opens or creates the
@@ -47,7 +50,10 @@ func New(ctx context.Context, client redis.UniversalClient, config Config) (*Gua
 		return nil, err
 	}
 	g := &Guard{config: config, keys: newKeyspace(config.Name, config.HashTag)}
-	if g.link, err = openLink(ctx, client, config, g.keys); err != nil {
+	if g.telemetry, err = telemetry.NewStore(config.MeterProvider, config.Logger, config.Name); err == nil {
+		g.link, err = openLink(ctx, client, config, g.keys)
+	}
+	if err != nil {
 		return nil, fmt.Errorf("redisdedup: open store %q: %w", config.Name, err)
 	}
 	// A wait takes a connection, and must leave some for markers, extensions and the caller.
@@ -77,9 +83,14 @@ func (g *Guard) Key(name string) string { return "{" + g.keys.tag + "}:" + name 
 // counts; its message is a duplicate when it returns.
 func (g *Guard) Stats() dedup.Stats {
 	return dedup.Stats{
-		Applied:    g.applied.Load(),
-		Duplicates: g.duplicates.Load(),
-		Conflicts:  g.conflicts.Load(),
-		Parked:     g.parked.Load(),
+		Applied:    g.counts[telemetry.Applied].Load(),
+		Duplicates: g.counts[telemetry.Duplicate].Load(),
+		Conflicts:  g.counts[telemetry.Conflict].Load(),
+		Parked:     g.counts[telemetry.Parked].Load(),
 	}
+}
+
+func (g *Guard) count(outcome telemetry.Outcome, messages int) {
+	g.counts[outcome].Add(int64(messages))
+	g.telemetry.Count(outcome, int64(messages))
 }

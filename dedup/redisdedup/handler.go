@@ -7,6 +7,7 @@ import (
 	"github.com/onceward/onceward/consumer"
 	"github.com/onceward/onceward/dedup"
 	"github.com/onceward/onceward/dedup/internal/crashpoint"
+	"github.com/onceward/onceward/internal/telemetry"
 )
 
 // Handler returns what consumer.Run needs to run fn to completion once for each
@@ -72,7 +73,8 @@ func (h *handler) prepare(messages []*consumer.Message) ([]*delivery, error) {
 			return run, consumer.Permanent(fmt.Errorf("redisdedup: %w", err))
 		}
 		run = append(run, h.guard.newDelivery(&m.Message, m.ID(), fingerprint, func(ctx context.Context, lease *Lease) ([]byte, error) {
-			return nil, h.fn(ctx, lease, m)
+			d := telemetry.Delivery{Message: &m.Message, ID: m.ID(), Attempt: m.Attempt()}
+			return nil, telemetry.From(ctx).Handle(ctx, telemetry.Process, d, func(ctx context.Context) error { return h.fn(ctx, lease, m) })
 		}))
 	}
 	return run, nil

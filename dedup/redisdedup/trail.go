@@ -9,6 +9,7 @@ import (
 
 	"github.com/onceward/onceward/consumer"
 	"github.com/onceward/onceward/dedup"
+	"github.com/onceward/onceward/internal/telemetry"
 )
 
 // errBrokenTrail means that the marker before the one being written is gone.
@@ -92,7 +93,7 @@ func (t *trail) confirm(ctx context.Context) {
 			break
 		}
 	}
-	t.lock.guard.applied.Add(int64(len(t.marks)))
+	t.lock.guard.count(telemetry.Applied, len(t.marks))
 }
 
 // write sends the marks that are not written. If one fails, its delivery gets the
@@ -121,7 +122,7 @@ func (t *trail) write(ctx context.Context, confirmed bool) bool {
 			partial = true
 		default:
 			if errors.Is(err, ErrPartlyApplied) {
-				t.lock.guard.parked.Add(1)
+				t.lock.guard.count(telemetry.Parked, 1)
 			}
 			return t.cut(err)
 		}

@@ -9,6 +9,8 @@ import (
 	"log/slog"
 	"time"
 
+	"go.opentelemetry.io/otel/metric"
+
 	"github.com/onceward/onceward/dedup"
 )
 
@@ -89,6 +91,11 @@ type Config struct {
 
 	// Logger is told of conflicts, parking and failed retries. The default is slog.Default().
 	Logger *slog.Logger
+
+	// MeterProvider is told of the counts in Stats, and of what is parked while a
+	// handler of the store runs. Spans come from consumer.Config.TracerProvider.
+	// The default is no metrics.
+	MeterProvider metric.MeterProvider
 }
 
 // complete returns c with its defaults filled in, or every problem with it.

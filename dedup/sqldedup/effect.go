@@ -12,6 +12,7 @@ import (
 	"github.com/onceward/onceward/dedup"
 	"github.com/onceward/onceward/dedup/internal/crashpoint"
 	"github.com/onceward/onceward/internal/sqlrow"
+	"github.com/onceward/onceward/internal/telemetry"
 )
 
 // A message has a row in onceward_calls from before its first call until it is
@@ -46,7 +47,7 @@ func (s *Store) EffectHandler(
 ) consumer.Handler {
 	// Calls overlap however few connections there are.
 	h := s.newHandler(1, s.dialect.workers, 1, s.oneByOne("record", func(ctx context.Context, tx *Tx, e *entry) error {
-		return record(cmp.Or(e.own, ctx), tx, e.message, e.result)
+		return e.observe(cmp.Or(e.own, ctx), telemetry.Record, func(ctx context.Context) error { return record(ctx, tx, e.message, e.result) })
 	}))
 	h.call, h.announcing, h.recording = call, h.newGatherer(), h.newGatherer()
 	return h
@@ -76,9 +77,11 @@ func (h *handler) makeCall(ctx context.Context, e *entry) error {
 	key := dedup.IdempotencyKey(h.store.config.Name, e.key.scope, e.key.id)
 	hook := crashpoint.From(ctx)
 	hook.Reach(crashpoint.Point{Kind: crashpoint.Call})
-	err := recovering("call", func() (err error) {
-		e.result, err = h.call(ctx, Effect{key, e.mayHaveRun}, e.message)
-		return err
+	err := recovering("call", func() error {
+		return e.observe(ctx, telemetry.Call, func(ctx context.Context) (err error) {
+			e.result, err = h.call(ctx, Effect{key, e.mayHaveRun}, e.message)
+			return err
+		})
 	})
 	if err != nil {
 		return &fault{cause: err}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/onceward/onceward/consumer"
 	"github.com/onceward/onceward/dedup"
+	"github.com/onceward/onceward/internal/telemetry"
 )
 
 // Handler returns what consumer.Run needs to apply each message once with fn.
@@ -25,7 +26,7 @@ func (s *Store) Handler(fn func(ctx context.Context, tx *Tx, m *consumer.Message
 	}
 	// Aiming below the limit makes it rare that claims must be given back.
 	return s.newHandler(maxRun, s.maxTransactions(), 1.5, s.oneByOne("handler", func(ctx context.Context, tx *Tx, e *entry) error {
-		return fn(ctx, tx, e.message)
+		return e.observe(ctx, telemetry.Process, func(ctx context.Context) error { return fn(ctx, tx, e.message) })
 	}))
 }
 
@@ -58,7 +59,9 @@ func (s *Store) BatchHandler(fn func(ctx context.Context, tx *Tx, fresh []*consu
 		for i, e := range fresh {
 			messages[i] = e.message
 		}
-		return span{0, len(fresh)}, recovering("handler", func() error { return fn(ctx, tx, messages) })
+		return span{0, len(fresh)}, recovering("handler", func() error {
+			return observeBatch(ctx, fresh, func(ctx context.Context) error { return fn(ctx, tx, messages) })
+		})
 	}
 	return s.newHandler(s.config.MaxBatch, s.maxTransactions(), 1, apply)
 }

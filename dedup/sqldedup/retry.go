@@ -44,6 +44,9 @@ func (h *handler) Maintain(ctx context.Context, topics []string) error {
 	var workers sync.WaitGroup
 	defer workers.Wait()
 	workers.Go(func() { h.store.sweepForever(ctx) })
+	if h.store.telemetry != nil {
+		workers.Go(func() { h.store.observeParked(ctx) })
+	}
 	reminder := time.NewTicker(reminderInterval)
 	defer reminder.Stop()
 	h.store.remind(ctx)

@@ -15,6 +15,7 @@ import (
 	"github.com/onceward/onceward/dedup"
 	"github.com/onceward/onceward/dedup/internal/crashpoint"
 	"github.com/onceward/onceward/internal/sqlrow"
+	"github.com/onceward/onceward/internal/telemetry"
 )
 
 // Store remembers which messages were applied, under one Config.Name. It is
@@ -35,6 +36,8 @@ type Store struct {
 	sweeper sweeper
 	// buffers holds the memory of past transactions, as growing it anew costs more than filling it.
 	buffers sync.Pool
+	// telemetry is nil without a provider.
+	telemetry *telemetry.Store
 
 	mu    sync.Mutex
 	stats dedup.Stats
@@ -47,7 +50,8 @@ func open(ctx context.Context, db *sql.DB, config Config, d dialect) (*Store, er
 		s.turn = make(chan struct{}, 1)
 	}
 	var err error
-	if d.probe != nil {
+	s.telemetry, err = telemetry.NewStore(config.MeterProvider, config.Logger, config.Name)
+	if err == nil && d.probe != nil {
 		err = s.alone(ctx, func(conn *sql.Conn) error { return d.probe(ctx, conn) })
 	}
 	if err == nil {
@@ -68,6 +72,10 @@ func (s *Store) Stats() dedup.Stats {
 }
 
 func (s *Store) count(more dedup.Stats) {
+	s.telemetry.Count(telemetry.Applied, more.Applied)
+	s.telemetry.Count(telemetry.Duplicate, more.Duplicates)
+	s.telemetry.Count(telemetry.Conflict, more.Conflicts)
+	s.telemetry.Count(telemetry.Parked, more.Parked)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.stats.Applied += more.Applied

@@ -22,7 +22,8 @@ type Tx interface {
 
 // Enqueue adds msgs to the outbox in tx, so that they are sent if it commits.
 // It copies their bytes. A message gets a random id unless it has one from
-// producer.WithID, and the present time unless it has a Time.
+// producer.WithID, and the present time unless it has a Time. If ctx is in an
+// OpenTelemetry trace, the message gets its W3C trace headers, so that the trace goes on.
 //
 // If one of msgs could never be sent, none is added, and the error wraps
 // kafka.InvalidTopic, kafka.MessageSizeTooLarge, kafka.InvalidTimestamp or, for
@@ -44,7 +45,7 @@ func Enqueue(ctx context.Context, tx Tx, msgs ...kafka.Message) error {
 	rows, now := make(newRows, len(msgs)), time.Now()
 	for i := range msgs {
 		var err error
-		if rows[i], err = encode(&msgs[i], now); err != nil {
+		if rows[i], err = encode(ctx, &msgs[i], now); err != nil {
 			return fmt.Errorf("outbox: message %d of %d, for topic %.300q: %w", i+1, len(msgs), msgs[i].Topic, err)
 		}
 	}

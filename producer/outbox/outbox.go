@@ -15,6 +15,10 @@ import (
 	"fmt"
 	"log/slog"
 	"time"
+
+	"go.opentelemetry.io/otel/metric"
+
+	"github.com/onceward/onceward/internal/telemetry"
 )
 
 const (
@@ -41,12 +45,20 @@ type Config struct {
 	// Logger is warned of outages, and of topics and keys that are held up.
 	// Default: slog.Default().
 	Logger *slog.Logger
+
+	// MeterProvider gets the metrics of each running Relay, among them the count
+	// and age of unsent rows. Default: none.
+	MeterProvider metric.MeterProvider
+	// Name tells this outbox's metrics from those of another database's. It has
+	// no other effect. Default: "default".
+	Name string
 }
 
 // filled returns c with its defaults, and every problem with it.
 func (c Config) filled() (Config, error) {
 	c.Lease = cmp.Or(c.Lease, defaultLease)
 	c.PollInterval = cmp.Or(c.PollInterval, defaultPollInterval)
+	c.Name = cmp.Or(c.Name, "default")
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 
 	var problems []error
@@ -62,8 +74,9 @@ func (c Config) filled() (Config, error) {
 // Outbox is the outbox of one database. It is safe for concurrent use, and
 // holds nothing that needs closing.
 type Outbox struct {
-	config Config
-	db     *database
+	config    Config
+	db        *database
+	telemetry *telemetry.Outbox // nil without a provider
 }
 
 // MySQL creates or checks the outbox's tables in db, which must name a database
@@ -87,9 +100,13 @@ func open(ctx context.Context, pool *sql.DB, config Config, d dialect) (*Outbox,
 	if err != nil {
 		return nil, fmt.Errorf("outbox: %w", err)
 	}
+	observed, err := telemetry.NewOutbox(config.MeterProvider, config.Logger, config.Name)
+	if err != nil {
+		return nil, fmt.Errorf("outbox: %w", err)
+	}
 	db := &database{dialect: d, pool: pool, turns: make(chan struct{}, d.connections)}
 	if err := db.prepare(ctx, config.ExistingTables); err != nil {
 		return nil, fmt.Errorf("outbox: %w", err)
 	}
-	return &Outbox{config: config, db: db}, nil
+	return &Outbox{config: config, db: db, telemetry: observed}, nil
 }

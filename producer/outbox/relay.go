@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/onceward/onceward/internal/telemetry"
 	"github.com/onceward/onceward/producer"
 )
 
@@ -66,22 +67,34 @@ func (r *Relay) Run(ctx context.Context) error {
 	}
 	defer r.running.Store(nil)
 
-	ctx, stop := context.WithCancel(ctx)
+	ctx, stop := context.WithCancel(telemetry.WithoutSpan(ctx))
 	defer stop()
 	lasting, giveUp := context.WithCancel(context.WithoutCancel(ctx))
 	defer giveUp()
 
 	l := newLoop(lasting, r, tenancy)
 	defer l.bell.remove()
-	var sweeper sync.WaitGroup
+	var helpers sync.WaitGroup
 	if r.box.db.locksKeys {
-		sweeper.Go(func() { r.box.sweepWhenRung(ctx, l.sweep) })
+		helpers.Go(func() { r.box.sweepWhenRung(ctx, l.sweep) })
+	}
+	if r.box.telemetry != nil {
+		helpers.Go(func() { r.observe(ctx) })
 	}
 	err := l.run(ctx)
 
 	stop()
 	defer time.AfterFunc(stopGrace, giveUp).Stop()
 	l.leave()
-	sweeper.Wait()
+	helpers.Wait()
 	return err
+}
+
+// observe reports r's metrics until ctx ends.
+func (r *Relay) observe(ctx context.Context) {
+	stats := func() telemetry.RelayStats { return telemetry.RelayStats(r.Stats()) }
+	r.box.telemetry.Watch(ctx, stats, func(ctx context.Context) (telemetry.Backlog, error) {
+		backlog, err := r.box.Backlog(ctx)
+		return telemetry.Backlog(backlog), err
+	})
 }

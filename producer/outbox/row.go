@@ -1,6 +1,7 @@
 package outbox
 
 import (
+	"context"
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/binary"
@@ -15,6 +16,7 @@ import (
 	"github.com/onceward/onceward/internal/header"
 	"github.com/onceward/onceward/internal/record"
 	"github.com/onceward/onceward/internal/sqlrow"
+	"github.com/onceward/onceward/internal/telemetry"
 )
 
 // MaxMessageBytes is the largest batch that one message, with its key, headers
@@ -35,7 +37,7 @@ type newRow struct {
 }
 
 // encode says why m could never be sent, or returns its row.
-func encode(m *kafka.Message, now time.Time) (newRow, error) {
+func encode(ctx context.Context, m *kafka.Message, now time.Time) (newRow, error) {
 	if err := cluster.CheckTopicName(m.Topic); err != nil {
 		return newRow{}, err
 	}
@@ -52,7 +54,13 @@ func encode(m *kafka.Message, now time.Time) (newRow, error) {
 		return newRow{}, fmt.Errorf("its id, the %s header, is empty: %w", header.ID, kafka.InvalidRecord)
 	}
 	var alone record.Builder
+	untraced := rec.Headers
+	rec.Headers = telemetry.Carry(ctx, untraced)
 	size := alone.SizeWith(&rec)
+	if size > MaxMessageBytes { // a trace is not worth a message
+		rec.Headers = untraced
+		size = alone.SizeWith(&rec)
+	}
 	if size > MaxMessageBytes {
 		return newRow{}, fmt.Errorf("it takes %d bytes and MaxMessageBytes is %d: %w", size, MaxMessageBytes, kafka.MessageSizeTooLarge)
 	}
