@@ -65,7 +65,7 @@ func runBroker(cmd *cobra.Command, config broker.Config, consoleAddr string) (er
 	var serving sync.WaitGroup
 	if listener != nil {
 		serving.Go(func() {
-			if err := runConsole(ctx, cmd, listener, console.Config{Brokers: cluster.Addrs(), Dialer: cluster.Dialer()}); err != nil {
+			if err := runConsole(ctx, cmd, listener, console.Config{Brokers: cluster.Addrs(), Dialer: cluster.Dialer(), Logger: config.Logger}); err != nil {
 				config.Logger.Error("the console has stopped, and the broker goes on", "error", err)
 			}
 		})

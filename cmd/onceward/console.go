@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"net"
 
 	"github.com/spf13/cobra"
@@ -40,7 +41,10 @@ It prints "console" and its URL, and runs until SIGTERM or Ctrl-C, through any o
 			return fmt.Errorf("--listen: %w", err)
 		}
 		defer func() { _ = listener.Close() }()
-		return runConsole(cmd.Context(), cmd, listener, console.Config{Brokers: brokers, Dialer: dialer, Interval: *interval, Timeout: client.timeout})
+		return runConsole(cmd.Context(), cmd, listener, console.Config{
+			Brokers: brokers, Dialer: dialer, Interval: *interval, Timeout: client.timeout,
+			Explain: explain, Logger: slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil)),
+		})
 	}
 	return cmd
 }
@@ -52,7 +56,7 @@ func runConsole(ctx context.Context, cmd *cobra.Command, listener net.Listener, 
 		return err
 	}
 	if !console.OnLoopback(listener) {
-		fmt.Fprintf(cmd.ErrOrStderr(), "onceward: the console has no login: whoever reaches %s sees the names and offsets of all topics, groups and clients\n", listener.Addr())
+		config.Logger.Warn("the console has no login: whoever reaches it sees the names and offsets of all topics, groups and clients", "address", listener.Addr())
 	}
 	fmt.Fprintf(cmd.OutOrStdout(), "console http://%s/\n", listener.Addr())
 	running, ctx := errgroup.WithContext(ctx)

@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/onceward/onceward/broker"
 	"github.com/onceward/onceward/broker/brokertest"
 	"github.com/onceward/onceward/internal/tlstest"
 )
@@ -66,6 +67,14 @@ func TestConsoleOutlastsAnOutage(t *testing.T) {
 		t.Fatal(err)
 	}
 	awaitAnswer(t, url+"metrics", `onceward_node_up{node="3"} 1`)
+}
+
+func TestConsoleSaysWhichFlagALoginNeeds(t *testing.T) {
+	cluster := brokertest.New(t, func(c *broker.Config) { c.Security.Users = map[string]string{"billing": "sesame"} })
+	args := []string{"console", "--brokers", cluster.Addrs()[0], "--listen", ":0"}
+	awaitAnswer(t, startConsole(t, args...)+"healthz", "--sasl-user")
+	t.Setenv(passwordVariable, "sesame")
+	awaitAnswer(t, startConsole(t, append(args, "--sasl-user", "billing")...)+"metrics", "onceward_cluster_up 1")
 }
 
 func TestABrokersOwnConsoleNeedsNoCredentials(t *testing.T) {

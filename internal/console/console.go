@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net/http"
 	"sync"
 	"sync/atomic"
@@ -33,6 +34,10 @@ type Config struct {
 	Interval time.Duration
 	// Timeout bounds the reading of nodes and topics, and again that of offsets and groups.
 	Timeout time.Duration
+	// Explain words the reason why the cluster cannot be reached. The default is the error's own text.
+	Explain func(error) string
+	// Logger is told when an outage begins and ends. The default is slog.Default().
+	Logger *slog.Logger
 }
 
 // Console is an http.Handler that answers from the last reading that Run made, so a
@@ -54,6 +59,7 @@ func New(config Config) (*Console, error) {
 	if config.Interval < MinInterval || config.Interval > MaxInterval {
 		return nil, fmt.Errorf("the console's interval is %v, and must be from %v to %v", config.Interval, MinInterval, MaxInterval)
 	}
+	config.Logger = cmp.Or(config.Logger, slog.Default())
 	client, err := admin.New(config.Brokers, config.Dialer)
 	if err != nil {
 		return nil, err
@@ -72,13 +78,28 @@ func (c *Console) Run(ctx context.Context) {
 		if ctx.Err() != nil {
 			return
 		}
-		c.latest.Store(newReport(c.latest.Load().after(r, time.Now())))
+		c.publish(r)
 		select {
 		case <-ctx.Done():
 			return
 		case <-time.After(c.config.Interval):
 		}
 	}
+}
+
+func (c *Console) publish(r reading) {
+	if r.failure != nil && c.config.Explain != nil {
+		r.failure = errors.New(c.config.Explain(r.failure))
+	}
+	before := c.latest.Load()
+	next := before.after(r, time.Now())
+	switch {
+	case before.Failure == "" && next.Failure != "":
+		c.config.Logger.Warn("the console cannot reach the cluster, and keeps trying", "error", next.Failure)
+	case before.Failure != "" && next.Failure == "":
+		c.config.Logger.Info("the console has reached the cluster")
+	}
+	c.latest.Store(newReport(next))
 }
 
 // reading is what the cluster said when it was asked once.

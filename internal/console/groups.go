@@ -3,6 +3,7 @@ package console
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"github.com/onceward/onceward/internal/admin"
 )
@@ -53,7 +54,7 @@ func groupsOf(r reading, before []group) []group {
 func groupOf(g admin.Group) group {
 	members, places := make([]member, len(g.Members)), map[string]int{"": admin.Unknown}
 	for i, m := range g.Members {
-		members[i], places[m.ID] = member{Client: shown(m.ClientID), Host: shown(m.Host)}, i
+		members[i], places[m.ID] = member{Client: shown(m.ClientID), Host: shown(strings.TrimPrefix(m.Host, "/"))}, i
 		for _, partitions := range m.Assigned {
 			members[i].Partitions += len(partitions)
 		}

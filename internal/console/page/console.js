@@ -48,7 +48,7 @@ function draw() {
   main.hidden = !cluster;
   main.classList.toggle("stale", tone === "bad");
   if (!cluster) return;
-  show("cluster", cluster.id);
+  show("cluster", cluster.id && `cluster ${cluster.id}`);
   show("summary", ...summary(cluster));
   show("nodes", ...nodeCards(cluster));
   show("controller", controllerNote(cluster));

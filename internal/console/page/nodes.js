@@ -5,8 +5,12 @@ import { offline, underReplicated } from "./partition.js";
 
 /** @typedef {import("./console.js").Cluster} Cluster */
 
-/** @type {(label: string, value: string, tone?: string) => Element} */
-const tile = (label, value, tone = "") => element(`div.card.${tone}`, {}, element("span.quiet", {}, label), element("strong", {}, value));
+/** @type {(label: string, value: string, tone?: string, note?: string) => Element} */
+const tile = (label, value, tone = "", note = "") =>
+  element(`div.card.${tone}`, {}, element("p.quiet", {}, label), element("strong", {}, value), element("span.quiet", {}, note));
+
+/** @type {(label: string, own: number, all: number) => Element} */
+const countTile = (label, own, all) => tile(label, figure(own), "", all > own ? `+ ${figure(all - own)} internal` : "");
 
 /** @type {(cluster: Cluster) => Element[]} */
 export function summary({ nodes, topics, groups, groupsMissed }) {
@@ -16,8 +20,8 @@ export function summary({ nodes, topics, groups, groupsMissed }) {
   const lags = groups.map((group) => group.lag);
   return [
     tile("Nodes up", `${up} of ${nodes.length}`, up < nodes.length ? "bad" : "good"),
-    tile("Topics", figure(own.length)),
-    tile("Partitions", figure(sum(own.map((topic) => topic.partitions.length)))),
+    countTile("Topics", own.length, topics.length),
+    countTile("Partitions", sum(own.map((topic) => topic.partitions.length)), partitions.length),
     tile("Under-replicated", figure(short), short ? "warn" : ""),
     tile("Offline", figure(leaderless), leaderless ? "bad" : ""),
     groupsMissed || lags.includes(-1) ? tile("Lag of all groups", "unknown", "warn") : tile("Lag of all groups", figure(sum(lags))),

@@ -26,6 +26,7 @@ export function health(p) {
  * @type {(p: Partition, end: number) => number}
  */
 function barLength(p, end) {
+  if (end <= p.start) return 0;
   const gap = end - p.highWatermark, scale = Math.max(p.highWatermark - Math.max(p.start, 0), Math.abs(gap), 1);
   return mark + (Math.log1p(Math.abs(gap)) / Math.log1p(scale)) * (gap < 0 ? 2 - mark : 100 - mark);
 }
