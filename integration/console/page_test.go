@@ -12,6 +12,7 @@ import (
 )
 
 func TestPageShowsNodesReplicasAndLagAndNamesAsText(t *testing.T) {
+	t.Parallel()
 	const hostile, shown = "<img src=x onerror=\"document.title=1\">\x1b[31m\u202e", `<img src=x onerror="document.title=1">\x1b[31m\u202e`
 	kafkatest.Each(t, func(t *testing.T, c kafkatest.Cluster) {
 		topic, group := c.Topic(t, 1), c.Name(t)
@@ -61,6 +62,7 @@ func alterState(page *browsertest.Page, statement string) {
 }
 
 func TestPageFollowsFaults(t *testing.T) {
+	t.Parallel()
 	cluster := brokertest.New(t)
 	check(t, cluster.CreateTopic(t.Context(), "orders", 1))
 	send(t, cluster.Addrs(), "orders", 1000)
@@ -104,6 +106,7 @@ func TestPageFollowsFaults(t *testing.T) {
 }
 
 func TestPageWithAThousandPartitionsInEachSchemeAndOnAPhone(t *testing.T) {
+	t.Parallel()
 	cluster := brokertest.New(t)
 	check(t, cluster.CreateTopic(t.Context(), "wide", 1000))
 	url, _ := serve(t, cluster.Addrs())
