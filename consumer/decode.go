@@ -102,7 +102,11 @@ func (d *decoder) nextBatch() {
 
 func (d *decoder) identify(m *Message) {
 	var err error
-	if m.id, err = handling.ID(&m.Message, m, d.findID); err != nil {
+	read := m
+	if d.findID != nil {
+		read = m.asFirstRead()
+	}
+	if m.id, err = handling.ID(&m.Message, read, d.findID); err != nil {
 		own := *d.origin
 		own.idErr, m.origin = err, &own
 	}
