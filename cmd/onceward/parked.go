@@ -1,10 +1,12 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"strings"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/segmentio/kafka-go"
@@ -100,99 +102,34 @@ func (f *parkingFlags) open(options stores.Options) (parking, error) {
 	return storeParking{store}, nil
 }
 
-func parkedListCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use: "list", Short: "List the messages that wait, and why", Args: needs(),
-		Example: "  onceward parked list --sqlite orders.db --store billing\n  onceward parked list --dead-letters orders-dead",
-	}
-	f := addParkingFlags(cmd)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		list := listing[parkedMessage]{
-			out: f.out, heading: []string{"REF", "STATE", "ID", "KEY", "FROM", "SINCE", "REASON"},
-			cells: func(m parkedMessage) []string {
-				reason, _, _ := strings.Cut(m.Reason, "\n")
-				return []string{m.Ref, m.State, m.ID, string(m.raw.Key), placeOf(&m.raw), instant(m.Since), reason}
-			},
-		}
-		err := f.with(stores.Options{}, func(ctx context.Context, p parking) error { return p.each(ctx, list.add) })
-		if err == nil && list.count == 0 && !f.out.json {
-			fmt.Fprintln(cmd.ErrOrStderr(), "No message waits.")
-		}
-		return errors.Join(err, list.flush())
-	}
-	return cmd
-}
+var errAllFound = errors.New("every message is found")
 
-// placeOf is a cell for where m stands in its topic.
-func placeOf(m *kafka.Message) string { return fmt.Sprintf("%s/%d@%d", m.Topic, m.Partition, m.Offset) }
-
-// instant is a cell for a time, and empty for none.
-func instant(t time.Time) string {
-	if t.IsZero() {
-		return ""
-	}
-	return t.UTC().Format(time.RFC3339)
-}
-
-var errFound = errors.New("the message is found")
-
-func parkedShowCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "show REF", Short: "Show one message in full", Args: needs("REF")}
-	valueOnly := cmd.Flags().Bool("value", false, "write only the message's value, byte for byte, to a file or a pipe")
-	f := addParkingFlags(cmd)
-	cmd.MarkFlagsMutuallyExclusive("value", "json")
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		var found parkedMessage
-		err := f.with(stores.Options{}, func(ctx context.Context, p parking) error {
-			ref, err := p.canonical(args[0])
+// find calls visit for each message that refs name, and returns an error if one of them does not wait.
+func (f *parkingFlags) find(refs []string, visit func(parkedMessage) error) error {
+	return f.with(stores.Options{}, func(ctx context.Context, p parking) error {
+		unseen := map[string]bool{}
+		for _, text := range refs {
+			ref, err := p.canonical(text)
 			if err != nil {
 				return err
 			}
-			return p.each(ctx, func(m parkedMessage) error {
-				if found = m; m.Ref == ref {
-					return errFound
-				}
+			unseen[ref] = true
+		}
+		err := p.each(ctx, func(m parkedMessage) error {
+			if !unseen[m.Ref] {
 				return nil
-			})
+			}
+			if delete(unseen, m.Ref); len(unseen) > 0 {
+				return visit(m)
+			}
+			return cmp.Or(visit(m), errAllFound)
 		})
-		switch w := cmd.OutOrStdout(); {
-		case err == nil:
-			return fmt.Errorf("no message waits as %s; it may have been applied, retried or discarded: see onceward parked list", args[0])
-		case !errors.Is(err, errFound):
+		if errors.Is(err, errAllFound) {
+			return nil
+		} else if err != nil {
 			return err
-		case !*valueOnly:
-			return show(f.out, found, found.draw)
-		case isTerminal(w):
-			_, err = fmt.Fprintln(w, printableLines(string(found.raw.Value)))
-		default:
-			_, err = w.Write(found.raw.Value)
 		}
-		return err
-	}
-	return cmd
-}
-
-func (m parkedMessage) draw(p *page) {
-	p.row("Ref", m.Ref)
-	p.row("State", m.State)
-	p.row("Since", instant(m.Since))
-	if m.Group != "" {
-		p.row("Group", m.Group)
-	} else {
-		p.row("Attempts", number(m.Attempts))
-	}
-	p.row("ID", m.ID)
-	p.row("From", placeOf(&m.raw))
-	p.row("Time", instant(m.raw.Time))
-	p.row("Key", string(m.raw.Key))
-	for _, h := range m.raw.Headers {
-		p.row("Header", h.Key+": "+string(h.Value))
-	}
-	for _, part := range [][2]string{{"Reason", m.Reason}, {"Value", string(m.raw.Value)}} {
-		p.line("")
-		p.line(part[0] + ":")
-		for line := range strings.Lines(part[1]) {
-			p.line("  " + strings.TrimSuffix(line, "\n"))
-		}
-	}
+		return fmt.Errorf("no message waits as %s; it may have been applied, retried or discarded: see onceward parked list",
+			slices.Min(slices.Collect(maps.Keys(unseen))))
+	})
 }

@@ -80,16 +80,24 @@ func readCorrection(name string) ([]byte, error) {
 
 func parkedDiscardCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "discard REF...", Short: "Drop messages for good",
+		Use: "discard REF... --yes", Short: "Drop messages for good",
 		Long: `Drop messages for good. In a store the id stays claimed, so that a redelivery is skipped,
-and the messages behind it go on.`,
+and the messages behind it go on. Without --yes it only shows what it would drop.`,
 	}
+	yes := cmd.Flags().Bool("yes", false, "do it; this cannot be undone")
 	f := addParkingFlags(cmd)
 	cmd.RunE = func(_ *cobra.Command, refs []string) error {
 		if len(refs) == 0 {
 			return errors.New("give the REF of each message to drop, from onceward parked list")
 		}
-		return f.resolve(resolution{refs: refs, discard: true}, "discarded")
+		if *yes {
+			return f.resolve(resolution{refs: refs, discard: true}, "discarded")
+		}
+		list := parkedListing(f.out)
+		if err := cmp.Or(f.find(refs, list.add), list.flush()); err != nil {
+			return err
+		}
+		return fmt.Errorf("nothing was changed: to drop %s for good, repeat this with --yes", counted(list.count, "message"))
 	}
 	return cmd
 }

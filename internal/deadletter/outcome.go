@@ -18,6 +18,8 @@ const (
 	// ResolvedSuffix follows a dead-letter topic's name in that of the topic with its outcomes.
 	ResolvedSuffix = ".resolved"
 	recordVersion  = 1
+
+	firstPause, longestPause = 5 * time.Millisecond, 500 * time.Millisecond
 )
 
 // Outcome is what a person has done with a letter.
@@ -56,6 +58,17 @@ func (t *Topic) outcomesIfAny(ctx context.Context) (outcomes, error) {
 		return nil, nil
 	}
 	return resolved, err
+}
+
+// awaitOutcomes is for a topic that exists, though a node may have yet to hear of it.
+func (t *Topic) awaitOutcomes(ctx context.Context) (outcomes, error) {
+	deadline := time.Now().Add(t.config.Timeout)
+	for pause := retry.New(firstPause, longestPause); ; {
+		resolved, err := t.outcomes(ctx)
+		if !errors.Is(err, kafka.UnknownTopicOrPartition) || time.Now().After(deadline) || pause.Wait(ctx) != nil {
+			return resolved, err
+		}
+	}
 }
 
 func (t *Topic) outcomes(ctx context.Context) (outcomes, error) {
@@ -103,7 +116,7 @@ func (t *Topic) createResolved(ctx context.Context) error {
 func (t *Topic) awaitVisible(ctx context.Context, stored kafka.Message) error {
 	ctx, cancel := context.WithTimeout(ctx, t.config.Timeout)
 	defer cancel()
-	for pause := retry.New(5*time.Millisecond, 500*time.Millisecond); ; {
+	for pause := retry.New(firstPause, longestPause); ; {
 		topics, err := t.admin.Topics(ctx, stored.Topic)
 		t.admin.ReadOffsets(ctx, topics)
 		if err == nil && len(topics) == 1 && stored.Partition < len(topics[0].Partitions) &&

@@ -97,7 +97,7 @@ func (r *resolver) run(ctx context.Context) error {
 	if err := r.commit(ctx); err != nil {
 		return err
 	}
-	resolved, err := r.topic.outcomes(ctx)
+	resolved, err := r.topic.awaitOutcomes(ctx)
 	if err != nil {
 		return err
 	}

@@ -69,12 +69,13 @@ func DeadLetters(t *testing.T, r Rig) {
 	cli.fails("none is a dead letter", "parked", "list", "--dead-letters", topic)
 	cli.fails(dead+"x", "parked", "list", "--dead-letters", dead+"x")
 	cli.fails("no dead letter at 0:99", "parked", "retry", refs[a], "0:99")
-	cli.fails("PARTITION:OFFSET", "parked", "discard", "7")
+	cli.fails("PARTITION:OFFSET", "parked", "discard", "7", "--yes")
+	cli.fails("repeat this with --yes", "parked", "discard", refs[b])
 	if r.hasTopic(t, dead+deadletter.ResolvedSuffix) || r.hasTopic(t, dead+"x") {
 		t.Fatal("a look or a mistake has created a topic")
 	}
 
-	cli.ok("parked", "discard", refs[b])
+	cli.ok("parked", "discard", refs[b], "--yes")
 	cli.list("stuck " + a)
 	cli.fails("was discarded already", "parked", "retry", refs[b])
 	same(t, "the retry", cli.ok("parked", "retry", "--all"), fmt.Sprintf("retried %s (%s)\n", refs[a], a))

@@ -70,18 +70,21 @@ func Parked(t *testing.T, r Rig, d Database) {
 	cli.fails("would erase", "parked", "retry", refs["a1"], "--value-file", correction)
 	cli.fails(`give one of ["billing"]`, "parked", "list", "--store", "biling")
 	cli.fails("no message waits as 999", "parked", "show", "999")
-	cli.fails("nothing was changed", "parked", "discard", refs["a1"], "999")
-	cli.fails("names no parked message", "parked", "discard", refs["a1"], "a2")
+	cli.fails("nothing was changed", "parked", "discard", refs["a1"], "999", "--yes")
+	cli.fails("names no parked message", "parked", "discard", refs["a1"], "a2", "--yes")
 	cli.fails("give either the REF", "parked", "retry")
+	if shown := cli.fails("drop 2 messages", "parked", "discard", refs["c1"], refs["b2"]); strings.Count(shown, "\n") != 3 || !strings.Contains(shown, " b2 ") {
+		t.Errorf("a discard without --yes shows\n%s", shown)
+	}
 	cli.list(all...)
 
 	must(t, os.WriteFile(correction, []byte("corrected"), 0o600))
 	cli.ok("parked", "retry", refs["a1"], "--value-file", correction)
 	// Were b1 to go first, a running consumer could apply b2.
-	same(t, "the discards", cli.ok("parked", "discard", refs["b1"], refs["b2"]), "discarded "+refs["b2"]+" (b2)\ndiscarded "+refs["b1"]+" (b1)\n")
+	same(t, "the discards", cli.ok("parked", "discard", refs["b1"], refs["b2"], "--yes"), "discarded "+refs["b2"]+" (b2)\ndiscarded "+refs["b1"]+" (b1)\n")
 	cli.fails("may have been applied", "parked", "retry", "--all")
 	cli.list("queued a2", "retrying a1", "retrying b3", "retrying c1", "stuck ")
-	cli.ok("parked", "discard", refs[""])
+	cli.ok("parked", "discard", refs[""], "--yes")
 
 	mended = true
 	consume(t, group, handler, 8, func() bool {

@@ -1,0 +1,103 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/segmentio/kafka-go"
+	"github.com/spf13/cobra"
+
+	"github.com/onceward/onceward/internal/stores"
+)
+
+func parkedListCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "list", Short: "List the messages that wait, and why", Args: needs(),
+		Example: "  onceward parked list --sqlite orders.db --store billing\n  onceward parked list --dead-letters orders-dead",
+	}
+	f := addParkingFlags(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		list := parkedListing(f.out)
+		err := f.with(stores.Options{}, func(ctx context.Context, p parking) error { return p.each(ctx, list.add) })
+		if err == nil && list.count == 0 && !f.out.json {
+			fmt.Fprintln(cmd.ErrOrStderr(), "No message waits.")
+		}
+		return errors.Join(err, list.flush())
+	}
+	return cmd
+}
+
+func parkedListing(out *output) *listing[parkedMessage] {
+	return &listing[parkedMessage]{
+		out: out, heading: []string{"REF", "STATE", "ID", "KEY", "FROM", "SINCE", "REASON"},
+		cells: func(m parkedMessage) []string {
+			reason, _, _ := strings.Cut(m.Reason, "\n")
+			return []string{m.Ref, m.State, m.ID, string(m.raw.Key), placeOf(&m.raw), instant(m.Since), reason}
+		},
+	}
+}
+
+// placeOf is a cell for where m stands in its topic.
+func placeOf(m *kafka.Message) string { return fmt.Sprintf("%s/%d@%d", m.Topic, m.Partition, m.Offset) }
+
+// instant is a cell for a time, and empty for none.
+func instant(t time.Time) string {
+	if t.IsZero() {
+		return ""
+	}
+	return t.UTC().Format(time.RFC3339)
+}
+
+func parkedShowCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "show REF", Short: "Show one message in full", Args: needs("REF")}
+	valueOnly := cmd.Flags().Bool("value", false, "write only the message's value, byte for byte, to a file or a pipe")
+	f := addParkingFlags(cmd)
+	cmd.MarkFlagsMutuallyExclusive("value", "json")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		var found parkedMessage
+		err := f.find(args, func(m parkedMessage) error {
+			found = m
+			return nil
+		})
+		switch w := cmd.OutOrStdout(); {
+		case err != nil:
+			return err
+		case !*valueOnly:
+			return show(f.out, found, found.draw)
+		case isTerminal(w):
+			_, err = fmt.Fprintln(w, printableLines(string(found.raw.Value)))
+		default:
+			_, err = w.Write(found.raw.Value)
+		}
+		return err
+	}
+	return cmd
+}
+
+func (m parkedMessage) draw(p *page) {
+	p.row("Ref", m.Ref)
+	p.row("State", m.State)
+	p.row("Since", instant(m.Since))
+	if m.Group != "" {
+		p.row("Group", m.Group)
+	} else {
+		p.row("Attempts", number(m.Attempts))
+	}
+	p.row("ID", m.ID)
+	p.row("From", placeOf(&m.raw))
+	p.row("Time", instant(m.raw.Time))
+	p.row("Key", string(m.raw.Key))
+	for _, h := range m.raw.Headers {
+		p.row("Header", h.Key+": "+string(h.Value))
+	}
+	for _, part := range [][2]string{{"Reason", m.Reason}, {"Value", string(m.raw.Value)}} {
+		p.line("")
+		p.line(part[0] + ":")
+		for line := range strings.Lines(part[1]) {
+			p.line("  " + strings.TrimSuffix(line, "\n"))
+		}
+	}
+}
