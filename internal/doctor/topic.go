@@ -81,7 +81,11 @@ func (r *topicReport) judgeMinInSync(replicas, inSync int) {
 	found := "min.insync.replicas is " + r.value("min.insync.replicas")
 	switch {
 	case inSync < wantInSync:
-		r.add(Failure, "min-insync", found+", so a message that only the leader has can be acknowledged", r.set("min.insync.replicas=2"))
+		fix := r.set("min.insync.replicas=2")
+		if replicas < wantReplicas {
+			fix = "once it has three replicas, or writes may stop: " + fix
+		}
+		r.add(Failure, "min-insync", found+", so a message that only the leader has can be acknowledged", fix)
 	case inSync >= replicas && replicas >= wantReplicas:
 		r.add(Warning, "min-insync", found+", so writes stop while any one node is down", r.set("min.insync.replicas="+strconv.Itoa(replicas-1)))
 	default:
@@ -133,12 +137,12 @@ func (r *topicReport) judgeRetention(dedupRetention time.Duration) {
 	}
 	switch {
 	case dedupRetention > 0 && (kept == 0 || kept > dedupRetention):
-		fix := r.set("retention.ms=" + strconv.FormatInt(dedupRetention.Milliseconds(), 10))
+		fix := "leave the store's Retention unset"
 		if kept > 0 {
-			fix = fmt.Sprintf("raise the store's Retention to %v, or, if no consumer ever lags that far: %s", kept, fix)
-		} else {
-			fix = "leave the store's Retention unset, or, if no consumer ever lags that far: " + fix
+			fix = fmt.Sprintf("raise the store's Retention to %v", kept)
 		}
+		fix += ", or have the older messages deleted, if no group needs them: " +
+			r.set("retention.ms="+strconv.FormatInt(dedupRetention.Milliseconds(), 10))
 		r.add(Warning, "retention", found+", so a replay or a long lag leaves the older ones for a person to judge", fix)
 	case kept > 0 && kept < shortRetention:
 		r.add(Warning, "retention", "messages are kept "+span(kept)+", so a consumer that is down for longer loses some",
