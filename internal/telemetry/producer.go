@@ -61,12 +61,14 @@ type Sending struct {
 
 // Begin starts the span of m, and returns the headers to send it with. The span's
 // parent is that of ctx, or else the one in m's headers, as for a row of the outbox.
+// One of our own copies, such as a dead letter, keeps its headers and so its trace.
 func (p *Producer) Begin(ctx context.Context, m *kafka.Message) (Sending, []kafka.Header) {
 	s := Sending{producer: p, ctx: ctx, topic: m.Topic, start: time.Now()}
 	if p.tracer == nil {
 		return s, m.Headers
 	}
-	if !trace.SpanContextFromContext(ctx).IsValid() {
+	_, _, isCopy := header.First(m)
+	if isCopy || !trace.SpanContextFromContext(ctx).IsValid() {
 		ctx, _ = p.extract(ctx, m.Headers)
 	}
 	attributes := append(sendAttributes(), topicName(m.Topic))
@@ -74,6 +76,9 @@ func (p *Producer) Begin(ctx context.Context, m *kafka.Message) (Sending, []kafk
 		attributes = append(attributes, semconv.MessagingMessageID(text(string(id))))
 	}
 	s.ctx, s.span = p.tracer.Start(ctx, "send "+text(m.Topic), trace.WithSpanKind(trace.SpanKindProducer), trace.WithAttributes(attributes...))
+	if isCopy {
+		return s, m.Headers
+	}
 	return s, inject(s.ctx, p.propagator, m.Headers)
 }
 

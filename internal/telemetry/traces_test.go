@@ -177,7 +177,8 @@ func TestTransformAndDeadLettersStayInTheTrace(t *testing.T) {
 	})
 	r.run(r.observedConsumer("other"), consumer.HandlerFunc(succeed))
 	spans := r.awaitSpans("process other", 2)
-	r.wantLineage(spans[0], "process other", "send other", "send orders", "request")
+	r.wantLineage(spans[0], "process other", "send orders", "request")
+	r.wantLineage(r.ended("send other")[0], "send other", "send orders", "request")
 	r.wantLineage(spans[1], "process other", "send other", "process orders", "send orders", "request")
 	if got := attributeOf(r.ended("process orders")[0], "error.type"); got != "panic" {
 		t.Errorf("the panic has error.type %q", got)

@@ -49,6 +49,17 @@ func TestNoAllocationForAMessageWithoutProviders(t *testing.T) {
 	}
 }
 
+// A message that escaped to the heap for the sake of telemetry would cost Send one
+// allocation more than SendAsync. Both are refused here, so that no request adds its own.
+func TestSendKeepsItsMessageOnTheStack(t *testing.T) {
+	r := newRig(t)
+	p, msg := r.producer(producer.Config{}), order("", "")
+	send := testing.AllocsPerRun(1000, func() { _ = p.Send(r.ctx, msg) })
+	if async := testing.AllocsPerRun(1000, func() { _ = p.SendAsync(r.ctx, msg, nil) }); send != async {
+		t.Errorf("Send allocates %v times, and SendAsync %v", send, async)
+	}
+}
+
 func TestNoAllocationInAStoreOrTheOutboxWithoutATrace(t *testing.T) {
 	ctx, msg, calls := t.Context(), order("order-7", ""), 0
 	got := testing.AllocsPerRun(100, func() {
