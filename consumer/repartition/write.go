@@ -1,0 +1,125 @@
+package repartition
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/segmentio/kafka-go"
+
+	"github.com/onceward/onceward/internal/header"
+	"github.com/onceward/onceward/internal/record"
+	"github.com/onceward/onceward/producer"
+)
+
+const (
+	// A transaction takes on no further piece after transactionTime, or once none has come for lull.
+	transactionTime = 250 * time.Millisecond
+	lull            = 10 * time.Millisecond
+	// drainTimeout is how long the transaction in progress may go on after the context's end.
+	drainTimeout = 5 * time.Second
+)
+
+// transact copies first and the pieces that soon follow it, in one transaction.
+func (c *copier) transact(ctx context.Context, first piece, pieces <-chan piece) error {
+	work, cancel := draining(ctx)
+	defer cancel()
+	next := c.state.clone()
+	var unread error
+	err := c.producer.Transact(work, func(tx *producer.Tx) error {
+		begun := time.Now()
+		for p, more := first, true; more; p, more = soon(ctx, pieces, begun) {
+			if p.err != nil { // what came before it may be the last copy of those messages
+				unread = fmt.Errorf("source partition %d: %w", p.partition, p.err)
+				break
+			}
+			if err := c.send(work, tx, p, next); err != nil {
+				return fmt.Errorf("source partition %d: %w", p.partition, err)
+			}
+		}
+		// The callbacks say where the copies stand, and have all run after this.
+		// A failed message aborts the transaction by itself, with the first cause.
+		if err := c.producer.Flush(work); err != nil && work.Err() != nil {
+			return work.Err()
+		}
+		return next.commit(work, tx, c.config, c.state)
+	})
+	if errors.Is(err, kafka.MessageSizeTooLarge) {
+		return fmt.Errorf("%w; raise the destination's max.message.bytes, and start the copy again", err)
+	} else if err != nil {
+		return err
+	}
+	c.adopt(next)
+	return unread
+}
+
+// draining returns a context that ends drainTimeout after ctx.
+func draining(ctx context.Context) (context.Context, context.CancelFunc) {
+	longer, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	stop := context.AfterFunc(ctx, func() { time.AfterFunc(drainTimeout, cancel) })
+	return longer, func() { stop(); cancel() }
+}
+
+// soon returns a further piece, if the transaction is to take one.
+func soon(ctx context.Context, pieces <-chan piece, begun time.Time) (p piece, more bool) {
+	if ctx.Err() != nil || time.Since(begun) >= transactionTime {
+		return piece{}, false
+	}
+	select {
+	case p = <-pieces:
+		return p, true
+	case <-time.After(lull):
+		return piece{}, false
+	}
+}
+
+// send queues the copies of a piece, and moves next past it.
+func (c *copier) send(ctx context.Context, tx *producer.Tx, p piece, next *state) error {
+	at := &next.cursors[p.partition]
+	stored := func(m kafka.Message, _ error) {
+		if m.Offset >= 0 {
+			next.written[m.Partition] = m.Offset + 1
+		}
+	}
+	var reader record.Reader
+	var rec record.Record
+	for _, batch := range p.Batches {
+		for reader.Reset(batch); reader.Next(&rec); {
+			if rec.Offset < p.From {
+				continue
+			}
+			m := copyOf(&rec, c.config.Destination, header.Place{
+				Topic: c.config.Source, TopicID: p.Next.TopicID, Partition: int32(p.partition), Epoch: batch.LeaderEpoch(), Offset: rec.Offset,
+			})
+			m.Partition = c.router.route(p.partition, m.Key, &at.Keyless)
+			if err := tx.SendAsync(ctx, m, stored); err != nil {
+				return fmt.Errorf("offset %d: %w", rec.Offset, err)
+			}
+			at.Messages++
+		}
+		if err := reader.Err(); err != nil {
+			return fmt.Errorf("batch at offset %d: %w", batch.BaseOffset(), err)
+		}
+	}
+	if c.config.Follow {
+		c.ends[p.partition] = max(c.ends[p.partition], p.HighWatermark)
+	}
+	at.Offset, at.epoch = p.Next.Offset, p.Next.Epoch
+	return nil
+}
+
+// copyOf returns the record at place as it is to be sent. How consumers find ids
+// is not known here, so it passes on what they need for that, and settles no id
+// that an earlier copy has not.
+func copyOf(rec *record.Record, to string, place header.Place) kafka.Message {
+	m := kafka.Message{Topic: place.Topic, Key: rec.Key, Value: rec.Value, Headers: rec.Headers}
+	if rec.Timestamp >= 0 {
+		m.Time = time.UnixMilli(rec.Timestamp)
+	}
+	_, id, _ := header.First(&m)
+	if first, moved := header.FirstPlaceOf(&m); moved {
+		place = first
+	}
+	return header.Copy(&m, string(id), to, place.Header())
+}
