@@ -115,8 +115,8 @@ func (job *copyJob) run(cmd *cobra.Command, args []string, copyTopic func(contex
 	config.Logger = warningsOf(cmd)
 	var latest atomic.Pointer[repartition.Progress]
 	config.OnProgress = func(p repartition.Progress) {
-		if stay, words := keys(p.SourcePartitions); latest.Swap(&p) == nil && !stay {
-			fmt.Fprintln(stderr, words) // now, while little is lost by stopping
+		if stay, words := keys(p.SourcePartitions); latest.Swap(&p) == nil && p.Messages == 0 && !stay {
+			fmt.Fprintln(stderr, "Warning:", words) // now, while little is lost by stopping
 		}
 	}
 	stop := startProgress(stderr, func() string { return copyStatus(latest.Load(), config.Follow) })

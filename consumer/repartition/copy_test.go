@@ -174,7 +174,7 @@ func TestCopyEndsAfterMarkersAbortsAndOpenTransactions(t *testing.T) {
 
 func TestDestinationInheritsSettingsThatKeepTheCopies(t *testing.T) {
 	r := newRig(t, 5, map[string]string{
-		"cleanup.policy": "compact,delete", "retention.ms": "86400000", "retention.bytes": "1000000", "max.message.bytes": "2000000",
+		"cleanup.policy": "compact,delete", "retention.ms": "86400000", "retention.bytes": "100000000", "max.message.bytes": "2000000",
 		"message.timestamp.type": "LogAppendTime", "message.timestamp.before.max.ms": "1", "min.insync.replicas": "3",
 	})
 	r.put(producer.Config{MaxBatchBytes: 2_000_000}, kafka.Message{Topic: "src", Key: []byte("large"), Value: make([]byte, 1_999_900)})
@@ -183,7 +183,7 @@ func TestDestinationInheritsSettingsThatKeepTheCopies(t *testing.T) {
 	settings, err := r.admin.TopicSettings(r.ctx, "dst")
 	r.must(err)
 	for name, want := range map[string]string{
-		"cleanup.policy": "compact,delete", "retention.ms": "86400000", "retention.bytes": "3000000", "max.message.bytes": "2001024",
+		"cleanup.policy": "compact,delete", "retention.ms": "86400000", "retention.bytes": "-1", "max.message.bytes": "2001024",
 		"message.timestamp.type": "CreateTime", "min.insync.replicas": "3",
 	} {
 		if got := settings[name].Value; got != want {

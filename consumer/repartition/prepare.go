@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/segmentio/kafka-go"
@@ -31,9 +32,8 @@ func (c *copier) prepare(ctx context.Context) (settings, error) {
 	case c.router.how == coalesce && to > from:
 		return nil, fmt.Errorf("the source has %d partitions, and coalescing cannot make %d of them: repartition it", from, to)
 	}
-	merged := int64((from + to - 1) / to)
 	if _, err = c.admin.Topic(ctx, c.config.Destination); errors.Is(err, kafka.UnknownTopicOrPartition) {
-		err = c.create(ctx, len(source.Partitions[0].Replicas), source.settings.inherit(merged))
+		err = c.create(ctx, source)
 	}
 	if err != nil && !errors.Is(err, kafka.TopicAlreadyExists) {
 		return nil, err
@@ -50,15 +50,20 @@ func (c *copier) prepare(ctx context.Context) (settings, error) {
 	c.sourceID, c.destinationID, c.lastSeen = source.id, destination.id, time.Now()
 	stored, err := c.load(ctx, false)
 	if err == nil && !stored.resumed { // what is changed once the copy has begun is meant
-		if err = destination.settings.keeps(source.settings, merged); err != nil {
+		if err = destination.settings.keeps(source.settings, int64((from+to-1)/to)); err != nil {
 			err = fmt.Errorf("%w: %w", ErrMismatch, err)
 		}
 	}
 	return destination.settings, err
 }
 
-func (c *copier) create(ctx context.Context, replicas int, own map[string]string) error {
-	return c.admin.CreateTopic(ctx, admin.NewTopic{Name: c.config.Destination, Partitions: int32(c.config.Partitions), Replicas: int16(replicas), Settings: own})
+func (c *copier) create(ctx context.Context, source description) error {
+	if source.settings.retention(retentionBytes) < math.MaxInt64 {
+		c.config.Logger.Warn("the destination does not get the source's retention.bytes, which might remove copies: set it once they are read")
+	}
+	return c.admin.CreateTopic(ctx, admin.NewTopic{
+		Name: c.config.Destination, Partitions: int32(c.config.Partitions), Replicas: int16(len(source.Partitions[0].Replicas)), Settings: source.settings.inherit(),
+	})
 }
 
 type description struct {

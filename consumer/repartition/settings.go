@@ -55,9 +55,8 @@ func (s settings) batchBytes() int {
 }
 
 // inherit returns what to set on a destination: the source's own settings, but
-// for those that would refuse, restamp or remove copies. merged is how many
-// source partitions' worth of messages one of its partitions gets.
-func (s settings) inherit(merged int64) map[string]string {
+// for those that would refuse, restamp or remove copies.
+func (s settings) inherit() map[string]string {
 	own := map[string]string{}
 	for name, setting := range s {
 		if setting.Own && !strings.HasSuffix(name, ".throttled.replicas") { // those name the source's partitions
@@ -66,8 +65,9 @@ func (s settings) inherit(merged int64) map[string]string {
 	}
 	set := func(name string, n int64) { own[name] = strconv.FormatInt(n, 10) }
 	set(messageBytes, min(s.limit(messageBytes), math.MaxInt32-headerRoom)+headerRoom)
-	if bytes := s.limit(retentionBytes); bytes < math.MaxInt64 {
-		set(retentionBytes, min(bytes, math.MaxInt64/merged)*merged)
+	if s.limit(retentionBytes) < math.MaxInt64 {
+		// No number is safe: copies are larger, and may gather in one partition.
+		set(retentionBytes, -1)
 	}
 	if s[timestampType].Value != createTime {
 		own[timestampType] = createTime
@@ -80,7 +80,8 @@ func (s settings) inherit(merged int64) map[string]string {
 	return own
 }
 
-// keeps says in which ways a destination with these settings would not keep what the source has.
+// keeps says in which ways a destination with these settings would not keep what the source
+// has. merged is how many source partitions' worth of messages each of its own gets.
 func (s settings) keeps(source settings, merged int64) error {
 	var problems []error
 	refuse := func(name, harm, remedy string) {
