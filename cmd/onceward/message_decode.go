@@ -11,7 +11,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"time"
 	"unicode/utf8"
 
 	"github.com/segmentio/kafka-go"
@@ -125,7 +124,7 @@ func decodeMessage(line []byte) (m kafka.Message, err error) {
 		return m, fmt.Errorf(`in "headers": %w`, err)
 	}
 	if at, _ := o.text("time"); at != nil {
-		if m.Time, err = time.Parse(time.RFC3339, string(at)); err != nil || m.Time.Unix() < 0 {
+		if m.Time = parseTime(string(at)); m.Time.Unix() < 0 {
 			return m, fmt.Errorf(`"time" is %.40q, and must be from 1970 on and have a zone, as in 2026-03-01T12:00:00Z`, at)
 		}
 	}

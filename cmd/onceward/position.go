@@ -38,7 +38,7 @@ func (p *position) Set(text string) error {
 	*p = position{text: strings.ToLower(text), offset: admin.Unknown}
 	if offset, err := strconv.ParseInt(text, 10, 64); err == nil && offset >= 0 {
 		p.offset = offset
-	} else if at, err := time.Parse(time.RFC3339, text); err == nil && !at.IsZero() {
+	} else if at := parseTime(text); !at.IsZero() {
 		p.time = at
 	} else if age, err := time.ParseDuration(text); err == nil && age > 0 {
 		p.time = time.Now().Add(-age)
@@ -46,6 +46,18 @@ func (p *position) Set(text string) error {
 		return errors.New("it must be " + positionForms)
 	}
 	return nil
+}
+
+// parseTime reads RFC 3339 as databases and date(1) also write it. It returns the
+// zero time for anything else, such as a time whose zone would have to be guessed.
+func parseTime(text string) time.Time {
+	text = strings.ToUpper(strings.Replace(strings.TrimSpace(text), " ", "T", 1))
+	for _, zone := range []string{"Z07:00", "Z0700", "Z07"} {
+		if at, err := time.Parse("2006-01-02T15:04:05"+zone, strings.ReplaceAll(text, " ", "")); err == nil {
+			return at
+		}
+	}
+	return time.Time{}
 }
 
 // locate returns the offset in each of the chosen partitions of a Readable topic.

@@ -24,7 +24,7 @@ const leastMessageLimit, usualMessageLimit, greatestMessageLimit = 128, 1_048_58
 
 func produceCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "produce TOPIC", Short: "Send lines to a topic, each once and in order", Args: needs("TOPIC"),
+		Use: "produce TOPIC", Short: "Send lines to a topic, each once, and those of a key in order", Args: needs("TOPIC"),
 		Long: `Send each line of standard input, or of --file, to a topic. Blank lines are no messages.
 
 With --json a line is {"key":"c1","id":"order-7","value":"...","headers":{"a":"b"}}, or
@@ -141,7 +141,7 @@ func checkWhole(cmd *cobra.Command, format *inputFormat, input io.Reader) error 
 	defer startProgress(cmd.ErrOrStderr(), func() string { return "checked " + counted(checked.Load(), "line") })()
 	for line := range format.read(file) {
 		if err := cmp.Or(line.err, cmd.Context().Err()); err != nil {
-			return fmt.Errorf("line %d: %w\nNothing was sent", line.number, err)
+			return fmt.Errorf("nothing was sent: line %d: %w", line.number, err)
 		}
 		checked.Store(int64(line.number))
 	}

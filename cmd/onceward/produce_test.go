@@ -49,7 +49,7 @@ func TestLinesBecomeMessages(t *testing.T) {
 		{inputFormat{keyField: "c", idField: "n"}, `{"c": "\u00e9", "n": 12345678901234567890}`,
 			[]kafka.Message{{Key: []byte("é"), Value: []byte(`{"c": "\u00e9", "n": 12345678901234567890}`), Headers: []kafka.Header{id}}}},
 		{inputFormat{json: true}, `{"value": {"a": [1.50, null]}}` + "\n" + `{"value":"\ud83d\ude00\ufffd\\ud800"}`, values(`{"a":[1.50,null]}`, "😀\ufffd\\ud800")},
-		{inputFormat{json: true}, `{"key":"","value":null,"id":12345678901234567890,"headers":{"b":"","a":null},"time":"1970-01-01T02:00:01+02:00"}`,
+		{inputFormat{json: true}, `{"key":"","value":null,"id":12345678901234567890,"headers":{"b":"","a":null},"time":"1970-01-01 02:00:01+0200"}`,
 			[]kafka.Message{{Key: []byte{}, Time: time.Unix(1, 0), Headers: []kafka.Header{{Key: "b", Value: []byte{}}, {Key: "a"}, id}}}},
 	} {
 		var got []kafka.Message
@@ -155,8 +155,7 @@ func TestAFileIsSentWholeOrNotAtAll(t *testing.T) {
 	for _, bad := range []string{"b\xff", strings.Repeat("b", usualMessageLimit)} {
 		write("a\n" + bad + "\n")
 		_, _, err := onceward(t, "", "produce", "t", "--file", file, brokers)
-		expectError(t, err, "line 2: ")
-		expectError(t, err, "Nothing was sent")
+		expectError(t, err, "nothing was sent: line 2: ")
 	}
 	write("a\nb\n")
 	cluster.DropAcks(1)
@@ -211,4 +210,30 @@ func TestWhatCannotBePrintedIsNotCommitted(t *testing.T) {
 	if err != nil || stdout != "a\nb\n" || !strings.Contains(stderr, "as in 1 message here; --json can") {
 		t.Fatalf("%q, %q, %v", stdout, stderr, err)
 	}
+}
+
+func TestProduceAndFollowOutlastTheLeader(t *testing.T) {
+	cluster, brokers := clusterWithTopic(t)
+	stdin, typing := io.Pipe()
+	screen, stdout := io.Pipe()
+	produced := make(chan error, 1)
+	go func() { produced <- execute(t.Context(), stdin, io.Discard, t.Output(), "produce", "t", brokers) }()
+	go func() {
+		stdout.CloseWithError(execute(t.Context(), nil, stdout, t.Output(), "consume", "t", "--follow", "--limit=2", brokers))
+	}()
+	fmt.Fprintln(typing, "a")
+	if _, err := io.ReadFull(screen, make([]byte, len("a\n"))); err != nil {
+		t.Fatal(err)
+	}
+	leader, err := cluster.Leader(t.Context(), "t", 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	cluster.Kill(leader)
+	fmt.Fprintln(typing, "b")
+	rest, err := io.ReadAll(screen)
+	if err = errors.Join(err, typing.Close(), <-produced); err != nil || string(rest) != "b\n" {
+		t.Fatalf("%q, %v", rest, err)
+	}
+	expectOutput(t, "a\nb\n", "consume", "t", brokers)
 }

@@ -24,7 +24,7 @@ type Group struct {
 	Assignor    string   `json:"assignor"`
 	Coordinator int32    `json:"coordinator"`
 	Members     []Member `json:"members"` // by id
-	// Offsets has the partitions that are assigned or have an offset, by topic and number.
+	// Offsets has every partition of the topics in which it has an offset or an assignment, by topic and number.
 	Offsets []GroupOffset `json:"offsets"`
 	// Lag is the sum of the partitions' lags, or Unknown if one of them is.
 	Lag int64 `json:"lag"`

@@ -23,6 +23,10 @@ type GroupOffset struct {
 	Member string `json:"member,omitempty"` // the id of the one that it is assigned to
 }
 
+func noOffset(topic string, partition int32) GroupOffset {
+	return GroupOffset{Topic: topic, Partition: partition, Committed: Unknown, HighWatermark: Unknown, Lag: Unknown}
+}
+
 func fetchOffsets(ctx context.Context, coordinator node, g Group) ([]GroupOffset, error) {
 	resp, err := (&kmsg.OffsetFetchRequest{Group: g.Name}).RequestWith(ctx, coordinator) // without topics, it asks for all
 	if err != nil {
@@ -30,7 +34,7 @@ func fetchOffsets(ctx context.Context, coordinator node, g Group) ([]GroupOffset
 	}
 	offsets := map[place]GroupOffset{}
 	entry := func(topic string, partition int32) GroupOffset {
-		return cmp.Or(offsets[place{topic, partition}], GroupOffset{Topic: topic, Partition: partition, Committed: Unknown, HighWatermark: Unknown, Lag: Unknown})
+		return cmp.Or(offsets[place{topic, partition}], noOffset(topic, partition))
 	}
 	err = wire.Error(resp.ErrorCode)
 	for _, t := range resp.Topics {
@@ -49,11 +53,7 @@ func fetchOffsets(ctx context.Context, coordinator node, g Group) ([]GroupOffset
 			}
 		}
 	}
-	sorted := slices.AppendSeq([]GroupOffset{}, maps.Values(offsets))
-	slices.SortFunc(sorted, func(a, b GroupOffset) int {
-		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Partition, b.Partition))
-	})
-	return sorted, err
+	return slices.AppendSeq([]GroupOffset{}, maps.Values(offsets)), err
 }
 
 // measureLag reads the logs' ends after the groups' offsets were read, so that no group seems ahead of its log.
@@ -86,6 +86,20 @@ func (c *Client) measureLag(ctx context.Context, groups []Group) error {
 }
 
 func (g *Group) measure(logs map[place]*Partition) {
+	listed, read := map[place]bool{}, map[string]bool{}
+	for _, o := range g.Offsets {
+		listed[place{o.Topic, o.Partition}], read[o.Topic] = true, true
+	}
+	for topic := range read { // a partition that the group has not begun is part of its lag
+		for where := (place{topic, 0}); logs[where] != nil; where.partition++ {
+			if !listed[where] {
+				g.Offsets = append(g.Offsets, noOffset(topic, where.partition))
+			}
+		}
+	}
+	slices.SortFunc(g.Offsets, func(a, b GroupOffset) int {
+		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Partition, b.Partition))
+	})
 	g.Lag = 0
 	for i := range g.Offsets {
 		o := &g.Offsets[i]

@@ -6,7 +6,6 @@ import (
 	"context"
 	"encoding/json"
 	"io"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -101,10 +100,11 @@ func (s *shell) start(args ...string) (stdout io.Reader, stop func()) {
 	}
 }
 
-func (s *shell) topic(partitions int, flags ...string) string {
+// topic creates one of a single partition.
+func (s *shell) topic(flags ...string) string {
 	s.Helper()
 	name := s.target.Name(s)
-	s.run(append([]string{"topic", "create", name, "--partitions", strconv.Itoa(partitions), "--replicas", "3"}, flags...)...)
+	s.run(append([]string{"topic", "create", name, "--partitions", "1", "--replicas", "3"}, flags...)...)
 	return name
 }
 

@@ -13,7 +13,7 @@ import (
 )
 
 func groupLagAndReset(s *shell) {
-	name, group := s.topic(1), s.target.Name(s)
+	name, group := s.topic(), s.target.Name(s)
 	var lines strings.Builder
 	for hours := 5; hours > 0; hours-- {
 		fmt.Fprintf(&lines, `{"value":%d,"time":%q}`+"\n", hours, time.Now().Add(-time.Duration(hours)*time.Hour).Format(time.RFC3339))
@@ -40,6 +40,11 @@ func groupLagAndReset(s *shell) {
 		s.run("group", "reset", group, step.flag, "--yes")
 		isAt(step.want)
 	}
+	s.run("topic", "alter", name, "--partitions", "2", "--yes")
+	s.feed("d=in a partition without an offset\n", "produce", name, "--key-separator", "=")
+	table := s.run("group", "describe", group)
+	s.shows(table, name+" 0 3 5 2 - "+name+" 1 - 1 1 -")
+	s.shows(s.run("group", "list"), group+" Empty 0 3 "+name)
 	s.refused("repeat this with --yes", "", "group", "delete", group)
 	s.run("group", "delete", group, "--yes")
 	s.refused("onceward group list", "", "group", "describe", group)
@@ -47,7 +52,7 @@ func groupLagAndReset(s *shell) {
 
 func activeGroupIsLeftAlone(s *shell) {
 	const clientID = "till\x1b[2J<b>"
-	name, group := s.topic(1), s.target.Name(s)
+	name, group := s.topic(), s.target.Name(s)
 	s.feed("a\nb\n", "produce", name)
 	c, err := consumer.New(consumer.Config{Brokers: s.target.Addrs, GroupID: group, Topics: []string{name}, Dialer: &kafka.Dialer{ClientID: clientID}})
 	s.must(err)

@@ -32,7 +32,7 @@ func roundTripKeepsEveryByte(s *shell) {
 	for i := range every {
 		every[i] = byte(i)
 	}
-	from, to, p := s.topic(1), s.topic(1), s.producer("")
+	from, to, p := s.topic(), s.topic(), s.producer("")
 	var sent []kafka.Message
 	for i, b := range [][]byte{nil, {}, every, []byte("null"), []byte(" a\r\nb\x1b[2J\u009b\u202e\ufffd\ufeff\U000e0001<é> "), []byte(`{"a": 1.0}`)} {
 		m := kafka.Message{Topic: from, Key: b, Value: b, Time: time.Now().Add(-time.Duration(i) * time.Minute).Truncate(time.Millisecond)}
@@ -57,7 +57,7 @@ func roundTripKeepsEveryByte(s *shell) {
 }
 
 func onlyCommittedMessages(s *shell) {
-	name, p, abort := s.topic(1), s.producer(s.target.Name(s)), errors.New("abort")
+	name, p, abort := s.topic(), s.producer(s.target.Name(s)), errors.New("abort")
 	s.feed("before\n", "produce", name)
 	err := p.Transact(s.ctx, func(tx *producer.Tx) error {
 		s.must(tx.Send(s.ctx, kafka.Message{Topic: name, Value: []byte("aborted")}))
@@ -77,7 +77,7 @@ func onlyCommittedMessages(s *shell) {
 }
 
 func badLineIsNamed(s *shell) {
-	name := s.topic(1, "--set", "max.message.bytes=1000")
+	name := s.topic("--set", "max.message.bytes=1000")
 	s.refused("line 3: it lacks the --key-separator, \"=\"\nAll before line 3 is stored (1 message), and nothing from there on",
 		"a=1\n\nb\nc=3\n", "produce", name, "--key-separator", "=")
 	s.feed("a=1\n\nb=2\nc=3", "produce", name, "--key-separator", "=", "--from-line", "3")
@@ -88,13 +88,13 @@ func badLineIsNamed(s *shell) {
 }
 
 func refusedLineIsNamed(s *shell) {
-	name := s.topic(1, "--set", "cleanup.policy=compact")
+	name := s.topic("--set", "cleanup.policy=compact")
 	s.refused("All before line 2 is stored (0 messages), and nothing from there on", "\nno key\nnor here\n", "produce", name)
 	s.equal(s.run("consume", name), "")
 }
 
 func follow(s *shell) {
-	name := s.topic(1)
+	name := s.topic()
 	s.feed("first\n", "produce", name)
 	stdout, stop := s.start("consume", name, "--follow")
 	defer stop()

@@ -13,7 +13,7 @@ type description struct {
 }
 
 func topicFromCreationToDeletion(s *shell) {
-	name := s.topic(1, "--set", "retention.ms=86400000", "--set", "cleanup.policy=delete")
+	name := s.topic("--set", "retention.ms=86400000", "--set", "cleanup.policy=delete")
 	s.refused("exists already", "", "topic", "create", name, "--partitions", "1")
 	s.refused("exists with 1 partition, not 2", "", "topic", "create", name, "--partitions", "2", "--if-not-exists")
 	s.shows(s.run("topic", "create", name, "--partitions", "1", "--if-not-exists"), "left as it is")
@@ -48,7 +48,7 @@ func topicFromCreationToDeletion(s *shell) {
 }
 
 func growingNeedsConsent(s *shell) {
-	name := s.topic(1)
+	name := s.topic()
 	s.run("topic", "alter", name, "--partitions", "2")
 	s.feed("a\n", "produce", name)
 	s.refused("before its old ones", "", "topic", "alter", name, "--partitions", "3", "--set", "retention.ms=86400000")
