@@ -23,7 +23,8 @@ const (
 	DefaultInterval = 2 * time.Second
 	DefaultTimeout  = 10 * time.Second
 
-	MinInterval, MaxInterval = 100 * time.Millisecond, time.Hour
+	MinInterval = 100 * time.Millisecond
+	MaxInterval = time.Hour
 )
 
 // Config names a cluster. Only Brokers must be set.
