@@ -5,7 +5,7 @@ package setting
 import "strings"
 
 // Problem is one setting under which a store does not open.
-type Problem struct {
+type Problem struct { //nolint:errname // it is read as a finding as often as it is returned
 	// Found says how things are, and Fix what to change.
 	Found, Fix string
 }
