@@ -124,3 +124,19 @@ func TestBrokenLinkIsNoticed(t *testing.T) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
+
+func TestLimitsPagePointsToEveryListOfLimits(t *testing.T) {
+	pages, lists := readEach(t, ".md"), 0
+	for name, page := range pages {
+		if path.Dir(name) != "docs" || !strings.Contains(page, "## Limits\n") {
+			continue
+		}
+		lists++
+		if target := "(" + path.Base(name) + "#limits)"; !strings.Contains(pages["docs/limits.md"], target) {
+			t.Errorf("docs/limits.md has no link to %s", target)
+		}
+	}
+	if lists == 0 {
+		t.Error("no page lists limits")
+	}
+}
