@@ -43,6 +43,7 @@ func TestJavaPipelineIsExactlyOnceThroughFailovers(t *testing.T) {
 		r.must(err)
 	}
 	r.must(cmd.Wait())
+	r.heal() // A killed node keeps its port and hangs up, which franz-go takes for a lasting error.
 
 	if stats := r.Stats(); len(faults) != 5 || stats.DroppedAcks != 1 || stats.DuplicateBatches == 0 {
 		t.Errorf("faults %q, %+v", faults, stats)
