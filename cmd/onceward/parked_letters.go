@@ -74,8 +74,8 @@ func (l *letterParking) resolve(ctx context.Context, r resolution, done func(ref
 		}
 		decision.Refs = append(decision.Refs, ref)
 	}
-	err := l.topic.Resolve(ctx, decision, func(letter *deadletter.Letter) { done(letter.Ref.String(), letter.ID) })
-	if errors.Is(err, deadletter.ErrTooOld) {
+	err := l.topic.Resolve(ctx, decision, func(ref deadletter.Ref, id string) { done(ref.String(), id) })
+	if errors.Is(err, deadletter.ErrNeedsRestamp) {
 		return fmt.Errorf("%w; make sure that it never took effect, and retry it with --restamp", err)
 	}
 	return err

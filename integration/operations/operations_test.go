@@ -48,6 +48,7 @@ func TestOnKafka(t *testing.T) {
 	t.Parallel()
 	for name, test := range map[string]func(*testing.T, opscontract.Rig){
 		"DeadLetters": opscontract.DeadLetters, "OldLetter": opscontract.OldLetter, "RivalRetries": opscontract.RivalRetries, "Doctor": opscontract.Doctor,
+		"RestampingTopic": opscontract.RestampingTopic,
 		"ParkedInMySQL":   func(t *testing.T, rig opscontract.Rig) { opscontract.Parked(t, rig, database(t, mysqltest.MySQL)) },
 		"ParkedInMariaDB": func(t *testing.T, rig opscontract.Rig) { opscontract.Parked(t, rig, database(t, mysqltest.MariaDB)) },
 		"AuditOfMySQL": func(t *testing.T, rig opscontract.Rig) {

@@ -1,26 +1,42 @@
 package deadletter
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
+
+	"github.com/segmentio/kafka-go"
 
 	"github.com/onceward/onceward/internal/admin"
 )
 
-// ErrTooOld means that a message's topic might delete it, going by its time, before anyone read it again.
-var ErrTooOld = errors.New("the topic's retention may delete it unread")
+// ErrNeedsRestamp means that a message cannot go back with its own time.
+var ErrNeedsRestamp = errors.New("it cannot go back with its own time")
 
-// choose returns the waiting letters that d is about, by Source, or why d cannot be carried out in full.
-func (t *Topic) choose(ctx context.Context, d Decision, resolved outcomes) (map[Source][]Ref, error) {
+// task is one message to resolve, with all its letters that wait.
+type task struct {
+	letters []mark
+	id      string
+	// These say where the message stood, and how many bytes it has.
+	topic           string
+	partition, size int
+	offset          int64
+	chosen          bool
+}
+
+// choose returns the messages that d is about, in the order in which they first stood, or why d
+// cannot be carried out in full. The letters' own order may differ: those without a key go to any partition.
+func (t *Topic) choose(ctx context.Context, d Decision, resolved outcomes) ([]*task, error) {
 	unseen := map[Ref]bool{}
 	for _, ref := range d.Refs {
 		unseen[ref] = true
 	}
-	waiting, chosen := map[Source][]Ref{}, map[Source][]Ref{}
-	retentions := map[string]time.Duration{}
-	err := t.letters(ctx, resolved, func(l *Letter) error {
+	var chosen []*task
+	waiting, settings := map[Source]*task{}, map[string]map[string]admin.Setting{}
+	err := t.letters(ctx, resolved, func(l *Letter) (err error) {
 		named := unseen[l.Ref]
 		delete(unseen, l.Ref)
 		if l.outcome != Waiting {
@@ -29,14 +45,26 @@ func (t *Topic) choose(ctx context.Context, d Decision, resolved outcomes) (map[
 			}
 			return nil
 		}
-		source := l.source()
-		if waiting[source] = append(waiting[source], l.Ref); !named && !d.All {
+		m, source := &l.Message, l.source()
+		if waiting[source] == nil {
+			waiting[source] = &task{id: l.ID, topic: m.Topic, partition: m.Partition, offset: m.Offset, size: sizeOf(m)}
+		}
+		next := waiting[source]
+		if next.letters = append(next.letters, mark{l.Ref, l.place}); next.chosen || !named && !d.All {
 			return nil
 		}
-		if chosen[source] = nil; d.Outcome == Discarded {
+		if next.chosen, chosen = true, append(chosen, next); d.Outcome == Discarded {
 			return nil
 		}
-		return t.checkReturn(ctx, l, d.Restamp, retentions)
+		if settings[m.Topic] == nil {
+			if settings[m.Topic], err = t.settingsOf(ctx, m.Topic); err != nil {
+				return fmt.Errorf("letter %v cannot go back: %w", l.Ref, err)
+			}
+		}
+		if d.Restamp {
+			return nil
+		}
+		return checkTime(l, settings[m.Topic])
 	})
 	if err != nil {
 		return nil, err
@@ -46,32 +74,37 @@ func (t *Topic) choose(ctx context.Context, d Decision, resolved outcomes) (map[
 			return nil, fmt.Errorf("topic %q has no dead letter at %v", t.config.Topic, ref)
 		}
 	}
-	for source := range chosen {
-		chosen[source] = waiting[source]
-	}
+	slices.SortStableFunc(chosen, func(a, b *task) int {
+		return cmp.Or(cmp.Compare(a.topic, b.topic), cmp.Compare(a.partition, b.partition), cmp.Compare(a.offset, b.offset))
+	})
 	return chosen, nil
 }
 
-// checkReturn makes sure that l's topic is there, and would keep the message for a tenth
-// of its retention at least. retentions holds those that are known, with 0 for ever.
-func (t *Topic) checkReturn(ctx context.Context, l *Letter, restamp bool, retentions map[string]time.Duration) error {
-	m := &l.Message
-	retention, known := retentions[m.Topic]
-	if !known {
-		ctx, cancel := context.WithTimeout(ctx, t.config.Timeout)
-		defer cancel()
-		settings, err := t.admin.TopicSettings(ctx, m.Topic)
-		if err != nil {
-			return fmt.Errorf("letter %v cannot go back: %w", l.Ref, err)
-		}
-		if settings["message.timestamp.type"].Value != "LogAppendTime" {
-			retention = admin.Retention(settings)
-		}
-		retentions[m.Topic] = retention
+func sizeOf(m *kafka.Message) int {
+	size := len(m.Key) + len(m.Value)
+	for _, h := range m.Headers {
+		size += len(h.Key) + len(h.Value)
 	}
-	if age := time.Since(m.Time); !restamp && !m.Time.IsZero() && retention > 0 && age > retention-retention/10 {
-		return fmt.Errorf("the message of letter %v is %v old, and topic %q keeps messages for %v: %w",
-			l.Ref, age.Round(time.Second), m.Topic, retention, ErrTooOld)
+	return size
+}
+
+func (t *Topic) settingsOf(ctx context.Context, topic string) (map[string]admin.Setting, error) {
+	ctx, cancel := context.WithTimeout(ctx, t.config.Timeout)
+	defer cancel()
+	return t.admin.TopicSettings(ctx, topic)
+}
+
+// checkTime makes sure that a topic with these settings would leave l's message its time, by which
+// a store knows a copy whose id it has forgotten, and would keep it for a tenth of its retention at least.
+func checkTime(l *Letter, settings map[string]admin.Setting) error {
+	m := &l.Message
+	if settings["message.timestamp.type"].Value == "LogAppendTime" {
+		return fmt.Errorf("letter %v: topic %q gives each message the present time, so %w", l.Ref, m.Topic, ErrNeedsRestamp)
+	}
+	retention := admin.Retention(settings)
+	if age := time.Since(m.Time); !m.Time.IsZero() && retention > 0 && age > retention-retention/10 {
+		return fmt.Errorf("letter %v: its message is %v old, and topic %q deletes messages after %v, read or not, so %w",
+			l.Ref, age.Round(time.Second), m.Topic, retention, ErrNeedsRestamp)
 	}
 	return nil
 }

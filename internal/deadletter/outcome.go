@@ -16,7 +16,7 @@ import (
 
 const (
 	// ResolvedSuffix follows a dead-letter topic's name in that of the topic with its outcomes.
-	ResolvedSuffix = ".resolved"
+	ResolvedSuffix = ".onceward-resolved"
 	recordVersion  = 1
 
 	firstPause, longestPause = 5 * time.Millisecond, 500 * time.Millisecond
@@ -41,13 +41,19 @@ type record struct {
 	ID     string `json:"id"`
 }
 
+// mark is what a record needs of a letter.
+type mark struct {
+	ref   Ref
+	place string
+}
+
 // outcomes has the resolved letters by place.
 type outcomes map[string]Outcome
 
 func (t *Topic) resolvedTopic() string { return t.config.Topic + ResolvedSuffix }
 
-func (t *Topic) recordOf(l *Letter, outcome Outcome) (kafka.Message, error) {
-	value, err := json.Marshal(record{recordVersion, outcome, l.Ref.String(), fmt.Sprintf("%.255s", l.ID)})
+func (t *Topic) recordOf(l mark, id string, outcome Outcome) (kafka.Message, error) {
+	value, err := json.Marshal(record{recordVersion, outcome, l.ref.String(), fmt.Sprintf("%.255s", id)})
 	return kafka.Message{Topic: t.resolvedTopic(), Key: []byte(l.place), Value: value}, err
 }
 
@@ -84,12 +90,16 @@ func (t *Topic) outcomes(ctx context.Context) (outcomes, error) {
 	})
 }
 
-// createResolved makes the topic of outcomes as safe as that of the letters, unless it
+// prepareResolved makes the topic of outcomes as safe as that of the letters, unless it
 // exists. Its keys never repeat, so compaction keeps them whatever the cluster's retention.
-func (t *Topic) createResolved(ctx context.Context) error {
+func (t *Topic) prepareResolved(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, t.config.Timeout)
 	defer cancel()
-	if _, err := t.admin.Topic(ctx, t.resolvedTopic()); !errors.Is(err, kafka.UnknownTopicOrPartition) {
+	switch existing, err := t.admin.TopicSettings(ctx, t.resolvedTopic()); {
+	case err == nil && existing["cleanup.policy"].Value != "compact":
+		return fmt.Errorf("topic %[1]q may forget what became of a letter, which could then be retried twice: "+
+			"run onceward topic alter %[1]s --set cleanup.policy=compact", t.resolvedTopic())
+	case !errors.Is(err, kafka.UnknownTopicOrPartition):
 		return err
 	}
 	letters, err := t.admin.Topic(ctx, t.config.Topic)

@@ -34,6 +34,8 @@ type Topic struct {
 	Read, Resolved atomic.Int64
 	// Foreign is how many records of the last whole reading were no dead letters.
 	Foreign int
+
+	heldBytes int
 }
 
 // Open returns an error if there is no such topic. The caller must call Close.
@@ -51,7 +53,7 @@ func Open(ctx context.Context, config Config) (*Topic, error) {
 		client.Close()
 		return nil, err
 	}
-	return &Topic{config: config, admin: client}, nil
+	return &Topic{config: config, admin: client, heldBytes: heldBytes}, nil
 }
 
 // Close ends the connections.

@@ -115,6 +115,22 @@ func OldLetter(t *testing.T, r Rig) {
 	}
 }
 
+// RestampingTopic checks that a topic which gives each message the present time gets none back unasked.
+func RestampingTopic(t *testing.T, r Rig) {
+	topic, dead := r.Topic(t, 1, "message.timestamp.type=LogAppendTime"), r.Topic(t, 1)
+	cli, group := r.command(t, "--dead-letters", dead), r.group(topic)
+	group.DeadLetterTopic = dead
+	r.send(t, order(topic, "a", "a", "bad"))
+	consume(t, group, consumer.HandlerFunc(refuseAll), 1, nil)
+	cli.fails("retry it with --restamp", "parked", "retry", "--all")
+
+	// A cluster makes such a topic for any client that asks about it.
+	ref, outcomes := cli.list("stuck a")["a"], dead+deadletter.ResolvedSuffix
+	r.command(t).ok("topic", "create", outcomes, "--partitions", "1", "--set", "cleanup.policy=delete")
+	cli.fails("--set cleanup.policy=compact", "parked", "retry", ref, "--restamp")
+	r.awaitCount(t, topic, 1)
+}
+
 // RivalRetries has two people retry the same letters at once, in more than one transaction.
 func RivalRetries(t *testing.T, r Rig) {
 	const count = 210
