@@ -1,7 +1,9 @@
 package main
 
 import (
+	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -31,6 +33,8 @@ func parentCommand(name, short string, children ...*cobra.Command) *cobra.Comman
 func needs(names ...string) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
 		switch {
+		case slices.Contains(args, ""):
+			return fmt.Errorf("an argument is empty: %s", cmd.UseLine())
 		case len(args) < len(names):
 			return fmt.Errorf("%s is missing: %s", names[len(args)], cmd.UseLine())
 		case len(args) > len(names):
@@ -47,4 +51,42 @@ func emptyFlag(flag *pflag.Flag) error {
 		return fmt.Errorf("--%s is empty, and needs a value", flag.Name)
 	}
 	return nil
+}
+
+// excludes refuses flag together with any of the others.
+func excludes(set *pflag.FlagSet, flag string, others ...string) error {
+	if i := slices.IndexFunc(others, set.Changed); i >= 0 && set.Changed(flag) {
+		return fmt.Errorf("--%s and --%s do not go together: leave one out", flag, others[i])
+	}
+	return nil
+}
+
+// separator is a flag for the text between a key and a value. It takes \t for a tab, which is hard to type in a shell.
+type separator string
+
+func (s *separator) String() string { return string(*s) }
+
+func (*separator) Type() string { return "string" }
+
+func (s *separator) Set(text string) error {
+	*s = separator(strings.ReplaceAll(text, `\t`, "\t"))
+	return nil
+}
+
+// explainFlag names the flags that may have been meant. It does not repeat an unknown flag's value, which may be a password.
+func explainFlag(cmd *cobra.Command, err error) error {
+	if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok {
+		name := unknown.GetSpecifiedName()
+		if unknown.GetSpecifiedShortnames() != "" {
+			return fmt.Errorf("unknown flag: -%s; long names take two dashes; see %s --help", name, cmd.CommandPath())
+		}
+		names := &cobra.Command{SuggestionsMinimumDistance: 2} // cobra compares only the names of commands
+		cmd.Flags().VisitAll(func(flag *pflag.Flag) {
+			names.AddCommand(&cobra.Command{Use: flag.Name, Run: func(*cobra.Command, []string) {}})
+		})
+		if near := names.SuggestionsFor(name); len(near) > 0 {
+			return fmt.Errorf("%w; did you mean --%s?", err, strings.Join(near, " or --"))
+		}
+	}
+	return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 }

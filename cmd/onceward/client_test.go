@@ -77,6 +77,11 @@ func TestMistakesSayWhatToDo(t *testing.T) {
 	_, brokers := clusterWithTopic(t)
 	for line, want := range map[string]string{
 		"topic lsit":                               "did you mean list?",
+		"topics list":                              "did you mean topic?",
+		"topic create u --partition 3":             "did you mean --partitions?",
+		"topic list -psesame":                      "unknown flag: -p; ",
+		"produce t --json --raw":                   "--json and --raw do not go together",
+		"produce t --lines 0-":                     "from 1 on",
 		"topic describe":                           "NAME is missing",
 		"topic describe t u":                       `"u" is one argument too many`,
 		"topic describe \x1b[2J":                   `"\x1b[2J" must be 1 to 249`,

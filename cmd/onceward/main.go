@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"syscall"
 	"time"
 
@@ -44,18 +45,13 @@ func awaitSecond(signals <-chan os.Signal, onFirst func()) {
 
 // rootCommand holds the others. They take the end of their context as a request to stop in good order.
 func rootCommand() *cobra.Command {
-	root := &cobra.Command{
-		Use:           "onceward",
-		Short:         "Handle each message exactly once",
-		SilenceErrors: true,
-		SilenceUsage:  true,
+	root := parentCommand("onceward", "Handle each message exactly once",
+		brokerCommand(), consoleCommand(), topicCommand(), groupCommand(), produceCommand(), consumeCommand(),
+		parkedCommand(), auditCommand(), doctorCommand())
+	root.SilenceErrors, root.SilenceUsage, root.Args = true, true, cobra.ArbitraryArgs
+	if build, ok := debug.ReadBuildInfo(); ok {
+		root.Version = build.Main.Version
 	}
-	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
-		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
-	})
-	root.AddCommand(brokerCommand())
-	root.AddCommand(parkedCommand(), auditCommand(), doctorCommand())
-	root.AddCommand(topicCommand(), groupCommand(), produceCommand(), consumeCommand())
-	root.AddCommand(consoleCommand())
+	root.SetFlagErrorFunc(explainFlag)
 	return root
 }

@@ -4,88 +4,33 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/base64"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
-	"unicode/utf8"
 
 	"github.com/segmentio/kafka-go"
+	"github.com/tidwall/gjson"
 
 	"github.com/onceward/onceward/internal/header"
 	"github.com/onceward/onceward/producer"
 )
 
-// jsonObject is the members of one. Unlike a struct it tells null from absent, and takes names only as they are spelt.
-type jsonObject struct {
-	names  []string
-	values map[string]json.RawMessage
-}
+// The fields of a header, and of a message.
+var (
+	pairFields    = []string{"key", "value", "key_base64", "value_base64"}
+	messageFields = slices.Concat(pairFields, []string{"id", "headers", "time", "topic", "partition", "offset"})
+)
 
-func parseObject(raw []byte) (jsonObject, error) {
-	o := jsonObject{values: map[string]json.RawMessage{}}
-	if err := json.Unmarshal(raw, new(json.RawMessage)); err != nil {
-		return o, fmt.Errorf("it is not JSON (%w); JSON Lines has one whole object on each line, as \"jq -c\" writes them", err)
+// bytes is the text of a field, or what its twin holds in base64.
+func (o jsonObject) bytes(name, twin string) ([]byte, error) {
+	if o.field(twin).raw == "" {
+		return o.field(name).text()
 	}
-	decoder := json.NewDecoder(bytes.NewReader(raw))
-	if open, _ := decoder.Token(); open != json.Delim('{') {
-		return o, fmt.Errorf("%.40q is not a JSON object; \"jq -c '.[]'\" turns an array into lines", raw)
-	}
-	for decoder.More() {
-		token, _ := decoder.Token() // raw is valid
-		name, _ := token.(string)
-		var value json.RawMessage
-		if err := decoder.Decode(&value); err != nil {
-			return o, err
-		}
-		if o.values[name] != nil {
-			return o, fmt.Errorf("it has the field %.40q twice", name)
-		}
-		o.names, o.values[name] = append(o.names, name), value
-	}
-	return o, nil
-}
-
-var jsonEscape = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`\\u(?i:d[89ab]..\\ud[c-f]..|d[89a-f]..)|\\.`)
-})
-
-// text returns nil for a field that is null or absent, a string's bytes, and anything else as compact JSON.
-func (o jsonObject) text(name string) ([]byte, error) {
-	raw := o.values[name]
-	if raw == nil || string(raw) == "null" {
-		return nil, nil
-	}
-	if raw[0] != '"' {
-		var compact bytes.Buffer
-		err := json.Compact(&compact, raw)
-		return compact.Bytes(), err
-	}
-	var text string
-	err := json.Unmarshal(raw, &text)
-	if strings.ContainsRune(text, utf8.RuneError) { // as encoding/json makes of half a surrogate pair
-		for _, escape := range jsonEscape().FindAll(raw, -1) {
-			if len(escape) == len(`\ud800`) {
-				return nil, fmt.Errorf("%q has %s, which is half a character", name, escape)
-			}
-		}
-	}
-	return append([]byte{}, text...), err
-}
-
-// bytes is text, or what the field's twin holds in base64.
-func (o jsonObject) bytes(name string) ([]byte, error) {
-	twin := name + "_base64"
-	if o.values[twin] == nil {
-		return o.text(name)
-	}
-	if o.values[name] != nil {
+	if o.field(name).raw != "" {
 		return nil, fmt.Errorf("it has both %q and %q", name, twin)
 	}
-	encoded, err := o.text(twin)
+	encoded, err := o.field(twin).text()
 	if err != nil || encoded == nil {
 		return nil, err
 	}
@@ -96,39 +41,38 @@ func (o jsonObject) bytes(name string) ([]byte, error) {
 	return decoded, nil
 }
 
-// pair reads a key and a value, and refuses any field but theirs and the others named.
-func (o jsonObject) pair(others ...string) (key, value []byte, err error) {
-	known := append([]string{"key", "value", "key_base64", "value_base64"}, others...)
-	if i := slices.IndexFunc(o.names, func(name string) bool { return !slices.Contains(known, name) }); i >= 0 {
-		return nil, nil, fmt.Errorf("it has the field %.40q, which is none of %s; to send each line as it is, leave --json out", o.names[i], strings.Join(known, ", "))
+// pair reads a key and a value, and refuses any field that is not known.
+func (o jsonObject) pair(known []string) (key, value []byte, err error) {
+	if i := slices.IndexFunc(o, func(f jsonField) bool { return !slices.Contains(known, f.name) }); i >= 0 {
+		return nil, nil, fmt.Errorf("it has the field %.40q, which is none of %s; to send each line as it is, leave --json out", o[i].name, strings.Join(known, ", "))
 	}
-	if o.values["value"] == nil && o.values["value_base64"] == nil {
+	if o.field("value").raw == "" && o.field("value_base64").raw == "" {
 		return nil, nil, errors.New(`it has no "value"; write "value":null for none`)
 	}
-	if key, err = o.bytes("key"); err == nil {
-		value, err = o.bytes("value")
+	if key, err = o.bytes("key", "key_base64"); err == nil {
+		value, err = o.bytes("value", "value_base64")
 	}
 	return key, value, err
 }
 
 // decodeMessage is the reverse of encodeMessage, but ignores where the message was.
 func decodeMessage(line []byte) (m kafka.Message, err error) {
-	o, err := parseObject(line)
+	o, err := parseLine(line)
 	if err != nil {
 		return m, err
 	}
-	if m.Key, m.Value, err = o.pair("id", "headers", "time", "topic", "partition", "offset"); err != nil {
+	if m.Key, m.Value, err = o.pair(messageFields); err != nil {
 		return m, err
 	}
-	if m.Headers, err = decodeHeaders(o.values["headers"]); err != nil {
+	if m.Headers, err = decodeHeaders(o.field("headers").raw); err != nil {
 		return m, fmt.Errorf(`in "headers": %w`, err)
 	}
-	if at, _ := o.text("time"); at != nil {
+	if at, _ := o.field("time").text(); at != nil {
 		if m.Time = parseTime(string(at)); m.Time.Unix() < 0 {
 			return m, fmt.Errorf(`"time" is %.40q, and must be from 1970 on and have a zone, as in 2026-03-01T12:00:00Z`, at)
 		}
 	}
-	id, err := o.text("id")
+	id, err := o.field("id").text()
 	inHeader, found := header.Last(m.Headers, header.ID)
 	switch {
 	case err != nil:
@@ -144,22 +88,22 @@ func decodeMessage(line []byte) (m kafka.Message, err error) {
 }
 
 // decodeHeaders takes a list of keys and values, or an object.
-func decodeHeaders(raw json.RawMessage) (headers []kafka.Header, err error) {
-	var list []json.RawMessage
-	if raw != nil && json.Unmarshal(raw, &list) != nil {
+func decodeHeaders(raw string) (headers []kafka.Header, err error) {
+	list := gjson.Parse(raw)
+	if list.Type != gjson.Null && !list.IsArray() {
 		o, err := parseObject(raw)
-		for i := 0; err == nil && i < len(o.names); i++ {
-			headers = append(headers, kafka.Header{Key: o.names[i]})
-			headers[i].Value, err = o.text(o.names[i])
+		for i := 0; err == nil && i < len(o); i++ {
+			headers = append(headers, kafka.Header{Key: o[i].name})
+			headers[i].Value, err = o[i].text()
 		}
 		return headers, err
 	}
-	for _, entry := range list {
-		o, err := parseObject(entry)
+	for _, entry := range list.Array() {
+		o, err := parseObject(entry.Raw)
 		if err != nil {
 			return nil, err
 		}
-		key, value, err := o.pair()
+		key, value, err := o.pair(pairFields)
 		if err != nil || key == nil {
 			return nil, cmp.Or(err, errors.New(`one has no "key"`))
 		}

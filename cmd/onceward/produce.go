@@ -22,6 +22,9 @@ import (
 // What a producer allows as its MaxBatchBytes, and what a topic takes unless it says otherwise.
 const leastMessageLimit, usualMessageLimit, greatestMessageLimit = 128, 1_048_588, 64 << 20
 
+// produceBuffer bounds the messages that await their result, and so those that a failure can leave in doubt.
+const produceBuffer = 8 << 20
+
 func produceCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "produce TOPIC", Short: "Send lines to a topic, each once, and those of a key in order", Args: needs("TOPIC"),
@@ -29,28 +32,24 @@ func produceCommand() *cobra.Command {
 
 With --json a line is {"key":"c1","id":"order-7","value":"...","headers":{"a":"b"}}, or
 whatever "consume --json" prints. A file is checked whole before anything is sent. From a
-pipe it stops at the first bad line, and says which lines are stored.`,
+pipe it stops at the first bad line, and says which lines are left to send.`,
 		Example: `  echo hello | onceward produce greetings
   onceward produce orders --file orders.jsonl --key-field customer --id-field id
   onceward consume orders --json | onceward produce orders --json --brokers other:9092`,
 	}
-	var format inputFormat
+	format := inputFormat{lines: lineSet{{1, lastLine}}}
 	set := cmd.Flags()
 	file := set.String("file", "-", "read this `file`; - is standard input")
 	set.BoolVar(&format.json, "json", false, "read a message from each line of JSON, and print the result as JSON")
 	set.BoolVar(&format.raw, "raw", false, "take the bytes between line feeds as they are, even none")
-	set.StringVar(&format.separator, "key-separator", "", "take what comes before this `text` as the key")
+	set.Var(&format.separator, "key-separator", "take what comes before this `text` as the key; \\t is a tab")
 	set.StringVar(&format.keyField, "key-field", "", "take the key from this `field` of a value that is a JSON object")
 	set.StringVar(&format.idField, "id-field", "", "take the id, which dedup stores need, from this `field` of such a value")
-	set.IntVar(&format.firstLine, "from-line", 1, "pass over the lines before this `number`, as after a failure")
-	for _, other := range []string{"raw", "key-separator", "key-field", "id-field"} {
-		cmd.MarkFlagsMutuallyExclusive("json", other)
-	}
-	cmd.MarkFlagsMutuallyExclusive("key-separator", "key-field")
+	set.Var(&format.lines, "lines", "send only these lines, such as 3,7-9,12- or those listed in @FILE, as after a failure")
 	flags := addClientFlags(cmd)
 	cmd.ValidArgsFunction = flags.completeTopics(1)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if err := refuseEmpty(set); err != nil {
+		if err := errors.Join(refuseEmpty(set), excludes(set, "json", "raw", "key-separator", "key-field", "id-field"), excludes(set, "key-separator", "key-field")); err != nil {
 			return err
 		}
 		input := cmd.InOrStdin()
@@ -78,7 +77,10 @@ func runProduce(cmd *cobra.Command, flags *clientFlags, topic string, format *in
 	if err != nil {
 		return err
 	}
-	config := producer.Config{MaxBatchBytes: format.maxMessage, CloseTimeout: time.Second, Logger: warningsOf(cmd)}
+	config := producer.Config{
+		MaxBatchBytes: format.maxMessage, BufferBytes: max(produceBuffer, 2*format.maxMessage),
+		CloseTimeout: time.Millisecond, Logger: warningsOf(cmd), // the delivery does the waiting
+	}
 	if config.Brokers, config.Dialer, err = flags.resolve(); err != nil {
 		return err
 	}
@@ -86,7 +88,7 @@ func runProduce(cmd *cobra.Command, flags *clientFlags, topic string, format *in
 	if err != nil {
 		return err
 	}
-	d := &delivery{producer: p, topic: topic, patience: flags.timeout}
+	d := &delivery{producer: p, topic: topic, wanted: format.lines, patience: flags.timeout}
 	stop := startProgress(cmd.ErrOrStderr(), d.status)
 	err = d.run(cmd.Context(), format.read(input))
 	stop()

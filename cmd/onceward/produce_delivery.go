@@ -13,142 +13,103 @@ import (
 	"github.com/onceward/onceward/producer"
 )
 
-// linesAhead is how many lines are read ahead of the producer.
-const linesAhead = 16
-
-// delivery sends lines, and keeps the account from which it can say what became of each.
+// delivery sends lines until they end, one fails, or the cluster has been silent for patience.
 type delivery struct {
 	producer *producer.Producer
 	topic    string
+	wanted   lineSet
 	patience time.Duration
+	account
 
-	mu                   sync.Mutex
-	sent, stored, failed int
-	inDoubt              int       // of the failed
-	silentSince          time.Time // of the last result, or of the send that ended an idle spell
-	cause                error     // of the first failure
-	// resume is the lowest line that is not known to be stored, and before the count of messages ahead of it.
-	resume, before int
+	turn     sync.Mutex // held while a line is being given to the producer
+	closed   bool       // no more are given
+	complete bool       // the input has ended, and all of it was given
 }
 
 // run closes the producer. When ctx ends it takes no more lines, and still waits for those that it has taken.
 func (d *delivery) run(ctx context.Context, lines iter.Seq[inputLine]) error {
-	sending, giveUp := context.WithCancelCause(context.WithoutCancel(ctx))
+	waiting, giveUp := context.WithCancel(context.WithoutCancel(ctx))
 	var watching sync.WaitGroup
-	defer watching.Wait()
-	defer giveUp(nil)
-	watching.Go(func() { d.watch(sending, giveUp) })
+	watching.Go(func() { d.watch(waiting, giveUp) })
+	// The end of sending withdraws the messages that have not left. Those that have are awaited, so as not to be in doubt.
+	sending, withdraw := context.WithCancel(waiting)
+	defer withdraw()
 
 	// Nothing can interrupt a read of standard input, so nothing waits for this goroutine.
-	ahead := make(chan inputLine, linesAhead)
+	fed := make(chan struct{})
 	go func() {
-		defer close(ahead)
+		defer close(fed)
 		for line := range lines {
-			select {
-			case ahead <- line:
-			case <-sending.Done():
+			if !d.inTurn(ctx, func() bool { return d.send(sending, withdraw, line) }) {
 				return
 			}
 		}
+		d.inTurn(ctx, func() bool { d.complete = true; return true })
 	}()
-	for next, more := 1, true; more; {
-		line := inputLine{number: next}
-		select {
-		case line, more = <-ahead:
-		case <-sending.Done():
-			line.err = context.Cause(sending)
-		case <-ctx.Done():
-		}
-		if ctx.Err() != nil { // also at the end of the input, which the same signal may have cut short
-			line, more = inputLine{number: max(next, line.number), err: errors.New("stopped by a signal")}, true
-		}
-		more, next = more && d.send(sending, giveUp, line), line.number+1
+	select {
+	case <-fed:
+	case <-sending.Done():
+	case <-ctx.Done():
 	}
-	// Each failure has been counted by its callback.
-	_ = d.producer.Flush(sending)
+	d.turn.Lock()
+	d.closed = true
+	d.turn.Unlock()
+	unread := d.wanted
+	if d.complete {
+		unread = nil
+	} else if ctx.Err() != nil {
+		d.blame(errors.New("stopped by a signal"))
+	}
+	// Each failure is counted by its callback.
+	_ = d.producer.Flush(waiting)
 	_ = d.producer.Close()
-	return d.outcome()
+	giveUp()
+	watching.Wait()
+	return d.outcome(unread)
+}
+
+// inTurn takes a step unless the delivery is over, and reports whether to go on. After a
+// signal not even the input's end counts, since the same signal may have cut that short.
+func (d *delivery) inTurn(ctx context.Context, step func() bool) bool {
+	d.turn.Lock()
+	defer d.turn.Unlock()
+	return !d.closed && ctx.Err() == nil && step()
 }
 
 // send reports whether to go on.
-func (d *delivery) send(ctx context.Context, giveUp context.CancelCauseFunc, line inputLine) bool {
-	d.mu.Lock()
-	index := d.sent
-	if d.sent++; index == d.stored+d.failed {
-		d.silentSince = time.Now()
+func (d *delivery) send(ctx context.Context, withdraw func(), line inputLine) bool {
+	number := line.number
+	if line.err != nil {
+		d.blame(fmt.Errorf("line %d: %w", number, line.err))
+		return false
 	}
-	d.mu.Unlock()
-	err := line.err
-	if err == nil {
-		line.message.Topic = d.topic
-		number := line.number
-		err = d.producer.SendAsync(ctx, line.message, func(_ kafka.Message, err error) {
-			if d.settle(ctx, number, index, err); err != nil {
-				giveUp(err) // so that no later message of its key is stored
-			}
-		})
+	done := func(_ kafka.Message, err error) {
+		if d.settle(number, err) && ctx.Err() == nil {
+			d.blame(fmt.Errorf("line %d: %w", number, err))
+		}
+		if err != nil {
+			withdraw() // so that no later message of its key is stored
+		}
 	}
+	d.take(number)
+	line.message.Topic = d.topic
+	err := d.producer.SendAsync(ctx, line.message, done)
 	if err != nil {
-		d.settle(ctx, line.number, index, err)
+		done(line.message, err)
 	}
 	return err == nil
 }
 
-func (d *delivery) settle(ctx context.Context, line, index int, err error) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.silentSince = time.Now(); err == nil {
-		d.stored++
-		return
-	}
-	if d.failed++; errors.Is(err, producer.ErrOutcomeUnknown) {
-		d.inDoubt++
-	}
-	// A line that was never sent is a lesser matter than an earlier one that the cluster refused.
-	if d.resume == 0 || line < d.resume {
-		if d.resume, d.before = line, index; ctx.Err() == nil {
-			d.cause = fmt.Errorf("line %d: %w", line, err)
-		}
-	}
-	if d.cause == nil {
-		d.cause = context.Cause(ctx)
-	}
-}
-
-// watch gives up once messages have waited for d.patience and none has had a result.
-func (d *delivery) watch(ctx context.Context, giveUp context.CancelCauseFunc) {
+func (d *delivery) watch(ctx context.Context, giveUp func()) {
 	ticker := time.NewTicker(max(d.patience/10, time.Millisecond))
 	defer ticker.Stop()
-	for {
+	for d.silence() <= d.patience {
 		select {
 		case <-ctx.Done():
 			return
 		case <-ticker.C:
 		}
-		d.mu.Lock()
-		stalled := d.sent > d.stored+d.failed && time.Since(d.silentSince) > d.patience
-		d.mu.Unlock()
-		if stalled {
-			giveUp(fmt.Errorf("the cluster has stored nothing for %v", d.patience))
-		}
 	}
-}
-
-func (d *delivery) status() string {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return fmt.Sprintf("stored %s, waiting for %d", counted(d.stored, "message"), d.sent-d.stored-d.failed)
-}
-
-func (d *delivery) outcome() error {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	switch later := d.stored - d.before; {
-	case d.failed == 0:
-		return nil
-	case later+d.inDoubt > 0:
-		return fmt.Errorf("%w\nAll before line %d is stored (%s). From there on %d are stored and %d may be, so --from-line %[2]d can send those twice, which only their ids make harmless",
-			d.cause, d.resume, counted(d.before, "message"), later, d.inDoubt)
-	}
-	return fmt.Errorf("%w\nAll before line %d is stored (%s), and nothing from there on. Go on with --from-line %[2]d", d.cause, d.resume, counted(d.before, "message"))
+	d.blame(fmt.Errorf("the cluster has stored nothing for %v (--timeout)", d.patience))
+	giveUp()
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"iter"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/segmentio/kafka-go"
@@ -17,15 +18,19 @@ import (
 	"github.com/onceward/onceward/producer"
 )
 
-// lineFactor is how much longer than the largest message a line may be, since escapes and field names take room.
-const lineFactor = 16
+const (
+	// lineFactor is how much longer than the largest message a line may be, since escapes and field names take room.
+	lineFactor = 16
+	// readSize is how much of the input is asked for at a time, until a line is longer.
+	readSize = 64 << 10
+)
 
 // inputFormat says how "produce" makes messages of lines.
 type inputFormat struct {
 	json, raw         bool
-	separator         string
+	separator         separator
 	keyField, idField string
-	firstLine         int
+	lines             lineSet
 	maxMessage        int
 }
 
@@ -36,7 +41,7 @@ type inputLine struct {
 	err     error
 }
 
-// read yields a message for each line that is not blank. A line with an error is the last.
+// read yields a message for each of f.lines that is not blank. A line with an error is the last.
 func (f *inputFormat) read(r io.Reader) iter.Seq[inputLine] {
 	return func(yield func(inputLine) bool) {
 		if !f.raw {
@@ -44,7 +49,7 @@ func (f *inputFormat) read(r io.Reader) iter.Seq[inputLine] {
 		}
 		source := &watchedReader{Reader: r}
 		lines, number := bufio.NewScanner(source), 1
-		lines.Buffer(nil, lineFactor*f.maxMessage)
+		lines.Buffer(make([]byte, min(readSize, f.maxMessage)), lineFactor*f.maxMessage)
 		lines.Split(func(data []byte, atEOF bool) (int, []byte, error) {
 			if end := bytes.IndexByte(data, '\n'); end >= 0 {
 				return end + 1, data[:end], nil
@@ -53,11 +58,20 @@ func (f *inputFormat) read(r io.Reader) iter.Seq[inputLine] {
 			}
 			return 0, nil, nil
 		})
-		for ; lines.Scan(); number++ {
-			if number < f.firstLine || !f.raw && len(bytes.TrimSpace(lines.Bytes())) == 0 {
+		for wanted := f.lines; lines.Scan(); number++ {
+			if number > wanted[0].last {
+				if wanted = wanted[1:]; len(wanted) == 0 {
+					return
+				}
+			}
+			line := lines.Bytes()
+			if !f.raw { // files that were joined have their byte order marks in the middle
+				line = bytes.TrimPrefix(bytes.TrimRight(line, "\r"), []byte("\ufeff"))
+			}
+			if number < wanted[0].first || !f.raw && len(bytes.TrimSpace(line)) == 0 {
 				continue
 			}
-			message, err := f.parse(append([]byte{}, lines.Bytes()...))
+			message, err := f.parse(append([]byte{}, line...))
 			if err == nil {
 				err = f.checkSize(message)
 			}
@@ -112,8 +126,6 @@ func (r *watchedReader) Read(p []byte) (int, error) {
 
 func (f *inputFormat) parse(line []byte) (m kafka.Message, err error) {
 	if !f.raw {
-		// Files that were joined have their byte order marks in the middle.
-		line = bytes.TrimPrefix(bytes.TrimRight(line, "\r"), []byte("\ufeff"))
 		if !isText(line) {
 			return m, errors.New("it is not UTF-8 text: save the file as UTF-8, or send bytes with --raw, or as \"value_base64\" with --json")
 		}
@@ -133,7 +145,7 @@ func (f *inputFormat) parse(line []byte) (m kafka.Message, err error) {
 	if m.Value = line; f.keyField == "" && f.idField == "" {
 		return m, nil
 	}
-	fields, err := parseObject(line)
+	fields, err := parseLine(line)
 	if err == nil && f.keyField != "" {
 		m.Key, err = identifier(fields, f.keyField, "--key-field")
 	}
@@ -146,8 +158,9 @@ func (f *inputFormat) parse(line []byte) (m kafka.Message, err error) {
 }
 
 func identifier(fields jsonObject, name, flag string) ([]byte, error) {
-	text, err := fields.text(name)
-	if err == nil && (len(text) == 0 || !bytes.ContainsAny(fields.values[name][:1], `"-0123456789`)) {
+	field := fields.field(name)
+	text, err := field.text()
+	if err == nil && (len(text) == 0 || !strings.ContainsAny(field.raw[:1], `"-0123456789`)) {
 		return nil, fmt.Errorf("%s needs a string that is not empty, or a number, in the field %q", flag, name)
 	}
 	return text, err

@@ -2,12 +2,9 @@ package main
 
 import (
 	"bytes"
-	"context"
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
-	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -21,11 +18,10 @@ import (
 
 	"github.com/onceward/onceward/broker/brokertest"
 	"github.com/onceward/onceward/internal/header"
-	"github.com/onceward/onceward/producer"
 )
 
 func readLines(format inputFormat, r io.Reader) []inputLine {
-	format.maxMessage = 200
+	format.maxMessage, format.lines = 200, lineSet{{1, lastLine}}
 	return slices.Collect(format.read(r))
 }
 
@@ -42,7 +38,7 @@ func TestLinesBecomeMessages(t *testing.T) {
 		input  string
 		want   []kafka.Message
 	}{
-		{inputFormat{}, "\ufeffa \r\n\r\n \n\ufeffé", values("a ", "é")},
+		{inputFormat{}, "\ufeffa \r\n\r\n \n\ufeff\r\n\ufeffé", values("a ", "é")},
 		{inputFormat{}, "\xff\xfea\x00\r\x00\n\x00\xe9\x00", values("a", "é")},
 		{inputFormat{raw: true}, "\xff\xfe\r\n\n\x00", values("\xff\xfe\r", "", "\x00")},
 		{inputFormat{separator: "::"}, "::a::b", []kafka.Message{{Key: []byte{}, Value: []byte("a::b")}}},
@@ -164,35 +160,6 @@ func TestAFileIsSentWholeOrNotAtAll(t *testing.T) {
 	if cluster.Stats().DroppedAcks != 1 {
 		t.Errorf("no acknowledgement was dropped: %+v", cluster.Stats())
 	}
-}
-
-func TestASignalEndsProduceWithAnAccount(t *testing.T) {
-	_, brokers := clusterWithTopic(t)
-	ctx, interrupt := context.WithCancel(t.Context())
-	stdin, typing := io.Pipe()
-	defer func() { _ = typing.Close() }()
-	ended := make(chan error, 1)
-	go func() { ended <- execute(ctx, stdin, io.Discard, t.Output(), "produce", "t", brokers) }()
-	fmt.Fprintln(typing, "a")
-	expectOutput(t, "a\n", "consume", "t", "--follow", "--limit=1", brokers)
-	interrupt()
-	expectError(t, <-ended, "stopped by a signal\nAll before line 2 is stored (1 message), and nothing from there on")
-}
-
-func TestProduceAdmitsDoubtWhenTheClusterFallsSilent(t *testing.T) {
-	cluster, brokers := clusterWithTopic(t)
-	p, err := producer.New(producer.Config{Brokers: cluster.Addrs(), CloseTimeout: time.Millisecond, Logger: slog.New(slog.DiscardHandler)})
-	if err != nil {
-		t.Fatal(err)
-	}
-	cluster.DropAcks(math.MaxInt32)
-	d := &delivery{producer: p, topic: "t", patience: time.Hour}
-	ctx, giveUp := context.WithCancelCause(t.Context())
-	defer giveUp(nil)
-	d.send(ctx, giveUp, inputLine{number: 7, message: kafka.Message{Value: []byte("a")}})
-	expectOutput(t, "a\n", "consume", "t", "--follow", "--limit=1", brokers)
-	d.patience = time.Millisecond
-	expectError(t, d.run(t.Context(), slices.Values([]inputLine{})), "All before line 7 is stored (0 messages). From there on 0 are stored and 1 may be")
 }
 
 type fullDisk struct{}

@@ -78,9 +78,9 @@ func onlyCommittedMessages(s *shell) {
 
 func badLineIsNamed(s *shell) {
 	name := s.topic("--set", "max.message.bytes=1000")
-	s.refused("line 3: it lacks the --key-separator, \"=\"\nAll before line 3 is stored (1 message), and nothing from there on",
+	s.refused("line 3: it lacks the --key-separator, \"=\"\nStored 1 message. To send the rest, and nothing twice, give the same input and --lines 2-",
 		"a=1\n\nb\nc=3\n", "produce", name, "--key-separator", "=")
-	s.feed("a=1\n\nb=2\nc=3", "produce", name, "--key-separator", "=", "--from-line", "3")
+	s.feed("a=1\n\nb=2\nc=3", "produce", name, "--key-separator", "=", "--lines", "2-")
 	s.refused("line 2: ", "d=4\ne="+strings.Repeat("5", 1000)+"\nf=6\n", "produce", name, "--key-separator", "=")
 	s.equal(s.run("consume", name, "--key-separator", ":"), "a:1\nb:2\nc:3\nd:4\n")
 	s.equal(s.run("consume", name, "--from", "1", "--limit", "2"), "2\n3\n")
@@ -89,7 +89,7 @@ func badLineIsNamed(s *shell) {
 
 func refusedLineIsNamed(s *shell) {
 	name := s.topic("--set", "cleanup.policy=compact")
-	s.refused("All before line 2 is stored (0 messages), and nothing from there on", "\nno key\nnor here\n", "produce", name)
+	s.refused("Stored 0 messages. To send the rest, and nothing twice, give the same input and --lines 2-", "\nno key\nnor here\n", "produce", name)
 	s.equal(s.run("consume", name), "")
 }
 
