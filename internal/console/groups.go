@@ -54,16 +54,16 @@ func groupsOf(r reading, before []group) []group {
 func groupOf(g admin.Group) group {
 	members, places := make([]member, len(g.Members)), map[string]int{"": admin.Unknown}
 	for i, m := range g.Members {
-		members[i], places[m.ID] = member{Client: shown(m.ClientID), Host: shown(strings.TrimPrefix(m.Host, "/"))}, i
+		members[i], places[m.ID] = member{Client: Shown(m.ClientID), Host: Shown(strings.TrimPrefix(m.Host, "/"))}, i
 		for _, partitions := range m.Assigned {
 			members[i].Partitions += len(partitions)
 		}
 	}
 	offsets := convert(g.Offsets, func(o admin.GroupOffset) offset {
-		return offset{shown(o.Topic), o.Partition, o.Committed, o.Lag, places[o.Member]}
+		return offset{Shown(o.Topic), o.Partition, o.Committed, o.Lag, places[o.Member]}
 	})
 	slices.SortStableFunc(offsets, func(a, b offset) int { return cmp.Compare(uint64(b.Lag), uint64(a.Lag)) })
-	return group{Name: shown(g.Name), State: shown(g.State), Lag: g.Lag, Members: members, Offsets: offsets}
+	return group{Name: Shown(g.Name), State: Shown(g.State), Lag: g.Lag, Members: members, Offsets: offsets}
 }
 
 // withGap returns groups as they are after a reading that failed.

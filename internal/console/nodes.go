@@ -37,7 +37,7 @@ func nodesOf(r reading, before []node) []node {
 		}
 	}
 	for _, n := range r.cluster.Nodes {
-		nodes[n.ID] = node{ID: n.ID, Addr: shown(n.Addr), Status: up}
+		nodes[n.ID] = node{ID: n.ID, Addr: Shown(n.Addr), Status: up}
 	}
 	answered := map[int32]bool{}
 	for _, t := range r.topics {

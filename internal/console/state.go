@@ -83,7 +83,7 @@ func (s state) after(r reading, now time.Time) state {
 	}
 	s.ReadAt = now.UnixMilli()
 	s.Cluster = &cluster{
-		ID: shown(r.cluster.ID), Controller: r.cluster.Controller, GroupsMissed: r.missed != nil,
+		ID: Shown(r.cluster.ID), Controller: r.cluster.Controller, GroupsMissed: r.missed != nil,
 		Nodes: nodesOf(r, before.Nodes), Topics: convert(r.topics, topicOf), Groups: groupsOf(r, before.Groups),
 	}
 	for _, n := range s.Cluster.Nodes {
@@ -98,7 +98,7 @@ func (s state) after(r reading, now time.Time) state {
 }
 
 func topicOf(t admin.Topic) topic {
-	return topic{shown(t.Name), t.Internal, convert(t.Partitions, func(p admin.Partition) partition {
+	return topic{Shown(t.Name), t.Internal, convert(t.Partitions, func(p admin.Partition) partition {
 		return partition{p.ID, p.Leader, p.Start, p.HighWatermark, convert(p.Replicas, func(r admin.Replica) replica {
 			return replica{r.Node, r.InSync, r.LogEnd}
 		})}
@@ -143,9 +143,9 @@ func convert[From, To any](list []From, each func(From) To) []To {
 	return converted
 }
 
-// shown writes as escapes whatever a terminal or a browser would act on or hide. It doubles
+// Shown writes as escapes whatever a terminal or a browser would act on or hide. It doubles
 // backslashes, since two names that came out the same would spoil a whole scrape.
-func shown(name string) string {
+func Shown(name string) string {
 	quoted := strconv.QuoteToGraphic(name)
 	return strings.ReplaceAll(quoted[1:len(quoted)-1], `\"`, `"`)
 }
@@ -156,5 +156,5 @@ func summarise(err error) []string {
 	if len(lines) > maxProblems {
 		lines = append(lines[:maxProblems], fmt.Sprintf("and %d more", len(lines)-maxProblems))
 	}
-	return convert(lines, shown)
+	return convert(lines, Shown)
 }

@@ -114,7 +114,7 @@ func FuzzANameIsShownWholeAndHarmless(f *testing.F) {
 		f.Add(name)
 	}
 	f.Fuzz(func(t *testing.T, name string) {
-		text := shown(name)
+		text := Shown(name)
 		back, err := strconv.Unquote(`"` + strings.ReplaceAll(text, `"`, `\"`) + `"`)
 		if err != nil || back != name || strings.ContainsFunc(text, func(r rune) bool { return !strconv.IsGraphic(r) }) {
 			t.Errorf("%q is shown as %q, which reads back as %q, %v", name, text, back, err)
