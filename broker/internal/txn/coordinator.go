@@ -35,11 +35,16 @@ type Coordinator struct {
 	shards [controller.Shards]shard
 	mark   Mark
 	pacer  beat.Pacer
+
+	// running ends with Run.
+	running context.Context
+	stop    context.CancelFunc
 }
 
 // New takes a function that returns this node's replica of a partition of the transactions topic, or nil.
 func New(find func(index int32) *replica.Partition, mark Mark, logger *slog.Logger) *Coordinator {
 	c := &Coordinator{mark: mark, pacer: beat.NewPacer()}
+	c.running, c.stop = context.WithCancel(context.Background())
 	for i := range c.shards {
 		c.shards[i].find, c.shards[i].logger = func() *replica.Partition { return find(int32(i)) }, logger
 	}
@@ -47,9 +52,11 @@ func New(find func(index int32) *replica.Partition, mark Mark, logger *slog.Logg
 }
 
 // Run aborts transactions that time out and finishes those that are decided, until ctx ends.
+// From then on no call waits for a write to replicate.
 func (c *Coordinator) Run(ctx context.Context, tick time.Duration) {
 	var work sync.WaitGroup
 	defer work.Wait()
+	defer c.stop()
 	for ctx.Err() == nil {
 		loading, calm := false, true
 		for i := range c.shards {
@@ -125,7 +132,7 @@ func (c *Coordinator) change(ctx context.Context, id string, create bool, step f
 	next, err := step(h.state, time.Now())
 	if err == nil && !reflect.DeepEqual(h.state, &next) {
 		// A client that leaves must not make the whole shard load again.
-		err = h.save(context.WithoutCancel(ctx), &next, true)
+		err = h.save(c.running, &next, true)
 	}
 	if err != nil {
 		return nobody, err
