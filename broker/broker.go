@@ -62,7 +62,8 @@ type Config struct {
 	GroupInitialDelay time.Duration
 	// Security says who may connect. By default anyone may, on loopback only.
 	Security Security
-	// Logger gets warnings and errors. The default is slog.Default().
+	// Logger gets warnings and errors, and at Info the peers that a node goes
+	// without. A healthy cluster logs nothing above that. The default is slog.Default().
 	Logger *slog.Logger
 }
 

@@ -35,6 +35,7 @@ type rig struct {
 	*testing.T
 	*embedded.Cluster
 	ctx     context.Context
+	seed    uint64
 	log     bytes.Buffer
 	network *memnet.Network
 	client  *memnet.Host
@@ -48,7 +49,7 @@ func simulate(t *testing.T, preferredLeaderDelay time.Duration, play func(*rig))
 	synctest.Test(t, func(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), 5*time.Minute)
 		defer cancel()
-		r := &rig{T: t, ctx: ctx, network: memnet.New(time.Millisecond, seed), hosts: map[int32]*memnet.Host{}, disks: map[int32]*simdisk.Disk{}}
+		r := &rig{T: t, ctx: ctx, seed: seed, network: memnet.New(time.Millisecond, seed), hosts: map[int32]*memnet.Host{}, disks: map[int32]*simdisk.Disk{}}
 		r.client = r.network.Boot("client:1")
 		var err error
 		r.Cluster, err = embedded.Simulate(embedded.Config{

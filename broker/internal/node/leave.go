@@ -37,11 +37,13 @@ func (n *Node) HandOver(ctx context.Context, toPeers bool) {
 }
 
 // whileQuorate ends work's context once the peers that it would wait for are known to be gone.
+// It outlasts an election that begins meanwhile, as when several nodes are stopped together.
 func (n *Node) whileQuorate(ctx context.Context, work func(context.Context)) {
+	cutOff := n.View().Adrift
 	ctx, cancel := context.WithCancel(ctx)
 	go func() {
 		defer cancel()
-		for view := n.View(); !view.Outnumbered && !view.Adrift; view = n.View() {
+		for view := n.View(); !view.Outnumbered && (!cutOff || !view.Adrift); view = n.View() {
 			select {
 			case <-view.Outdated():
 			case <-ctx.Done():

@@ -28,6 +28,8 @@ type link struct {
 	outbox chan *pb.Message
 	// broken is set from the end of a connection, or a failure to make one, until there is another.
 	broken atomic.Bool
+	// reached is set once there has been a connection.
+	reached atomic.Bool
 	// foreign is set while the peer has proved to be of another cluster.
 	foreign atomic.Bool
 
@@ -69,7 +71,7 @@ func (q *Quorum) Receive(body []byte) error {
 func (q *Quorum) keepLink(ctx context.Context, node int32) error {
 	link := q.links[node]
 	outbox := link.outbox
-	for failures, reported := 0, false; ctx.Err() == nil; {
+	for failures, reported, missed := 0, false, false; ctx.Err() == nil; {
 		conn, err := q.Dial(ctx, node)
 		// Whoever lacks the secret has proved nothing, and so has no say in whether this node runs.
 		foreign := errors.Is(err, gate.ErrOtherCluster)
@@ -83,12 +85,17 @@ func (q *Quorum) keepLink(ctx context.Context, node int32) error {
 			return fmt.Errorf("it is not of the same cluster as its peers, so check its directory and their addresses: %w", err)
 		}
 		if link.broken.Store(err != nil); err == nil {
+			link.reached.Store(true)
 			q.feed(ctx, conn, outbox)
 			link.broken.Store(true)
 			conn.Close()
 			q.do(ctx, func(*loop) {}) // which ends its calm
 			failures = 0
 			continue
+		}
+		if !missed && !link.reached.Load() && q.peersOverdue() {
+			missed = true
+			q.Logger.Warn("a peer has not answered since this node started", "peer", node, "error", err)
 		}
 		if errors.Is(err, syscall.ECONNREFUSED) {
 			q.do(ctx, func(l *loop) { l.peerRefused(node) })

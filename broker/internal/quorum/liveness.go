@@ -79,7 +79,7 @@ func (l *loop) fenceTheDead() {
 			entry := controller.Entry{Ticket: rand.Text()}
 			entry.Fence = &controller.Registration{Node: node, Epoch: view.Brokers[node].Epoch}
 			if data, err := entry.Encode(); err == nil {
-				l.Logger.Warn("fencing a node that does not answer", "peer", node)
+				l.reportFencing(*entry.Fence)
 				l.fencing[node] = &call{ctx: context.Background(), ticket: entry.Ticket, data: data, answer: make(chan error, 1)}
 				l.begin(l.fencing[node])
 			}

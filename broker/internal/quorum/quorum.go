@@ -67,11 +67,12 @@ func (v *View) Outdated() <-chan struct{} { return v.outdated }
 // Quorum is one node's part in it.
 type Quorum struct {
 	Config
-	tick  time.Duration
-	store *store
-	links map[int32]*link
-	inbox chan *pb.Message
-	tasks chan func(*loop)
+	started time.Time
+	tick    time.Duration
+	store   *store
+	links   map[int32]*link
+	inbox   chan *pb.Message
+	tasks   chan func(*loop)
 
 	view   atomic.Pointer[View]
 	short  atomic.Bool
@@ -83,11 +84,12 @@ type Quorum struct {
 // New reads the node's Raft log.
 func New(c Config) (*Quorum, error) {
 	q := &Quorum{
-		Config: c,
-		tick:   Tick(c.SessionTimeout),
-		links:  map[int32]*link{},
-		inbox:  make(chan *pb.Message, queueLength),
-		tasks:  make(chan func(*loop), queueLength),
+		Config:  c,
+		started: time.Now(),
+		tick:    Tick(c.SessionTimeout),
+		links:   map[int32]*link{},
+		inbox:   make(chan *pb.Message, queueLength),
+		tasks:   make(chan func(*loop), queueLength),
 	}
 	var voters []uint64
 	for _, node := range c.Voters {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"time"
 
 	pb "go.etcd.io/raft/v3/raftpb"
@@ -88,8 +89,9 @@ func lastOf(offer *pb.Message) *pb.Entry {
 	return &pb.Entry{Index: new(snapshot.GetIndex()), Term: new(snapshot.GetTerm())}
 }
 
+// askForLog goes on until it has an answer. At a cluster's first start that is no trouble, until the peer is overdue.
 func (q *Quorum) askForLog(ctx context.Context, node int32) (*pb.Message, error) {
-	for pause, warned := retry.New(time.Millisecond, q.tick), false; ; warned = true {
+	for pause, said := retry.New(time.Millisecond, q.tick), slog.LevelDebug; ; {
 		whole, err := q.fetchLog(ctx, node)
 		if err == nil {
 			return whole, nil
@@ -100,8 +102,13 @@ func (q *Quorum) askForLog(ctx context.Context, node int32) (*pb.Message, error)
 		if err := pause.Wait(ctx); err != nil {
 			return nil, err
 		}
-		if !warned {
+		switch {
+		case said < slog.LevelWarn && (q.Cluster() != "" || q.peersOverdue()):
+			said = slog.LevelWarn
 			q.Logger.Warn("waiting for a peer's copy of the metadata", "peer", node, "error", err)
+		case said < slog.LevelInfo && time.Since(q.started) > q.SessionTimeout/3:
+			said = slog.LevelInfo
+			q.Logger.Info("waiting for a peer, since a node's first start needs them all", "peer", node, "error", err)
 		}
 	}
 }
