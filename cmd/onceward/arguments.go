@@ -85,7 +85,7 @@ func explainFlag(cmd *cobra.Command, err error) error {
 			names.AddCommand(&cobra.Command{Use: flag.Name, Run: func(*cobra.Command, []string) {}})
 		})
 		if near := names.SuggestionsFor(name); len(near) > 0 {
-			return fmt.Errorf("%w; did you mean --%s?", err, strings.Join(near, " or --"))
+			err = fmt.Errorf("%w (did you mean --%s?)", err, strings.Join(near, " or --"))
 		}
 	}
 	return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/segmentio/kafka-go"
@@ -18,10 +19,12 @@ func explain(err error) string {
 		"set Dialer.TLS", "give --tls, or --tls-ca for an authority of your own",
 		"leave Dialer.TLS unset", "leave the --tls flags out",
 		"set Dialer.SASLMechanism", "give --sasl-user, and set --sasl-mechanism",
+		"set Config.SkipGap or commit that for the group", `move the group with "onceward group reset"`,
 	).Replace(err.Error())
 	if code, ok := errors.AsType[kafka.Error](err); ok {
 		text = strings.ReplaceAll(text, code.Error(), strings.ToLower(code.Title()))
 	}
+	text = strings.Join(slices.Compact(strings.Split(text, "\n")), "\n") // joined errors may share a cause
 	if advice := adviceFor(err); advice != "" {
 		text += "\n" + advice
 	}
@@ -31,14 +34,14 @@ func explain(err error) string {
 func adviceFor(err error) string {
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	switch {
+	case errors.Is(err, admin.ErrUnconfirmed):
+		return `Look with "onceward topic describe" or "onceward group describe" before you try again.`
 	case untrusted:
 		return "Give the authority that signed the nodes' certificates with --tls-ca, or the name in them with --tls-server-name."
 	case errors.Is(err, kafka.SASLAuthenticationFailed), errors.Is(err, kafka.UnsupportedSASLMechanism):
 		return "Check --sasl-user, --sasl-mechanism and the password in $" + passwordVariable + " or --sasl-password-file."
 	case errors.Is(err, cluster.ErrUnreachable):
 		return `Check --brokers or $ONCEWARD_BROKERS. "onceward broker --dir DIR" starts a cluster on this machine.`
-	case errors.Is(err, admin.ErrUnconfirmed):
-		return `Look with "onceward topic describe" before you try again.`
 	case errors.Is(err, kafka.UnknownTopicOrPartition):
 		return `"onceward topic list" shows the topics, and "onceward topic create" makes one.`
 	case errors.Is(err, kafka.GroupIdNotFound):

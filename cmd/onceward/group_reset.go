@@ -35,14 +35,15 @@ Moving on skips messages for good.`,
 	cmd.Flags().StringSliceVar(&r.topics, "topic", nil, "move only in these `topics` (default all in which the group has offsets)")
 	cmd.Flags().IntSliceVar(&r.partitions, "partition", nil, "move only in these `partitions`")
 	yes := cmd.Flags().Bool("yes", false, "do it")
-	cmd.MarkFlagsOneRequired("to", "by")
-	cmd.MarkFlagsMutuallyExclusive("to", "by")
 	out, flags := addOutputFlag(cmd), addClientFlags(cmd)
 	cmd.ValidArgsFunction = flags.completeGroups()
 	completeFlag(cmd, "topic", flags.completeTopics(1))
 	cmd.RunE = flags.withAdmin(func(ctx context.Context, client *admin.Client, args []string) error {
 		if err := refuseEmpty(cmd.Flags()); err != nil {
 			return err
+		}
+		if cmd.Flags().Changed("to") == cmd.Flags().Changed("by") {
+			return errors.New("give either --to POSITION or --by OFFSETS")
 		}
 		g, err := client.Group(ctx, args[0])
 		isNew := errors.Is(err, kafka.GroupIdNotFound) && len(r.topics) > 0
@@ -56,7 +57,9 @@ Moving on skips messages for good.`,
 		if err == nil && *yes {
 			err = client.MoveGroup(ctx, g.Name, moves)
 		}
-		if err != nil {
+		if errors.Is(err, admin.ErrUnconfirmed) && cmd.Flags().Changed("by") {
+			return fmt.Errorf("%w\nRepeating --by may move the group twice. In partition %d of topic %q it was to go to offset %d", err, moves[0].Partition, moves[0].Topic, moves[0].To)
+		} else if err != nil {
 			return err
 		}
 		err = show(out, groupChange{g.Name, moves, *yes}, func(p *page) {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/segmentio/kafka-go"
@@ -79,91 +78,6 @@ func parseSettings(pairs []string) (map[string]string, error) {
 		settings[name] = strings.TrimSpace(value)
 	}
 	return settings, nil
-}
-
-func topicAlterCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use: "alter NAME", Short: "Change a topic's settings, or add partitions", Args: needs("NAME"),
-		Long: `Change a topic's settings, or add partitions.
-
-With more partitions most keys belong to another one, so a key's new messages can be
-handled before its old ones. A topic that holds messages therefore grows only with --yes.`,
-		Example: "  onceward topic alter orders --set retention.ms=604800000 --unset segment.ms",
-	}
-	set := cmd.Flags().StringArray("set", nil, "a setting, as `NAME=VALUE`; may be repeated")
-	unset := cmd.Flags().StringArray("unset", nil, "the `NAME` of a setting that is to have its default again; may be repeated")
-	total := cmd.Flags().Int32("partitions", 0, "grow to this many partitions")
-	yes := cmd.Flags().Bool("yes", false, "grow although that breaks the order of keys")
-	cmd.MarkFlagsOneRequired("set", "unset", "partitions")
-	out, flags := addOutputFlag(cmd), addClientFlags(cmd)
-	cmd.ValidArgsFunction = flags.completeTopics(1)
-	cmd.RunE = flags.withAdmin(func(ctx context.Context, client *admin.Client, args []string) error {
-		settings, err := parseSettings(*set)
-		if err != nil {
-			return err
-		}
-		topic, err := client.Topic(ctx, args[0])
-		if err != nil {
-			return err
-		}
-		had := len(topic.Partitions)
-		grow, configure := cmd.Flags().Changed("partitions") && int(*total) != had, len(settings)+len(*unset) > 0
-		if grow {
-			err = checkGrowth(ctx, client, topic, int(*total), *yes)
-		}
-		if configure && err == nil {
-			err = checkUnset(ctx, client, topic.Name, *unset)
-		}
-		if configure && err == nil {
-			err = client.ChangeSettings(ctx, topic.Name, settings, *unset)
-		}
-		if grow && err == nil {
-			if err = client.GrowTopic(ctx, topic.Name, *total); err != nil && configure {
-				err = fmt.Errorf("the settings are changed, but: %w", err)
-			}
-		}
-		if err != nil {
-			return err
-		}
-		return show(out, topicChange{topic.Name, max(had, int(*total)), grow || configure}, func(p *page) {
-			if configure {
-				p.line(fmt.Sprintf("Changed the settings of topic %s.", topic.Name))
-			}
-			if grow {
-				p.line(fmt.Sprintf("Grew topic %s from %d to %d partitions. Most keys now belong to another partition.", topic.Name, had, *total))
-			} else if !configure {
-				p.line(fmt.Sprintf("Topic %s has %s already.", topic.Name, counted(had, "partition")))
-			}
-		})
-	})
-	return cmd
-}
-
-// checkUnset catches a misspelt name, for which a cluster would report success.
-func checkUnset(ctx context.Context, client *admin.Client, topic string, names []string) error {
-	known, err := client.TopicSettings(ctx, topic)
-	for _, name := range names {
-		if _, ok := known[name]; err == nil && !ok {
-			return fmt.Errorf("--unset: there is no setting %q; \"onceward topic describe %s --all-settings\" shows them", name, topic)
-		}
-	}
-	return err
-}
-
-func checkGrowth(ctx context.Context, client *admin.Client, topic admin.Topic, total int, yes bool) error {
-	if total < len(topic.Partitions) {
-		return fmt.Errorf("topic %q has %s and cannot shrink: copy it with \"onceward topic repartition\" or \"onceward topic coalesce\"",
-			topic.Name, counted(len(topic.Partitions), "partition"))
-	}
-	if yes {
-		return nil
-	}
-	topic, err := client.Readable(ctx, topic.Name)
-	if err == nil && slices.ContainsFunc(topic.Partitions, func(p admin.Partition) bool { return p.HighWatermark > p.Start }) {
-		return fmt.Errorf(`nothing was changed: topic %q holds messages, and with %d partitions most keys would belong to another one, so a key's new messages could be handled before its old ones.
-Stop the producers, let every group catch up, and repeat this with --yes. Or keep the order by copying with "onceward topic repartition"`, topic.Name, total)
-	}
-	return err
 }
 
 func topicDeleteCommand() *cobra.Command {

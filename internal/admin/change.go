@@ -27,7 +27,7 @@ const (
 )
 
 // ErrUnconfirmed means that a change was asked for, and may have been made or be made later.
-var ErrUnconfirmed = errors.New("the cluster has not confirmed the change, but may still make it")
+var ErrUnconfirmed = errors.New("the cluster has not confirmed the change, but may have made it, or make it yet")
 
 // NewTopic is a topic to be created.
 type NewTopic struct {

@@ -22,6 +22,7 @@ type Move struct {
 
 // MoveGroup commits offsets for a group, which also forgets the messages finished beyond the
 // old ones. The coordinator refuses if the group has members, and the error then wraps kafka.NonEmptyGroup.
+// Unless an error wraps ErrUnconfirmed, no offset has moved.
 func (c *Client) MoveGroup(ctx context.Context, group string, moves []Move) error {
 	req := &kmsg.OffsetCommitRequest{Group: group, Generation: -1}
 	for _, m := range moves {
@@ -31,23 +32,31 @@ func (c *Client) MoveGroup(ctx context.Context, group string, moves []Move) erro
 		topic := &req.Topics[len(req.Topics)-1]
 		topic.Partitions = append(topic.Partitions, kmsg.OffsetCommitRequestTopicPartition{Partition: m.Partition, Offset: m.To, LeaderEpoch: Unknown, Metadata: new("")})
 	}
-	err := c.withCoordinator(ctx, group, func(coordinator node) error {
+	var perhaps bool // some of it has taken effect
+	err := c.withCoordinator(ctx, group, func(coordinator node) (refusal error) {
 		resp, err := req.RequestWith(ctx, coordinator)
 		if err != nil {
+			perhaps = true
 			return err
 		}
 		for _, t := range resp.Topics {
 			for _, p := range t.Partitions {
 				switch err := wire.Error(p.ErrorCode); {
 				case errors.Is(err, kafka.UnknownMemberId), errors.Is(err, kafka.IllegalGeneration), errors.Is(err, kafka.RebalanceInProgress):
-					return kafka.NonEmptyGroup
+					refusal = kafka.NonEmptyGroup
 				case err != nil:
-					return fmt.Errorf("partition %d of topic %q: %w", p.Partition, t.Topic, err)
+					refusal = cmp.Or(refusal, fmt.Errorf("partition %d of topic %q: %w", p.Partition, t.Topic, err))
+					perhaps = perhaps || wire.Retriable(err) // as when it was written, but not replicated in time
+				default:
+					perhaps = true
 				}
 			}
 		}
-		return nil
+		return refusal
 	})
+	if err != nil && perhaps {
+		err = fmt.Errorf("%w: %w", ErrUnconfirmed, err)
+	}
 	if err != nil {
 		return fmt.Errorf("commit offsets for group %q: %w", group, err)
 	}

@@ -34,7 +34,11 @@ func topicFromCreationToDeletion(s *shell) {
 
 	s.refused("retention.ms", "", "topic", "alter", name, "--set", "retention.ms=soon")
 	s.refused(`no setting "retention"`, "", "topic", "alter", name, "--unset", "retention")
-	s.run("topic", "alter", name, "--set", "retention.ms=172800000", "--unset", "cleanup.policy")
+	for _, flag := range []string{"--set=retention.ms=86400", "--set=retention.bytes=1", "--set=cleanup.policy=compact", "--unset=retention.ms"} {
+		s.refused("may delete some for good", "", "topic", "alter", name, flag)
+	}
+	s.run("topic", "alter", name, "--set", "retention.ms=172800000")
+	s.run("topic", "alter", name, "--unset", "cleanup.policy", "--yes")
 	table := s.run("topic", "describe", name)
 	s.shows(table, "retention.ms 172800000 topic")
 	s.shows(table, "cleanup.policy delete default")
