@@ -30,12 +30,13 @@ func auditCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "audit TOPIC --group GROUP", Short: "Find out what became of each message of a topic", Args: needs("TOPIC"),
 		Long: `Read a topic, and ask the store what became of each message. It changes nothing, can run beside
-the consumers, and exits with 1 if the group has committed a message that the store never saw.`,
+the consumers, and exits with 1 if the group has committed a message that the store never saw,
+or the topic has deleted one before the group committed it.`,
 		Example: "  onceward audit orders --group billing --sqlite orders.db --store billing --since 24h",
 	}
 	f, set := &auditFlags{cmd: cmd}, cmd.Flags()
 	set.StringVar(&f.group, "group", "", "the consumer `group` that feeds the store (required)")
-	f.store = addStoreFlags(cmd, mysqlServer, sqliteServer, redisServer)
+	f.store = addStoreFlags(cmd)
 	set.StringVar(&f.since, "since", "", "start at this `time`, as 2026-03-01T09:00:00Z, or this long ago, as 24h")
 	set.StringVar(&f.id, "id", "", "the `source` of ids, if the consumers have a MessageID: header:NAME, json:FIELD or position")
 	set.BoolVar(&f.ignoreContent, "ignore-content", false, "compare no content, as suits a store with its own Fingerprint")
@@ -66,10 +67,11 @@ func (f *auditFlags) run(ctx context.Context, topic string) error {
 		return err
 	}
 	defer store.Close()
-	if err := f.checkGroup(ctx, topic); err != nil {
+	deleted, err := f.checkGroup(ctx, topic)
+	if err != nil {
 		return err
 	}
-	ledger := store.Ledger
+	var ledger dedup.Ledger = store
 	if f.ignoreContent {
 		ledger = contentBlind{ledger}
 	}
@@ -77,26 +79,44 @@ func (f *auditFlags) run(ctx context.Context, topic string) error {
 	if err != nil {
 		return err
 	}
-	return f.report(dedup.Audit(ctx, ledger, config, stretch), letters)
+	err = f.report(dedup.Audit(ctx, ledger, config, stretch), letters)
+	if deleted > 0 {
+		err = errors.Join(err, fmt.Errorf("the topic has deleted up to %s that the group had not committed, and that no audit can see: "+
+			"have their senders send them again", counted(deleted, "message")))
+	}
+	return err
 }
 
 // checkGroup keeps a mistyped group from making every lost message look pending.
-func (f *auditFlags) checkGroup(ctx context.Context, topic string) error {
+// It returns how many offsets the topic has deleted ahead of the group.
+func (f *auditFlags) checkGroup(ctx context.Context, name string) (deleted int64, err error) {
 	client, err := f.client.admin()
 	if err != nil {
-		return err
+		return 0, err
 	}
 	defer client.Close()
 	ctx, cancel := context.WithTimeout(ctx, f.client.timeout)
 	defer cancel()
-	if _, err := client.Topic(ctx, topic); err != nil {
-		return err
+	topic, err := client.Topic(ctx, name)
+	if err != nil {
+		return 0, err
 	}
+	// The starts come first, so that a group which keeps ahead of them is never found behind.
+	client.ReadOffsets(ctx, []admin.Topic{topic})
 	group, err := client.Group(ctx, f.group)
-	if err == nil && !slices.ContainsFunc(group.Offsets, func(o admin.GroupOffset) bool { return o.Topic == topic }) {
-		return fmt.Errorf("group %q has no offsets in topic %q, and is not reading it: see onceward group list", f.group, topic)
+	if err != nil {
+		return 0, err
 	}
-	return err
+	offsets := slices.DeleteFunc(group.Offsets, func(o admin.GroupOffset) bool { return o.Topic != name })
+	if len(offsets) == 0 {
+		return 0, fmt.Errorf("group %q has no offsets in topic %q, and is not reading it: see onceward group list", f.group, name)
+	}
+	for _, o := range offsets {
+		if o.Committed != admin.Unknown && int(o.Partition) < len(topic.Partitions) {
+			deleted += max(0, topic.Partitions[o.Partition].Start-o.Committed)
+		}
+	}
+	return deleted, nil
 }
 
 func (f *auditFlags) letterOutcomes(ctx context.Context) (map[deadletter.Source]deadletter.Outcome, error) {

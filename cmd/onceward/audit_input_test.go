@@ -3,8 +3,6 @@ package main
 import (
 	"testing"
 	"time"
-
-	"github.com/onceward/onceward/dedup"
 )
 
 func TestAuditFindsAnIDInJSON(t *testing.T) {
@@ -26,11 +24,5 @@ func TestAuditStartsOnlyAtATimeThatIsClearAndPast(t *testing.T) {
 	}
 	if since, err := parseSince("2020-03-01T09:00:00+02:00"); err != nil || !since.Equal(time.Date(2020, 3, 1, 7, 0, 0, 0, time.UTC)) {
 		t.Errorf("got %v, %v", since, err)
-	}
-}
-
-func TestRetryAllTellsWhatMayBeACopy(t *testing.T) {
-	if expired := dedup.ErrExpired.Error() + ": discard it if so"; !mayBeCopy("a", expired) || !mayBeCopy("", "no id") || mayBeCopy("a", "card refused") {
-		t.Error("only a message with no id, or an expired one, may be a copy")
 	}
 }

@@ -34,7 +34,7 @@ func doctorCommand() *cobra.Command {
 It changes nothing, says what to change, and exits with 1 if a check fails.`,
 		Example: "  onceward doctor orders --brokers kafka-1:9092 --mysql \"$DSN\" --store billing --dedup-retention 720h",
 	}
-	f := &doctorFlags{cmd: cmd, store: addStoreFlags(cmd, mysqlServer, sqliteServer, redisServer)}
+	f := &doctorFlags{cmd: cmd, store: addStoreFlags(cmd)}
 	cmd.Flags().BoolVar(&f.store.common.AssumeDurable, "assume-durable", false, "the Redis store has Config.AssumeDurable")
 	cmd.Flags().DurationVar(&f.retention, "dedup-retention", 0, "the store's Config.Retention, if it has one")
 	out := addOutputFlag(cmd)
@@ -71,7 +71,7 @@ func (f *doctorFlags) check(ctx context.Context, topics []string) (findings []do
 	case f.retention < 0:
 		return nil, fmt.Errorf("--dedup-retention is %v, and must be more than 0", f.retention)
 	case len(locations) == 0 && f.cmd.Flag("store").Changed:
-		return nil, fmt.Errorf("--store needs its server: give %s", f.store.choices())
+		return nil, fmt.Errorf("--store needs its server: give %s", storeChoices)
 	}
 	client, err := f.client.admin()
 	if err != nil {
@@ -89,7 +89,9 @@ func (f *doctorFlags) check(ctx context.Context, topics []string) (findings []do
 		})
 	}
 	if len(locations) == 0 {
-		findings = append(findings, notChecked("store", "give "+f.store.choices()))
+		findings = append(findings, notChecked("store", "give "+storeChoices))
+	} else if locations[0].Name == "" {
+		findings = append(findings, notChecked("store", "give --store, to check what waits in it as well as its server"))
 	}
 	for _, l := range locations {
 		findings = append(findings, doctor.Store(ctx, l)...)

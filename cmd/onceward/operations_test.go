@@ -70,6 +70,7 @@ func TestOperations(t *testing.T) {
 		"Audit": func(t *testing.T, rig opscontract.Rig) {
 			d, _ := sqliteDatabase(t)
 			handler := d.Store(t).Handler(func(context.Context, *sqldedup.Tx, *consumer.Message) error { return nil })
+			opscontract.Conflicts(t, rig, handler, append(d.Flags, "--store", "billing")...)
 			opscontract.Audit(t, rig, handler, append(d.Flags, "--store", "billing")...)
 		},
 	} {
@@ -134,6 +135,7 @@ func TestNoErrorAboutAStoreShowsItsPassword(t *testing.T) {
 	for _, flags := range [][]string{
 		{"--mysql", "app:hunter2@db/orders"}, {"--mysql", "mysql://app:hunter2@db:3306/orders"}, {"--mysql", "app:hunter2/orders"},
 		{"--mysql", "app:hunter2@tcp(db)/"}, {"--redis", "redis://:hunter2%zz@cache"}, {"--redis", ":hunter2@cache"},
+		{"--redis", "redis://:hunter2@cache?master_name=m&db=x"},
 		{"--sqlite", "app:hunter2@tcp(db)/orders"}, {"--sqlite", "redis://:hunter2@cache"},
 	} {
 		if out, err := runOperation(t, append([]string{"doctor"}, flags...)...); err == nil || strings.Contains(out+err.Error(), "hunter2") ||

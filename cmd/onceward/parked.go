@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,12 +10,10 @@ import (
 
 	"github.com/segmentio/kafka-go"
 	"github.com/spf13/cobra"
-
-	"github.com/onceward/onceward/internal/stores"
 )
 
 func parkedCommand() *cobra.Command {
-	return parentCommand("parked", "List, retry and discard parked messages and dead letters",
+	return parentCommand("parked", "List, retry and discard parked messages, dead letters and conflicts",
 		parkedListCommand(), parkedShowCommand(), parkedRetryCommand(), parkedDiscardCommand())
 }
 
@@ -25,9 +22,12 @@ const (
 	stateStuck    = "stuck"    // it waits for a person
 	stateRetrying = "retrying" // consumers go on trying it
 	stateQueued   = "queued"   // it waits behind an earlier one of its key
+
+	statePartial     = "partial"     // a Redis store has run some of its commands
+	stateConflicting = "conflicting" // it reused an id with other content
 )
 
-// parkedMessage is a message in a store's table, or a dead letter.
+// parkedMessage is a message that a store holds back, or a dead letter.
 type parkedMessage struct {
 	// Ref names it to the other commands.
 	Ref      string      `json:"ref"`
@@ -38,8 +38,13 @@ type parkedMessage struct {
 	Group    string      `json:"group,omitempty"`    // a dead letter's
 	Since    time.Time   `json:"since"`
 	Message  messageJSON `json:"message"`
+	// Omitted means that the store has not kept its key, value and headers.
+	Omitted bool `json:"omitted,omitempty"`
 
 	raw kafka.Message
+	// seq is that of a message in an SQL store's table, and discard drops one of a finalParking.
+	seq     int64
+	discard func() error
 }
 
 // parking is a place where messages wait.
@@ -50,86 +55,34 @@ type parking interface {
 	canonical(ref string) (string, error)
 	// resolve calls done for each message once its outcome is stored.
 	resolve(ctx context.Context, r resolution, done func(ref, id string)) error
-	close()
-}
-
-// parkingFlags name a parking.
-type parkingFlags struct {
-	cmd         *cobra.Command
-	store       *storeFlags
-	deadLetters string
-	client      *clientFlags
-	out         *output
-}
-
-func addParkingFlags(cmd *cobra.Command) *parkingFlags {
-	f := &parkingFlags{cmd: cmd, store: addStoreFlags(cmd, mysqlServer, sqliteServer)}
-	cmd.Flags().StringVar(&f.deadLetters, "dead-letters", "", "work on this dead-letter `topic`, not on a store")
-	f.out, f.client = addOutputFlag(cmd), addClientFlags(cmd)
-	cmd.ValidArgsFunction = cobra.NoFileCompletions
-	completeFlag(cmd, "dead-letters", f.client.completeTopics(1))
-	return f
-}
-
-// with calls use on the parking that the flags name.
-func (f *parkingFlags) with(options stores.Options, use func(context.Context, parking) error) error {
-	p, err := f.open(options)
-	if err != nil {
-		return err
-	}
-	defer p.close()
-	return use(f.cmd.Context(), p)
-}
-
-func (f *parkingFlags) open(options stores.Options) (parking, error) {
-	set := f.cmd.Flags()
-	if err := refuseEmpty(set); err != nil {
-		return nil, err
-	}
-	if f.deadLetters != "" {
-		if set.Changed("mysql") || set.Changed("sqlite") || set.Changed("store") {
-			return nil, errors.New("give either a store or --dead-letters, not both")
-		}
-		return openLetterParking(f.cmd, f.client, f.deadLetters)
-	}
-	store, err := f.store.open(f.cmd.Context(), options)
-	if errors.Is(err, errNoStore) {
-		err = fmt.Errorf("%w, or else --dead-letters", err)
-	}
-	if err != nil {
-		return nil, err
-	}
-	return storeParking{store}, nil
 }
 
 var errAllFound = errors.New("every message is found")
 
-// find calls visit for each message that refs name, and returns an error if one of them does not wait.
-func (f *parkingFlags) find(refs []string, visit func(parkedMessage) error) error {
-	return f.with(stores.Options{}, func(ctx context.Context, p parking) error {
-		unseen := map[string]bool{}
-		for _, text := range refs {
-			ref, err := p.canonical(text)
-			if err != nil {
-				return err
-			}
-			unseen[ref] = true
+// findParked returns the messages that refs name, or an error if one of them does not wait.
+func findParked(ctx context.Context, p parking, refs []string) (found []parkedMessage, err error) {
+	unseen := map[string]bool{}
+	for _, text := range refs {
+		ref, err := p.canonical(text)
+		if err != nil {
+			return nil, err
 		}
-		err := p.each(ctx, func(m parkedMessage) error {
-			if !unseen[m.Ref] {
-				return nil
-			}
-			if delete(unseen, m.Ref); len(unseen) > 0 {
-				return visit(m)
-			}
-			return cmp.Or(visit(m), errAllFound)
-		})
-		if errors.Is(err, errAllFound) {
-			return nil
-		} else if err != nil {
-			return err
+		unseen[ref] = true
+	}
+	err = p.each(ctx, func(m parkedMessage) error {
+		if unseen[m.Ref] {
+			found = append(found, m)
 		}
-		return fmt.Errorf("no message waits as %s; it may have been applied, retried or discarded: see onceward parked list",
-			slices.Min(slices.Collect(maps.Keys(unseen))))
+		if delete(unseen, m.Ref); len(unseen) == 0 {
+			return errAllFound
+		}
+		return nil
 	})
+	if errors.Is(err, errAllFound) {
+		return found, nil
+	} else if err != nil {
+		return nil, err
+	}
+	return nil, fmt.Errorf("no message waits as %s, so nothing was changed; it may have been applied, retried or discarded: see onceward parked list",
+		slices.Min(slices.Collect(maps.Keys(unseen))))
 }

@@ -16,16 +16,28 @@ import (
 func parkedListCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "list", Short: "List the messages that wait, and why", Args: needs(),
-		Example: "  onceward parked list --sqlite orders.db --store billing\n  onceward parked list --dead-letters orders-dead",
+		Example: "  onceward parked list --sqlite orders.db --store billing\n" +
+			"  onceward parked list --sqlite orders.db --store billing --conflicts\n  onceward parked list --dead-letters orders-dead",
 	}
 	f := addParkingFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		list := parkedListing(f.out)
-		err := f.with(stores.Options{}, func(ctx context.Context, p parking) error { return p.each(ctx, list.add) })
-		if err == nil && list.count == 0 && !f.out.json {
-			fmt.Fprintln(cmd.ErrOrStderr(), "No message waits.")
-		}
-		return errors.Join(err, list.flush())
+		return f.with(stores.Options{}, func(ctx context.Context, p parking, store *stores.Store) error {
+			if err := errors.Join(p.each(ctx, list.add), list.flush()); err != nil || f.out.json {
+				return err
+			}
+			if list.count == 0 {
+				fmt.Fprintln(cmd.ErrOrStderr(), "No message waits.")
+			}
+			if store == nil || f.conflicts {
+				return nil
+			}
+			since, err := store.FirstConflict(ctx)
+			if !since.IsZero() {
+				fmt.Fprintln(cmd.ErrOrStderr(), "The store also has conflicts, which were not applied: add --conflicts.")
+			}
+			return err
+		})
 	}
 	return cmd
 }
@@ -40,8 +52,13 @@ func parkedListing(out *output) *listing[parkedMessage] {
 	}
 }
 
-// placeOf is a cell for where m stands in its topic.
-func placeOf(m *kafka.Message) string { return fmt.Sprintf("%s/%d@%d", m.Topic, m.Partition, m.Offset) }
+// placeOf is a cell for where m stands in its topic, or for the scope of a request.
+func placeOf(m *kafka.Message) string {
+	if m.Offset < 0 {
+		return m.Topic
+	}
+	return fmt.Sprintf("%s/%d@%d", m.Topic, m.Partition, m.Offset)
+}
 
 // instant is a cell for a time, and empty for none.
 func instant(t time.Time) string {
@@ -57,16 +74,15 @@ func parkedShowCommand() *cobra.Command {
 	f := addParkingFlags(cmd)
 	cmd.MarkFlagsMutuallyExclusive("value", "json")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		var found parkedMessage
-		err := f.find(args, func(m parkedMessage) error {
-			found = m
-			return nil
-		})
-		switch w := cmd.OutOrStdout(); {
-		case err != nil:
+		named, err := f.find(args)
+		if err != nil {
 			return err
+		}
+		switch found, w := named[0], cmd.OutOrStdout(); {
 		case !*valueOnly:
 			return show(f.out, found, found.draw)
+		case found.Omitted:
+			return fmt.Errorf("the store has not kept the value of %s: look for it in %s", found.Ref, placeOf(&found.raw))
 		case isTerminal(w):
 			_, err = fmt.Fprintln(w, printableLines(string(found.raw.Value)))
 		default:
@@ -83,7 +99,7 @@ func (m parkedMessage) draw(p *page) {
 	p.row("Since", instant(m.Since))
 	if m.Group != "" {
 		p.row("Group", m.Group)
-	} else {
+	} else if m.Attempts > 0 {
 		p.row("Attempts", number(m.Attempts))
 	}
 	p.row("ID", m.ID)
@@ -93,7 +109,12 @@ func (m parkedMessage) draw(p *page) {
 	for _, h := range m.raw.Headers {
 		p.row("Header", h.Key+": "+string(h.Value))
 	}
-	for _, part := range [][2]string{{"Reason", m.Reason}, {"Value", string(m.raw.Value)}} {
+	parts := [][2]string{{"Reason", m.Reason}, {"Value", string(m.raw.Value)}}
+	if m.Omitted {
+		p.row("Content", "not kept by the store")
+		parts = parts[:1]
+	}
+	for _, part := range parts {
 		p.line("")
 		p.line(part[0] + ":")
 		for line := range strings.Lines(part[1]) {

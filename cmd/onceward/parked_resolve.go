@@ -82,7 +82,8 @@ func parkedDiscardCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "discard REF... --yes", Short: "Drop messages for good",
 		Long: `Drop messages for good. In a store the id stays claimed, so that a redelivery is skipped,
-and the messages behind it go on. Without --yes it only shows what it would drop.`,
+and the messages behind it go on. A conflict leaves the list, and its content is erased.
+Without --yes it only shows what it would drop.`,
 	}
 	yes := cmd.Flags().Bool("yes", false, "do it; this cannot be undone")
 	f := addParkingFlags(cmd)
@@ -93,8 +94,12 @@ and the messages behind it go on. Without --yes it only shows what it would drop
 		if *yes {
 			return f.resolve(resolution{refs: refs, discard: true}, "discarded")
 		}
+		named, err := f.find(refs)
 		list := parkedListing(f.out)
-		if err := cmp.Or(f.find(refs, list.add), list.flush()); err != nil {
+		for _, m := range named {
+			err = cmp.Or(err, list.add(m))
+		}
+		if err := cmp.Or(err, list.flush()); err != nil {
 			return err
 		}
 		return fmt.Errorf("nothing was changed: to drop %s for good, repeat this with --yes", counted(list.count, "message"))
@@ -103,7 +108,7 @@ and the messages behind it go on. Without --yes it only shows what it would drop
 }
 
 func (f *parkingFlags) resolve(r resolution, outcome string) error {
-	return f.with(stores.Options{Write: true}, func(ctx context.Context, p parking) error {
+	return f.with(stores.Options{Write: true}, func(ctx context.Context, p parking, _ *stores.Store) error {
 		var printing error
 		count := 0
 		err := p.resolve(ctx, r, func(ref, id string) {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -19,29 +18,28 @@ type storeServer struct {
 	flag, variable, usage string
 }
 
-var (
-	mysqlServer  = storeServer{stores.MySQL, "mysql", "ONCEWARD_MYSQL_DSN", "the store's MySQL or MariaDB `DSN`: USER:PASSWORD@tcp(HOST:3306)/DATABASE"}
-	sqliteServer = storeServer{stores.SQLite, "sqlite", "ONCEWARD_SQLITE_DSN", "the store's SQLite `file`, or its DSN"}
-	redisServer  = storeServer{stores.Redis, "redis", "ONCEWARD_REDIS_URL", "the store's Redis `URL`: redis://USER:PASSWORD@HOST:6379/0"}
-)
+var storeServers = []storeServer{
+	{stores.MySQL, "mysql", "ONCEWARD_MYSQL_DSN", "the store's MySQL or MariaDB `DSN`: USER:PASSWORD@tcp(HOST:3306)/DATABASE"},
+	{stores.SQLite, "sqlite", "ONCEWARD_SQLITE_DSN", "the store's SQLite `file`, or its DSN"},
+	{stores.Redis, "redis", "ONCEWARD_REDIS_URL", "the store's Redis `URL`: redis://USER:PASSWORD@HOST:6379/0; for a sentinel add ?master_name=NAME"},
+}
+
+const storeChoices = "--mysql, --sqlite or --redis"
 
 // storeFlags say where a service's dedup store is.
 type storeFlags struct {
-	cmd     *cobra.Command
-	servers []storeServer
+	cmd *cobra.Command
 	// common is what the locations share.
 	common stores.Location
 }
 
-func addStoreFlags(cmd *cobra.Command, servers ...storeServer) *storeFlags {
-	f, set := &storeFlags{cmd: cmd, servers: servers}, cmd.Flags()
-	for _, s := range servers {
+func addStoreFlags(cmd *cobra.Command) *storeFlags {
+	f, set := &storeFlags{cmd: cmd}, cmd.Flags()
+	for _, s := range storeServers {
 		set.String(s.flag, "", s.usage+" [$"+s.variable+"]")
 	}
 	set.StringVar(&f.common.Name, "store", "", "the store's Config.`Name` [$"+variableFor("store")+"]")
-	if slices.Contains(servers, redisServer) {
-		set.StringVar(&f.common.HashTag, "hash-tag", "", "a Redis store's Config.HashTag, if it has such a `tag`")
-	}
+	set.StringVar(&f.common.HashTag, "hash-tag", "", "a Redis store's Config.HashTag, if it has such a `tag`")
 	return f
 }
 
@@ -51,7 +49,7 @@ func (f *storeFlags) locations() ([]stores.Location, error) {
 		return nil, err
 	}
 	var typed, inherited []stores.Location
-	for _, s := range f.servers {
+	for _, s := range storeServers {
 		l := f.common
 		l.Kind = s.kind
 		if l.DSN = f.cmd.Flag(s.flag).Value.String(); l.DSN != "" {
@@ -66,15 +64,6 @@ func (f *storeFlags) locations() ([]stores.Location, error) {
 	return inherited, nil
 }
 
-// choices names the servers' flags, as in "--mysql or --sqlite".
-func (f *storeFlags) choices() string {
-	flags := make([]string, len(f.servers))
-	for i, s := range f.servers {
-		flags[i] = "--" + s.flag
-	}
-	return strings.Join(flags, " or ")
-}
-
 var errNoStore = errors.New("say where the messages are kept")
 
 // open opens the one store that the flags name, for the caller to close.
@@ -83,9 +72,9 @@ func (f *storeFlags) open(ctx context.Context, options stores.Options) (*stores.
 	case err != nil:
 		return nil, err
 	case len(found) == 0:
-		return nil, fmt.Errorf("%w: give %s, with --store", errNoStore, f.choices())
+		return nil, fmt.Errorf("%w: give %s, with --store", errNoStore, storeChoices)
 	case len(found) > 1:
-		return nil, fmt.Errorf("both %s and %s are given, and a store is in one place: give %s", found[0].Kind, found[1].Kind, f.choices())
+		return nil, fmt.Errorf("both %s and %s are given, and a store is in one place: give %s", found[0].Kind, found[1].Kind, storeChoices)
 	case found[0].Name == "":
 		return nil, errors.New("--store is missing: give the store's Config.Name")
 	default:

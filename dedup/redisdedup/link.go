@@ -11,6 +11,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/onceward/onceward/internal/retry"
+	"github.com/onceward/onceward/internal/setting"
 )
 
 const (
@@ -104,8 +105,8 @@ func (l *link) adopt(ctx context.Context, master *redis.Client) error {
 	if former != nil && former.run != s.run {
 		l.config.Logger.WarnContext(ctx, "the Redis master has restarted or changed")
 	}
-	if s.caution != "" && (former == nil || former.caution != s.caution) {
-		l.config.Logger.WarnContext(ctx, s.caution)
+	if s.caution.Found != "" && (former == nil || former.caution != s.caution) {
+		l.config.Logger.WarnContext(ctx, s.caution.Found, setting.FixKey, s.caution.Fix)
 	}
 	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"math"
 	"slices"
 	"sync/atomic"
@@ -39,25 +40,36 @@ func (g *Guard) Prune(ctx context.Context) (deleted int, err error) {
 // prune scans rather than keep an index of ids by age, which would double the
 // memory and the writes of every store, with or without retention.
 func (g *Guard) prune(ctx context.Context) (deleted int, err error) {
-	master, err := g.link.master(ctx)
-	if err != nil {
-		return 0, err
-	}
-	pattern := g.keys.recordPattern()
-	for cursor := uint64(0); ; {
-		var records []string
-		if records, cursor, err = master.Scan(ctx, cursor, pattern, scanStep).Result(); err != nil {
+	for records, err := range g.scanRecords(ctx) {
+		if err != nil {
 			return deleted, err
 		}
-		for some := range slices.Chunk(records, maxCallIDs) {
-			n, err := g.pruneAmong(ctx, some)
-			if deleted += n; err != nil {
-				return deleted, err
+		n, err := g.pruneAmong(ctx, records)
+		if deleted += n; err != nil {
+			return deleted, err
+		}
+	}
+	return deleted, nil
+}
+
+// scanRecords yields the keys of the store's records, as many at a time as a script takes.
+func (g *Guard) scanRecords(ctx context.Context) iter.Seq2[[]string, error] {
+	return func(yield func([]string, error) bool) {
+		master, err := g.link.master(ctx)
+		pattern := g.keys.recordPattern()
+		for cursor := uint64(0); err == nil; {
+			var records []string
+			records, cursor, err = master.Scan(ctx, cursor, pattern, scanStep).Result()
+			for some := range slices.Chunk(records, maxCallIDs) {
+				if !yield(some, nil) {
+					return
+				}
+			}
+			if err == nil && cursor == 0 {
+				return
 			}
 		}
-		if cursor == 0 {
-			return deleted, nil
-		}
+		yield(nil, err)
 	}
 }
 

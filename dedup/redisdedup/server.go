@@ -45,7 +45,7 @@ type server struct {
 	// syncsLater means that WAITAOF may take a while.
 	syncsLater bool
 	// caution, if not empty, is something that its operator should know.
-	caution string
+	caution setting.Problem
 }
 
 // report is what a server says about itself. Managed servers often forbid CONFIG,
@@ -140,18 +140,17 @@ func (r report) problems(config Config) (problems setting.Problems) {
 	return problems
 }
 
-// caution says what is found and, after the last colon, what to change.
-func (r report) caution() string {
-	fsync := cmp.Or(r.fsync, "not reported")
+func (r report) caution() setting.Problem {
+	found := "appendfsync is " + cmp.Or(r.fsync, "not reported")
 	switch {
 	case r.noFsyncOnRewrite == "yes":
-		return "Redis syncs no marker while it rewrites its append-only file: set no-appendfsync-on-rewrite to no"
-	case fsync == "always":
-		return ""
+		return setting.Problem{Found: "Redis syncs no marker while it rewrites its append-only file", Fix: "set no-appendfsync-on-rewrite to no"}
+	case r.fsync == "always":
+		return setting.Problem{}
 	case r.hasWaitAOF:
-		return "appendfsync is " + fsync +
-			", and unless it is always, each run of messages, and each call of Do, waits about 2 s for Redis to sync: set it to always"
+		found += ", and unless it is always, each run of messages, and each call of Do, waits about 2 s for Redis to sync"
+	default:
+		found += ", and Redis cannot say when it has synced; unless it is always, a power cut can lose the markers of the last 2 s"
 	}
-	return "appendfsync is " + fsync +
-		", and Redis cannot say when it has synced; unless it is always, a power cut can lose the markers of the last 2 s: set it to always"
+	return setting.Problem{Found: found, Fix: "set it to always"}
 }

@@ -66,7 +66,7 @@ func TestJudgingAServer(t *testing.T) {
 				}
 				return
 			}
-			if s.reportsSync != c.waits || (s.caution == "") != (c.caution == "") || !strings.Contains(s.caution, c.caution) {
+			if s.reportsSync != c.waits || (s.caution.Fix == "") != (c.caution == "") || !strings.Contains(s.caution.Error(), c.caution) {
 				t.Errorf("got %+v; want reportsSync %t and a caution with %q", s, c.waits, c.caution)
 			}
 		})

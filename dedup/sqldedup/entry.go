@@ -80,10 +80,12 @@ func (p Parked) entry() *entry {
 
 // asParked describes e, which has been parked with cause.
 func (e *entry) asParked(cause error, attempts int) Parked {
-	return Parked{
+	p := Parked{
 		Seq: e.seq, ID: shownID(e.key.id), Message: e.message.Message, Reason: string(reasonFor(cause)),
 		Permanent: consumer.IsPermanent(cause), Attempts: attempts, ParkedAt: e.parkedAt, key: e.key,
 	}
+	p.MayBeCopy = p.mayBeCopy()
+	return p
 }
 
 // shownID hides a stand-in from users.

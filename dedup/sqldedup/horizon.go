@@ -12,8 +12,11 @@ import (
 	"github.com/onceward/onceward/internal/sqlrow"
 )
 
-// errExpired is why a message is parked that a horizon covers.
-var errExpired = fmt.Errorf("%w: discard it if so, and else retry it", dedup.ErrExpired)
+// expiredMark begins the stored reason of a message that a horizon covered. It is part of the tables' format.
+const expiredMark = "onceward: expired: "
+
+// errExpired is why such a message is parked.
+var errExpired = fmt.Errorf(expiredMark+"%w: discard it if so, and else retry it", dedup.ErrExpired)
 
 const horizonColumns = "store, scope, message_time"
 

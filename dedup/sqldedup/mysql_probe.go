@@ -86,8 +86,8 @@ func probeMySQL(ctx context.Context, db *sql.DB, config Config) (server mysqlSer
 		return server, err
 	}
 	for table, engine := range others {
-		config.Logger.WarnContext(ctx, "a table cannot roll back, so a handler's writes to it may repeat: give it ENGINE = InnoDB",
-			"table", table, "engine", engine)
+		config.Logger.WarnContext(ctx, "a table cannot roll back, so a handler's writes to it may repeat",
+			"table", table, "engine", engine, setting.FixKey, "give it ENGINE = InnoDB")
 	}
 	if server.showsTriggers, err = seesTriggers(ctx, conn, settings["partial_revokes"] != "ON"); err != nil {
 		return server, err

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"iter"
 	"log/slog"
+	"strings"
 	"time"
 
 	"github.com/segmentio/kafka-go"
@@ -32,12 +33,19 @@ type Parked struct {
 	Reason string
 	// Permanent is true if it is not retried, and waits for a person.
 	Permanent bool
+	// MayBeCopy is true if it waits because the store cannot tell it from one that was applied: it
+	// has no id, or is older than retention can vouch for. To retry it is to say that it was not.
+	MayBeCopy bool
 	// Attempts is how many times it has failed.
 	Attempts int
 	ParkedAt time.Time
 
 	key      claimKey
 	revision int64
+}
+
+func (p Parked) mayBeCopy() bool {
+	return p.Permanent && (p.ID == "" || strings.HasPrefix(p.Reason, expiredMark))
 }
 
 // Parked lists the blockers, and then the messages behind them, each oldest
@@ -69,6 +77,7 @@ func parkedTable() keptTable[Parked] {
 		err := row.scan(rows, new(sql.RawBytes), &p.Reason, &p.Permanent, &p.Attempts, &parkedAt, &p.revision, &p.Blocker)
 		p.Seq, p.ID, p.Message, p.ParkedAt = row.seq, shownID(row.id), row.message, time.UnixMilli(parkedAt)
 		p.key = claimKey{header.FirstTopicOf(&row.message), row.id}
+		p.MayBeCopy = p.mayBeCopy()
 		return p, err
 	}
 	return keptTable[Parked]{"onceward_parked", parkedColumns + ", " + isBlocker, scan}

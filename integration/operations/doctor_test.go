@@ -53,7 +53,9 @@ func TestDoctorOnRedis(t *testing.T) {
 	examine(t, "Redis", flags, nil)
 
 	server.Replica(t, server.Options().Addr)
-	examine(t, "Redis", flags, []string{"warning replicas"}, "min-replicas-to-write")
+	examine(t, "Redis", flags, []string{"warning replicas"}, "min-replicas-to-write to 1")
+	set("min-replicas-to-write", "2")
+	examine(t, "Redis", flags, []string{"failure in-sync"}, "takes no writes")
 	set("min-replicas-to-write", "1")
 	set("appendfsync", "everysec")
 	examine(t, "Redis", flags, []string{"warning settings"}, "appendfsync is everysec", ": set it to always\n")
@@ -67,12 +69,15 @@ func TestDoctorOnRedis(t *testing.T) {
 func TestDoctorChecksEveryMasterOfARedisCluster(t *testing.T) {
 	t.Parallel()
 	cluster := redistest.NewCluster(t)
-	_, err := redisdedup.New(t.Context(), cluster.Client(t), redisdedup.Config{Name: "mailer"})
+	guard, err := redisdedup.New(t.Context(), cluster.Client(t), redisdedup.Config{Name: "mailer"})
 	must(t, err)
 	_, home := cluster.Home(t, "{mailer}")
 	flags := append(urlOf(cluster.Masters[(home+1)%3].Options()), "--store", "mailer")
 	examine(t, "Redis", flags, nil)
 	third := cluster.Masters[(home+2)%3]
+	discardAPartlyAppliedMessage(t, guard, "--redis", flags[1]+"?addr="+third.Addr(), "--store", "mailer")
+	must(t, third.Client.ConfigSet(t.Context(), "min-replicas-to-write", "1").Err())
+	examine(t, "Redis", flags, []string{"failure in-sync"}, third.Addr())
 	must(t, third.Client.ConfigSet(t.Context(), "maxmemory-policy", "volatile-lru").Err())
 	examine(t, "Redis", flags, []string{"failure settings"}, "volatile-lru", third.Addr())
 }

@@ -54,6 +54,7 @@ func TestOnKafka(t *testing.T) {
 		"AuditOfMySQL": func(t *testing.T, rig opscontract.Rig) {
 			d := database(t, mysqltest.MySQL)
 			handler := d.Store(t).Handler(func(context.Context, *sqldedup.Tx, *consumer.Message) error { return nil })
+			opscontract.Conflicts(t, rig, handler, append(d.Flags, "--store", "billing")...)
 			opscontract.Audit(t, rig, handler, append(d.Flags, "--store", "billing")...)
 		},
 		"AuditOfRedis": func(t *testing.T, rig opscontract.Rig) {
@@ -61,7 +62,9 @@ func TestOnKafka(t *testing.T) {
 			guard, err := redisdedup.New(t.Context(), redistest.Client(t), redisdedup.Config{Name: name, HashTag: name + "-tag"})
 			must(t, err)
 			handler := guard.Handler(func(context.Context, *redisdedup.Lease, *consumer.Message) error { return nil })
-			opscontract.Audit(t, rig, handler, "--redis", redistest.URL(t), "--store", name, "--hash-tag", name+"-tag")
+			flags := []string{"--redis", redistest.URL(t), "--store", name, "--hash-tag", name + "-tag"}
+			opscontract.Conflicts(t, rig, handler, flags...)
+			opscontract.Audit(t, rig, handler, flags...)
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

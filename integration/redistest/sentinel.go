@@ -41,6 +41,11 @@ func (s *Sentinel) Client(t testing.TB) *redis.Client {
 	}))
 }
 
+// URL names the sentinel and its master, as redis.ParseFailoverURL takes them.
+func (s *Sentinel) URL() string {
+	return fmt.Sprintf("redis://:%[1]s@%s?master_name=%s&password=%[1]s", s.Master.password, s.sentinel.Addr(), masterName)
+}
+
 // AwaitPromotion returns once the sentinel names the replica as the master.
 func (s *Sentinel) AwaitPromotion(t testing.TB) {
 	t.Helper()

@@ -90,18 +90,28 @@ func (t *Topic) outcomes(ctx context.Context) (outcomes, error) {
 	})
 }
 
-// prepareResolved makes the topic of outcomes as safe as that of the letters, unless it
-// exists. Its keys never repeat, so compaction keeps them whatever the cluster's retention.
+// prepareResolved sees to it that the topic of outcomes exists, and is compacted. Its
+// keys never repeat, so compaction keeps them whatever the cluster's retention.
 func (t *Topic) prepareResolved(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, t.config.Timeout)
 	defer cancel()
-	switch existing, err := t.admin.TopicSettings(ctx, t.resolvedTopic()); {
-	case err == nil && existing["cleanup.policy"].Value != "compact":
-		return fmt.Errorf("topic %[1]q may forget what became of a letter, which could then be retried twice: "+
-			"run onceward topic alter %[1]s --set cleanup.policy=compact", t.resolvedTopic())
-	case !errors.Is(err, kafka.UnknownTopicOrPartition):
-		return err
+	for pause := retry.New(firstPause, longestPause); ; {
+		switch settings, err := t.admin.TopicSettings(ctx, t.resolvedTopic()); {
+		case err == nil && settings["cleanup.policy"].Value != "compact":
+			return fmt.Errorf("topic %[1]q may forget what became of a letter, which could then be retried twice: "+
+				"run onceward topic alter %[1]s --set cleanup.policy=compact", t.resolvedTopic())
+		case !errors.Is(err, kafka.UnknownTopicOrPartition):
+			return err
+		}
+		// The node that was asked may have yet to hear of it.
+		if err := t.createResolved(ctx); !errors.Is(err, kafka.TopicAlreadyExists) || pause.Wait(ctx) != nil {
+			return err
+		}
 	}
+}
+
+// createResolved makes the topic of outcomes as safe as that of the letters.
+func (t *Topic) createResolved(ctx context.Context) error {
 	letters, err := t.admin.Topic(ctx, t.config.Topic)
 	if err != nil {
 		return err
@@ -110,16 +120,12 @@ func (t *Topic) prepareResolved(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	err = t.admin.CreateTopic(ctx, admin.NewTopic{
+	return t.admin.CreateTopic(ctx, admin.NewTopic{
 		Name: t.resolvedTopic(), Partitions: 1, Replicas: int16(len(letters.Partitions[0].Replicas)),
 		Settings: map[string]string{
 			"cleanup.policy": "compact", "unclean.leader.election.enable": "false", "min.insync.replicas": settings["min.insync.replicas"].Value,
 		},
 	})
-	if errors.Is(err, kafka.TopicAlreadyExists) {
-		return nil
-	}
-	return err
 }
 
 // awaitVisible returns once readers get the stored record. A broker confirms a commit before that.

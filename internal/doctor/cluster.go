@@ -2,9 +2,13 @@ package doctor
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/segmentio/kafka-go"
 
 	"github.com/onceward/onceward/internal/admin"
 	"github.com/onceward/onceward/internal/deadletter"
@@ -58,6 +62,30 @@ func (c Cluster) Check(ctx context.Context) ([]Finding, error) {
 	}
 	if users == 0 && len(c.Topics) == 0 {
 		findings = append(findings, Finding{Warning, "cluster", "exists", "it has no topics", "create them, or give the service's --brokers"})
+	}
+	unsynced, err := c.checkNodes(ctx)
+	return append(findings, unsynced...), err
+}
+
+// checkNodes finds the nodes of Onceward's broker that run with --no-sync. Kafka has no such setting.
+func (c Cluster) checkNodes(ctx context.Context) (findings []Finding, err error) {
+	ctx, cancel := context.WithTimeout(ctx, c.Timeout)
+	defer cancel()
+	cluster, err := c.Admin.Cluster(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, node := range cluster.Nodes {
+		switch settings, err := c.Admin.NodeSettings(ctx, node.ID); {
+		case errors.Is(err, kafka.ClusterAuthorizationFailed): // only Kafka has ACLs
+		case err != nil:
+			return findings, err
+		case settings["onceward.no.sync"].Value == "true":
+			findings = append(findings, Finding{
+				Warning, fmt.Sprint("node ", node.ID), "sync",
+				"it acknowledges messages before they are on disk, so a power cut of every replica loses some", "start it without --no-sync",
+			})
+		}
 	}
 	return findings, nil
 }

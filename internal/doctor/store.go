@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"strings"
 	"sync"
 	"time"
 
@@ -28,7 +27,7 @@ func Store(ctx context.Context, l stores.Location) []Finding {
 		r.add(Failure, "settings", p.Found, p.Fix)
 	}
 	if unused := errors.Is(err, stores.ErrUnused); (err == nil || unused) && len(r.findings) == 0 {
-		r.add(OK, "settings", passed(l.Kind), "")
+		r.add(OK, "settings", passed(l), "")
 	}
 	switch {
 	case len(problems) > 0:
@@ -45,38 +44,67 @@ func Store(ctx context.Context, l stores.Location) []Finding {
 	return r.findings
 }
 
-func passed(kind stores.Kind) string {
-	if kind == stores.Redis {
-		return "it evicts no key, and syncs each write to its append-only file"
+// passed claims no more than the checks have seen.
+func passed(l stores.Location) string {
+	switch {
+	case l.Kind == stores.SQLite:
+		return "opened with this DSN, it syncs each commit"
+	case l.Kind == stores.MySQL:
+		return "it syncs each commit"
+	case l.AssumeDurable:
+		return "it reports no eviction, and is assumed to keep what is written"
 	}
-	return "it syncs each commit"
+	return "it evicts no key, and syncs each write to its append-only file"
 }
 
 func (r *report) judgeStore(ctx context.Context, store *stores.Store, name string) {
-	if store.Unguarded {
-		r.add(Warning, "replicas", "the master has replicas, and takes writes without them, which a failover then loses",
-			"set min-replicas-to-write to the number of replicas")
+	if store.Client != nil {
+		r.judgeRedisReplicas(ctx, store.Client)
 	}
 	if name == "" {
 		return
 	}
 	r.add(OK, "store", fmt.Sprintf("store %q is there, in the format of this release", name), "")
-	if store.SQL == nil {
-		return
+	found, err := describeParked(ctx, store)
+	r.judgeWaiting("parked", found, err, "no message is parked", "see onceward parked list")
+
+	found = ""
+	since, err := store.FirstConflict(ctx)
+	if !since.IsZero() {
+		found = "messages that reused an id with other content were not applied, the oldest since " + since.UTC().Format(time.RFC3339)
 	}
-	switch w, err := store.SQL.Waiting(ctx); {
+	r.judgeWaiting("conflicts", found, err, "no conflict waits", "see onceward parked list --conflicts")
+}
+
+// judgeWaiting takes an empty found for none.
+func (r *report) judgeWaiting(check, found string, err error, none, fix string) {
+	switch {
 	case err != nil:
-		r.add(Failure, "parked", err.Error(), "see that the server is up, and that this user may read Onceward's tables")
-	case w.Messages > 0:
-		r.add(Warning, "parked", fmt.Sprintf("messages parked: %d, of which for a person: %d, the oldest since %s",
-			w.Messages, w.Permanent, w.Since.UTC().Format(time.RFC3339)), "see onceward parked list")
+		r.add(Failure, check, err.Error(), "see that the server is up, and that this user may read the store")
+	case found != "":
+		r.add(Warning, check, found, fix)
 	default:
-		r.add(OK, "parked", "no message is parked", "")
+		r.add(OK, check, none, "")
 	}
 }
 
-// warnings makes a finding of each warning that a store logs as it opens. Those say
-// what to change after their last colon.
+// describeParked returns "" if nothing is.
+func describeParked(ctx context.Context, store *stores.Store) (string, error) {
+	if store.Redis != nil {
+		for p, err := range store.Redis.PartlyApplied(ctx) {
+			return fmt.Sprintf("messages are partly applied, such as %q of %q", p.ID, p.Scope), err
+		}
+		return "", nil
+	}
+	w, err := store.SQL.Waiting(ctx)
+	if w.Messages == 0 {
+		return "", err
+	}
+	return fmt.Sprintf("messages parked: %d, of which for a person: %d, the oldest since %s",
+		w.Messages, w.Permanent, w.Since.UTC().Format(time.RFC3339)), nil
+}
+
+// warnings makes a finding of each warning that a store logs as it opens.
 type warnings struct {
 	mu     sync.Mutex
 	report *report
@@ -87,12 +115,13 @@ func (w *warnings) WithAttrs([]slog.Attr) slog.Handler             { return w }
 func (w *warnings) WithGroup(string) slog.Handler                  { return w }
 
 func (w *warnings) Handle(_ context.Context, record slog.Record) error {
-	found, fix := record.Message, ""
-	if at := strings.LastIndex(found, ": "); at >= 0 {
-		found, fix = found[:at], found[at+len(": "):]
-	}
+	found, fix := record.Message, "look at the server's log"
 	for attr := range record.Attrs {
-		found += "; " + attr.String()
+		if attr.Key == setting.FixKey {
+			fix = attr.Value.String()
+		} else {
+			found += "; " + attr.String()
+		}
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()

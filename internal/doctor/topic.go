@@ -131,9 +131,11 @@ func (r *topicReport) judgeCleanup(use use) {
 // judgeRetention has no failure for a topic that outlasts the ids: the stores hold back what they cannot vouch for.
 func (r *topicReport) judgeRetention(dedupRetention time.Duration) {
 	kept := admin.Retention(r.settings)
-	found := "messages are kept " + span(kept) + ", and resends are recognised " + span(dedupRetention)
+	found := "messages are kept " + span(kept)
 	if dedupRetention == 0 {
 		found += " (if the store has a Retention, give it as --dedup-retention)"
+	} else {
+		found += ", and resends are recognised " + span(dedupRetention)
 	}
 	switch {
 	case dedupRetention > 0 && (kept == 0 || kept > dedupRetention):

@@ -5,7 +5,10 @@ import (
 	"maps"
 	"testing"
 
+	"github.com/twmb/franz-go/pkg/kmsg"
+
 	"github.com/onceward/onceward/consumer"
+	"github.com/onceward/onceward/internal/wire"
 )
 
 // audited is a line of audit: a message, or the totals.
@@ -64,4 +67,27 @@ func Audit(t *testing.T, r Rig, handler consumer.Handler, flags ...string) {
 	consume(t, group, handler, 7, nil)
 	counts, _ = totals(t, cli.fails("missing: 1 of 7", "audit", topic, "--json"))
 	same(t, "the totals after a retry", counts, map[string]int{"applied": 3, "duplicate": 2, "conflicting": 1, "missing": 1})
+
+	// What is left of the topic is sound, but the group never got the first of these.
+	r.send(t, order(topic, "deleted", "k", "fine"), order(topic, "kept", "k", "fine"))
+	r.deleteBefore(t, topic, r.read(t, topic)[8].Offset)
+	cli.fails("that the group had not committed", "audit", topic)
+}
+
+// deleteBefore does to the first partition what retention would.
+func (r Rig) deleteBefore(t *testing.T, topic string, offset int64) {
+	t.Helper()
+	request := kmsg.DeleteRecordsRequest{TimeoutMillis: int32(patience.Milliseconds()), Topics: []kmsg.DeleteRecordsRequestTopic{
+		{Topic: topic, Partitions: []kmsg.DeleteRecordsRequestTopicPartition{{Offset: offset}}},
+	}}
+	for _, addr := range r.Brokers {
+		conn, err := wire.Dial(t.Context(), nil, addr)
+		must(t, err)
+		response, err := request.RequestWith(t.Context(), conn)
+		conn.Close()
+		if must(t, err); response.Topics[0].Partitions[0].ErrorCode == 0 {
+			return
+		}
+	}
+	t.Fatal("no node has deleted the records")
 }

@@ -68,6 +68,8 @@ func Parked(t *testing.T, r Rig, d Database) {
 	correction := filepath.Join(t.TempDir(), "value")
 	must(t, os.WriteFile(correction, nil, 0o600))
 	cli.fails("would erase", "parked", "retry", refs["a1"], "--value-file", correction)
+	must(t, os.WriteFile(correction, []byte("\xff\xfec\x00"), 0o600))
+	cli.fails("byte order mark", "parked", "retry", refs["a1"], "--value-file", correction)
 	cli.fails(`give one of ["billing"]`, "parked", "list", "--store", "biling")
 	cli.fails("no message waits as 999", "parked", "show", "999")
 	cli.fails("nothing was changed", "parked", "discard", refs["a1"], "999", "--yes")

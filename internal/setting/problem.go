@@ -4,7 +4,10 @@ package setting
 
 import "strings"
 
-// Problem is one setting under which a store does not open.
+// FixKey is the attribute in which a warning about a setting says what to change.
+const FixKey = "fix"
+
+// Problem is one setting under which a store does not open, or opens with a warning.
 type Problem struct { //nolint:errname // it is read as a finding as often as it is returned
 	// Found says how things are, and Fix what to change.
 	Found, Fix string

@@ -58,8 +58,9 @@ func replayOfAPrunedMessageIsParked(t *testing.T, f *Fixture) {
 	f.WantEffects("a1 b1 r1 c1")
 	f.WantParked("b1 a1 a2")
 	for _, p := range f.parked()[:2] {
-		Equal(t, "waits as expired", p.Permanent && strings.Contains(p.Reason, dedup.ErrExpired.Error()), true)
+		Equal(t, "waits as expired", p.MayBeCopy && strings.HasPrefix(p.Reason, "onceward: expired: "+dedup.ErrExpired.Error()), true)
 	}
+	Equal(t, "the one behind them may be a copy", f.parked()[2].MayBeCopy, false)
 }
 
 func laterCopyInTheSameRunRaisesTheHorizon(t *testing.T, f *Fixture) {

@@ -7,11 +7,15 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"iter"
 	"log/slog"
 	"slices"
 	"time"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/onceward/onceward/dedup"
+	"github.com/onceward/onceward/dedup/redisdedup"
 	"github.com/onceward/onceward/dedup/sqldedup"
 )
 
@@ -60,15 +64,31 @@ type Options struct {
 	Logger *slog.Logger
 }
 
+// common is what every kind of store can do.
+type common interface {
+	dedup.Ledger
+	Conflicts(context.Context) iter.Seq2[dedup.Conflict, error]
+	Dismiss(context.Context, dedup.Conflict) error
+}
+
 // Store is an open store.
 type Store struct {
-	dedup.Ledger
-	// SQL is the same store, or nil if that is in Redis.
-	SQL *sqldedup.Store
-	// Unguarded is true for a Redis master that has replicas, and takes writes without them.
-	Unguarded bool
+	common
+	// One of these is the same store, unless it is in Redis and was given no name.
+	SQL   *sqldedup.Store
+	Redis *redisdedup.Guard
+	// Client reaches a Redis store's servers.
+	Client redis.UniversalClient
 
 	close func() error
+}
+
+// FirstConflict returns when the oldest conflict that waits was seen, or the zero time.
+func (s *Store) FirstConflict(ctx context.Context) (time.Time, error) {
+	for conflict, err := range s.Conflicts(ctx) {
+		return conflict.SeenAt, err
+	}
+	return time.Time{}, nil
 }
 
 // Close ends the store's connections.
@@ -127,7 +147,7 @@ func openSQL(ctx context.Context, db *sql.DB, kind sqlKind, name string, options
 			return nil, err
 		}
 	}
-	return &Store{Ledger: store, SQL: store, close: db.Close}, nil
+	return &Store{common: store, SQL: store, close: db.Close}, nil
 }
 
 func checkName(ctx context.Context, store *sqldedup.Store, name string) error {
