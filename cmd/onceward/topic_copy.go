@@ -17,7 +17,7 @@ import (
 
 const copyHelp = `
 
-DST is created with the settings of SRC, unless it exists and is empty. Keys, values, headers, times and dedup
+DST is created with the settings of SRC, unless it exists and is unused. Keys, values, headers, times and dedup
 identity are kept. The copy runs in transactions: after a stop or a crash the same command goes on where it was,
 and readers of committed messages find each message once. It ends where SRC ended when it was started.`
 

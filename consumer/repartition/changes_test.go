@@ -2,6 +2,7 @@ package repartition_test
 
 import (
 	"errors"
+	"log/slog"
 	"strings"
 	"testing"
 
@@ -17,6 +18,27 @@ import (
 func (r *rig) delete(topic string) {
 	r.t.Helper()
 	r.must(r.admin.DeleteTopic(r.ctx, topic))
+}
+
+func (r *rig) deleteBefore(topic string, partition int, offset int64) {
+	r.t.Helper()
+	leader, err := r.Leader(r.ctx, topic, partition)
+	r.must(err)
+	conn, err := wire.Dial(r.ctx, nil, r.Addrs()[leader-1])
+	r.must(err)
+	defer conn.Close()
+	resp, err := (&kmsg.DeleteRecordsRequest{TimeoutMillis: 60_000, Topics: []kmsg.DeleteRecordsRequestTopic{
+		{Topic: topic, Partitions: []kmsg.DeleteRecordsRequestTopicPartition{{Partition: int32(partition), Offset: offset}}},
+	}}).RequestWith(r.ctx, conn)
+	r.must(err)
+	r.must(wire.Error(resp.Topics[0].Partitions[0].ErrorCode))
+}
+
+func (r *rig) grow(topic string, partitions int) {
+	r.t.Helper()
+	r.must(r.admin.GrowTopic(r.ctx, topic, int32(partitions)))
+	_, err := r.Leader(r.ctx, topic, partitions-1)
+	r.must(err)
 }
 
 func TestConfigIsRefusedWithEveryProblem(t *testing.T) {
@@ -44,6 +66,10 @@ func TestDestinationThatDoesNotFitIsRefused(t *testing.T) {
 	r.create("small", 2, map[string]string{"max.message.bytes": "130"})
 	config.Destination = "small"
 	r.wantRefusal(config, kafka.MessageSizeTooLarge, "raise the destination's max.message.bytes")
+
+	r.create("recent", 2, map[string]string{"message.timestamp.before.max.ms": "60000"})
+	config.Destination = "recent"
+	r.wantRefusal(config, kafka.InvalidTimestamp, "raise the destination's message.timestamp.before.max.ms")
 
 	r.create("dst", 3, nil)
 	r.wantRefusal(r.config(4), repartition.ErrMismatch, "3 partitions, not 4")
@@ -93,25 +119,13 @@ func TestResumeMustBeTheSameCopy(t *testing.T) {
 
 func TestMessagesDeletedBeforeTheCopyStopItUnlessSkipped(t *testing.T) {
 	r := newRig(t, 1, nil)
-	deleteBefore := func(offset int64) {
-		leader, err := r.Leader(r.ctx, "src", 0)
-		r.must(err)
-		conn, err := wire.Dial(r.ctx, nil, r.Addrs()[leader-1])
-		r.must(err)
-		defer conn.Close()
-		resp, err := (&kmsg.DeleteRecordsRequest{TimeoutMillis: 60_000, Topics: []kmsg.DeleteRecordsRequestTopic{
-			{Topic: "src", Partitions: []kmsg.DeleteRecordsRequestTopicPartition{{Offset: offset}}},
-		}}).RequestWith(r.ctx, conn)
-		r.must(err)
-		r.must(wire.Error(resp.Topics[0].Partitions[0].ErrorCode))
-	}
 	r.send(10)
-	deleteBefore(4)
+	r.deleteBefore("src", 0, 4)
 	r.shuffle(r.config(2))
 	r.wantCopy("dst", 2)
 
 	r.send(10)
-	deleteBefore(15)
+	r.deleteBefore("src", 0, 15)
 	r.wantRefusal(r.config(2), consumer.ErrDeleted, "offsets 10 to 14")
 	config := r.config(2)
 	config.SkipDeleted = true
@@ -124,14 +138,53 @@ func TestFollowingTakesOnNewPartitionsAndEndsWithItsSource(t *testing.T) {
 	r := newRig(t, 1, nil)
 	r.send(10)
 	f := r.follow(r.config(3), 10)
-	r.must(r.admin.GrowTopic(r.ctx, "src", 2))
-	_, err := r.Leader(r.ctx, "src", 1)
-	r.must(err)
+	r.grow("src", 2)
 	r.put(producer.Config{Balancer: asAddressed}, kafka.Message{Topic: "src", Partition: 1})
 	f.await(11)
 
 	r.delete("src")
 	if err := f.result(); err == nil || !strings.Contains(err.Error(), `"src" was deleted`) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestPartitionAddedSinceTheLastRunIsCopiedFromItsFirstOffset(t *testing.T) {
+	r := newRig(t, 1, nil)
+	r.send(10)
+	r.shuffle(r.config(2))
+	r.grow("src", 2)
+	late := kafka.Message{Topic: "src", Partition: 1}
+	r.put(producer.Config{Balancer: asAddressed}, late, late, late)
+	r.deleteBefore("src", 1, 2)
+	var log strings.Builder
+	config := r.config(2)
+	config.Logger = slog.New(slog.NewTextHandler(&log, nil))
+	r.wantRefusal(config, consumer.ErrDeleted, "partition 1: offsets 0 to 1")
+	if !strings.Contains(log.String(), "has gained partitions") {
+		t.Errorf("no word of the keys that have moved: %q", log.String())
+	}
+	config.SkipDeleted = true
+	if got := r.shuffle(config); got.Messages != 11 {
+		t.Errorf("got %+v, want 11 messages", got)
+	}
+}
+
+// Retention empties a destination in the same week in which Kafka forgets the group.
+func TestCopyIsNotRepeatedIntoADestinationThatWasEmptied(t *testing.T) {
+	r := newRig(t, 1, nil)
+	r.send(10)
+	r.shuffle(r.config(1))
+	r.deleteBefore("dst", 0, -1)
+	r.must(r.admin.DeleteGroup(r.ctx, "onceward-copy-dst"))
+	r.wantRefusal(r.config(1), repartition.ErrMismatch, "has had messages")
+}
+
+func TestCopyEndsIfItsDestinationGrows(t *testing.T) {
+	r := newRig(t, 1, nil)
+	r.send(10)
+	f := r.follow(r.config(2), 10)
+	r.grow("dst", 3)
+	if err := f.result(); !errors.Is(err, repartition.ErrMismatch) || !strings.Contains(err.Error(), "grown to 3") {
 		t.Errorf("got %v", err)
 	}
 }

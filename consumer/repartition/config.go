@@ -25,7 +25,7 @@ type Config struct {
 	// Source is the topic to read. It is not changed.
 	Source string
 	// Destination is created with the source's settings, unless it exists. Then
-	// it must be empty, or hold an earlier run of this copy.
+	// it must never have had a message, or hold an earlier run of this copy.
 	Destination string
 	// Partitions is how many the destination has, from 1 to 10,000.
 	Partitions int

@@ -39,6 +39,7 @@ type copier struct {
 
 	sourceID, destinationID [16]byte
 	lastSeen                time.Time // of both topics
+	retention               int64     // the age in ms beyond which a message is warned of
 
 	state    *state  // as committed
 	starts   []int64 // where this call began, by source partition
@@ -75,6 +76,7 @@ func (c *copier) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	c.retention = destination.retention(retentionTime)
 	c.producer, err = producer.New(producer.Config{
 		Brokers: c.config.Brokers, Dialer: c.config.Dialer, Logger: c.config.Logger, Compression: c.config.Compression,
 		TransactionalID: c.config.name(), MaxBatchBytes: destination.batchBytes(), CloseTimeout: time.Second,
@@ -89,7 +91,7 @@ func (c *copier) run(ctx context.Context) error {
 			return ErrTakenOver
 		case !passing(err) || pause.Wait(ctx) != nil:
 			return err
-		default:
+		case !errors.Is(err, errGrown):
 			c.config.Logger.Warn("going on from the last commit", "reason", err)
 		}
 	}
@@ -114,6 +116,9 @@ func (c *copier) resume(ctx context.Context) error {
 	}
 	if err := c.store(ctx, stored); err != nil {
 		return err
+	}
+	if stored.grown {
+		c.config.Logger.Warn("the source has gained partitions since the copy began: a key that has moved keeps only its order within each")
 	}
 	c.adopt(stored)
 	pieces, stop := c.read(ctx)
@@ -192,6 +197,9 @@ func (c *copier) watch(ctx context.Context) error {
 		}
 	}
 	c.lastSeen = time.Now()
+	if destination := c.cluster.Topic(c.config.Destination); destination != nil && len(destination.Partitions) > c.config.Partitions {
+		return fmt.Errorf("%w: it was grown to %d partitions during the copy, which moves its keys: copy into a new topic", ErrMismatch, len(destination.Partitions))
+	}
 	if source := c.cluster.Topic(c.config.Source); c.config.Follow && source != nil && len(source.Partitions) > len(c.state.cursors) {
 		return errGrown
 	}

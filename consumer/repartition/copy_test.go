@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -226,4 +228,39 @@ func TestCompactedSourceIsCopiedToItsEnd(t *testing.T) {
 	if diff := cmp.Diff(map[byte]string{0: "57", 1: "58", 2: "59"}, latest); diff != "" {
 		t.Error(diff)
 	}
+}
+
+func TestCopiesFitSegmentsThatAreSmallerThanABatchMayBe(t *testing.T) {
+	const segment = 1 << 20
+	settings := map[string]string{"segment.bytes": fmt.Sprint(segment), "max.message.bytes": "4000000"}
+	r := newRig(t, 1, settings)
+	r.put(producer.Config{MaxBatchBytes: segment}, slices.Repeat([]kafka.Message{{Topic: "src", Value: make([]byte, 100)}}, 9000)...)
+	config := r.config(1)
+	config.Destination = "made-before"
+	r.create(config.Destination, 1, settings)
+	if got := r.shuffle(config); got.Messages != 9000 {
+		t.Errorf("got %+v", got)
+	}
+
+	r.put(producer.Config{}, kafka.Message{Topic: "src", Value: make([]byte, segment-100)})
+	r.wantRefusal(config, kafka.MessageSizeTooLarge, "segment.bytes")
+	if got := r.shuffle(r.config(1)); got.Messages != 9001 {
+		t.Errorf("into a destination that the copy made: %+v", got)
+	}
+}
+
+func TestMessagesPastTheRetentionAreCopiedWithOneWarning(t *testing.T) {
+	r := newRig(t, 1, map[string]string{"retention.ms": "86400000"})
+	var log strings.Builder
+	config := r.config(1)
+	config.Logger = slog.New(slog.NewTextHandler(&log, nil))
+	for want, age := range []time.Duration{time.Hour, 25 * time.Hour} {
+		m := kafka.Message{Topic: "src", Time: time.Now().Add(-age)}
+		r.put(producer.Config{}, m, m)
+		r.shuffle(config)
+		if got := strings.Count(log.String(), "older than the destination's retention.ms"); got != want {
+			t.Errorf("at the age of %v there are %d warnings: %s", age, got, log.String())
+		}
+	}
+	r.wantCopy("dst", 1)
 }

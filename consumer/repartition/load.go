@@ -48,7 +48,7 @@ func (c *copier) load(ctx context.Context, fenced bool) (*state, error) {
 			return nil, fmt.Errorf("source partition %d: %w", i, truncated(at.Offset))
 		}
 	}
-	// A destination must be empty to begin with. Later it is checked once a call.
+	// A destination must be unused to begin with. Later it is checked once a call.
 	if !s.resumed && fenced || s.resumed && c.state == nil && !c.config.AllowForeign {
 		err = c.patiently(ctx, func() error { return c.findForeign(ctx, s, fenced) })
 	}
@@ -67,6 +67,10 @@ func (c *copier) findForeign(ctx context.Context, s *state, fenced bool) error {
 	}
 	rest := consumer.Range{Topic: c.config.Destination, Offsets: map[int]int64{}}
 	for i := range min(len(starts), len(ends), len(s.written)) {
+		if !s.resumed && starts[i] > 0 { // they may have been the copies, and have been read
+			return fmt.Errorf("%w: it has had messages (partition %d starts at offset %d), and group %q knows of no copy into it: copy into a new topic",
+				ErrMismatch, i, starts[i], c.config.name())
+		}
 		rest.Offsets[i] = min(max(s.written[i], starts[i]), ends[i])
 	}
 	reader := consumer.Config{Brokers: c.config.Brokers, Dialer: c.config.Dialer, GroupID: c.config.name(), Logger: c.config.Logger}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/onceward/onceward/consumer"
@@ -16,6 +17,9 @@ const (
 	// fetchBytes is the most that is asked for of a partition at a time. A
 	// transaction takes such pieces whole.
 	fetchBytes = 256 << 10
+	// aheadBytes is how much may wait for the producer before no more is asked for.
+	// Without it each partition would hold a batch or two, of whatever size.
+	aheadBytes = 8 << 20
 	// refreshEvery is how often the source's leaders are checked.
 	refreshEvery = 5 * time.Second
 )
@@ -27,15 +31,31 @@ type piece struct {
 	err       error
 }
 
+func (p piece) bytes() (total int64) {
+	for _, batch := range p.Batches {
+		total += int64(len(batch))
+	}
+	return total
+}
+
+// reader gathers the pieces of all source partitions.
+type reader struct {
+	config  Config
+	fetcher *fetch.Fetcher
+	out     chan piece
+	waiting atomic.Int64 // bytes in the pieces on offer
+}
+
 // read gives each partition's pieces in order, from its cursor up to its end, or
 // on and on if the copy follows. stop must be called.
 func (c *copier) read(ctx context.Context) (pieces <-chan piece, stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
-	fetcher := fetch.New(fetch.Config{
-		Cluster: c.cluster, Logger: c.config.Logger, RefreshEvery: refreshEvery, PartitionBytes: fetchBytes, Sated: func() bool { return false },
+	r := &reader{config: c.config, out: make(chan piece)}
+	r.fetcher = fetch.New(fetch.Config{
+		Cluster: c.cluster, Logger: c.config.Logger, RefreshEvery: refreshEvery, PartitionBytes: fetchBytes,
+		Sated: func() bool { return r.waiting.Load() >= aheadBytes },
 	})
-	var readers sync.WaitGroup
-	out := make(chan piece)
+	var tasks sync.WaitGroup
 	for i, from := range c.state.cursors {
 		end := c.ends[i]
 		if c.config.Follow {
@@ -44,15 +64,15 @@ func (c *copier) read(ctx context.Context) (pieces <-chan piece, stop func()) {
 			continue
 		}
 		at := from.position(c.sourceID)
-		readers.Go(func() { c.readPartition(ctx, fetcher, i, at, end, out) })
+		tasks.Go(func() { r.readPartition(ctx, i, at, end) })
 	}
-	readers.Go(func() { fetcher.Run(ctx) })
-	return out, func() { cancel(); readers.Wait() }
+	tasks.Go(func() { r.fetcher.Run(ctx) })
+	return r.out, func() { cancel(); tasks.Wait() }
 }
 
-func (c *copier) readPartition(ctx context.Context, fetcher *fetch.Fetcher, partition int, from fetch.Position, end int64, out chan<- piece) {
+func (r *reader) readPartition(ctx context.Context, partition int, from fetch.Position, end int64) {
 	open := func(at fetch.Position) *fetch.Stream {
-		stream := fetcher.Open(c.config.Source, int32(partition), at, fetch.AtStart)
+		stream := r.fetcher.Open(r.config.Source, int32(partition), at, fetch.AtStart)
 		stream.StopAt(end)
 		return stream
 	}
@@ -62,20 +82,27 @@ func (c *copier) readPartition(ctx context.Context, fetcher *fetch.Fetcher, part
 			return
 		}
 		if gap, ok := errors.AsType[*fetch.GapError](err); ok {
-			if err = explainGap(gap); gap.Loss == fetch.Deleted && c.config.SkipDeleted {
-				c.config.Logger.Warn("skipping what was deleted before it was copied", "partition", partition, "from", gap.Offset, "to", gap.Start-1)
-				fetcher.Close(stream)
+			if err = explainGap(gap); gap.Loss == fetch.Deleted && r.config.SkipDeleted {
+				r.config.Logger.Warn("skipping what was deleted before it was copied", "partition", partition, "from", gap.Offset, "to", gap.Start-1)
+				r.fetcher.Close(stream)
 				stream, chunk, err = open(gap.Resume), fetch.Chunk{Next: gap.Resume}, nil
 			}
 		}
-		select {
-		case out <- piece{chunk, partition, err}:
-		case <-ctx.Done():
-			return
-		}
+		r.offer(ctx, piece{chunk, partition, err})
 		if from = chunk.Next; err != nil {
 			return
 		}
+	}
+}
+
+// offer waits until p is taken, or ctx ends.
+func (r *reader) offer(ctx context.Context, p piece) {
+	bytes := p.bytes()
+	r.waiting.Add(bytes)
+	defer r.waiting.Add(-bytes)
+	select {
+	case r.out <- p:
+	case <-ctx.Done():
 	}
 }
 

@@ -15,7 +15,7 @@ import (
 
 var (
 	// ErrMismatch means that the destination, or the copy that was begun into
-	// it, does not fit the Config. Nothing was copied.
+	// it, does not fit the Config. Nothing more was copied.
 	ErrMismatch = errors.New("the destination does not fit this copy")
 	// ErrForeign means that others have written to the destination since an earlier
 	// run of the copy. Nothing more was copied; see Config.AllowForeign.

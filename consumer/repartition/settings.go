@@ -15,6 +15,7 @@ const (
 	messageBytes   = "max.message.bytes"
 	retentionBytes = "retention.bytes"
 	retentionTime  = "retention.ms"
+	segmentBytes   = "segment.bytes"
 	timestampType  = "message.timestamp.type"
 	createTime     = "CreateTime"
 
@@ -50,8 +51,9 @@ func (s settings) retention(name string) int64 {
 	return s.limit(name)
 }
 
+// batchBytes is the largest batch that the topic takes.
 func (s settings) batchBytes() int {
-	return int(min(max(s.limit(messageBytes), leastBatchBytes), mostBatchBytes))
+	return max(int(min(s.limit(messageBytes), s.limit(segmentBytes), mostBatchBytes)), leastBatchBytes)
 }
 
 // inherit returns what to set on a destination: the source's own settings, but
@@ -64,7 +66,11 @@ func (s settings) inherit() map[string]string {
 		}
 	}
 	set := func(name string, n int64) { own[name] = strconv.FormatInt(n, 10) }
-	set(messageBytes, min(s.limit(messageBytes), math.MaxInt32-headerRoom)+headerRoom)
+	batch := min(s.limit(messageBytes), math.MaxInt32-headerRoom) + headerRoom
+	set(messageBytes, batch)
+	if batch = min(batch, mostBatchBytes); s.limit(segmentBytes) < batch { // a batch must fit a segment too
+		set(segmentBytes, batch)
+	}
 	if s.limit(retentionBytes) < math.MaxInt64 {
 		// No number is safe: copies are larger, and may gather in one partition.
 		set(retentionBytes, -1)

@@ -51,6 +51,7 @@ type cursor struct {
 type state struct {
 	plan    plan
 	resumed bool
+	grown   bool     // the source has more partitions than the stored plan
 	cursors []cursor // by source partition
 	written []int64  // by destination partition
 }
@@ -70,7 +71,10 @@ func restore(config Config, now plan, starts []int64, stored group.Checkpoints) 
 	if err := begun.admits(now); err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrMismatch, err)
 	}
-	s.resumed = true
+	s.resumed, s.grown = true, now.SourcePartitions > begun.SourcePartitions
+	for i := begun.SourcePartitions; i < len(s.cursors); i++ {
+		s.cursors[i].Offset = 0 // all that it ever held is due, so what is gone must show as a gap
+	}
 	for i := range begun.SourcePartitions {
 		at, c := stored[group.Partition{Topic: config.Source, Number: int32(i)}], &s.cursors[i]
 		if json.Unmarshal([]byte(at.Metadata), &c.tally) != nil || c.Offset != at.Offset || min(c.Offset, c.Keyless) < 0 {
@@ -92,7 +96,7 @@ func (p plan) admits(now plan) error {
 		return fmt.Errorf("its copy is stored in format %d, and this release reads %d: resume it with the release that began it", p.Version, stateVersion)
 	case p.Source != now.Source || p.Method != now.Method || p.Partitions != now.Partitions:
 		return fmt.Errorf("it was begun as a %.20s of topic %.249q into %d partitions: resume that, or copy into a new topic", p.Method, p.Source, p.Partitions)
-	case p.SourceID != now.SourceID || p.SourcePartitions > now.SourcePartitions:
+	case p.SourceID != now.SourceID || p.SourcePartitions > now.SourcePartitions || p.SourcePartitions < 1:
 		return fmt.Errorf("topic %q was deleted and created anew since the copy began: copy into a new topic", now.Source)
 	case p.Placement != now.Placement:
 		return fmt.Errorf("its copy of topic %q was begun with another hash for keys: resume with that one, or copy into a new topic", now.Source)

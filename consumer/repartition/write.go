@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/segmentio/kafka-go"
@@ -45,13 +46,25 @@ func (c *copier) transact(ctx context.Context, first piece, pieces <-chan piece)
 		}
 		return next.commit(work, tx, c.config, c.state)
 	})
-	if errors.Is(err, kafka.MessageSizeTooLarge) {
-		return fmt.Errorf("%w; raise the destination's max.message.bytes, and start the copy again", err)
-	} else if err != nil {
-		return err
+	if err != nil {
+		return withRemedy(err)
 	}
 	c.adopt(next)
 	return unread
+}
+
+// withRemedy names the settings of the destination that err may be due to.
+func withRemedy(err error) error {
+	var setting string
+	switch {
+	case errors.Is(err, kafka.MessageSizeTooLarge), errors.Is(err, kafka.RecordListTooLarge):
+		setting = "max.message.bytes (and segment.bytes, if that is less)"
+	case errors.Is(err, kafka.InvalidTimestamp):
+		setting = "message.timestamp.before.max.ms or message.timestamp.after.max.ms"
+	default:
+		return err
+	}
+	return fmt.Errorf("%w; raise the destination's %s, and start the copy again", err, setting)
 }
 
 // draining returns a context that ends drainTimeout after ctx.
@@ -76,7 +89,7 @@ func soon(ctx context.Context, pieces <-chan piece, begun time.Time) (p piece, m
 
 // send queues the copies of a piece, and moves next past it.
 func (c *copier) send(ctx context.Context, tx *producer.Tx, p piece, next *state) error {
-	at := &next.cursors[p.partition]
+	at, now := &next.cursors[p.partition], time.Now().UnixMilli()
 	stored := func(m kafka.Message, _ error) {
 		if m.Offset >= 0 {
 			next.written[m.Partition] = m.Offset + 1
@@ -88,6 +101,9 @@ func (c *copier) send(ctx context.Context, tx *producer.Tx, p piece, next *state
 		for reader.Reset(batch); reader.Next(&rec); {
 			if rec.Offset < p.From {
 				continue
+			}
+			if rec.Timestamp >= 0 && now-rec.Timestamp > c.retention {
+				c.warnOfAge()
 			}
 			m := copyOf(&rec, c.config.Destination, header.Place{
 				Topic: c.config.Source, TopicID: p.Next.TopicID, Partition: int32(p.partition), Epoch: batch.LeaderEpoch(), Offset: rec.Offset,
@@ -107,6 +123,12 @@ func (c *copier) send(ctx context.Context, tx *producer.Tx, p piece, next *state
 	}
 	at.Offset, at.epoch = p.Next.Offset, p.Next.Epoch
 	return nil
+}
+
+// warnOfAge does so once. Retention removes whole segments, and the copies share theirs with other messages than the originals do.
+func (c *copier) warnOfAge() {
+	c.config.Logger.Warn("some messages are older than the destination's retention.ms, so it may drop them sooner than the source does: raise it if they are yet to be read")
+	c.retention = math.MaxInt64
 }
 
 // copyOf returns the record at place as it is to be sent. How consumers find ids
