@@ -1,13 +1,11 @@
 package producer
 
 import (
-	"errors"
-	"fmt"
-
 	"github.com/segmentio/kafka-go"
 
 	"github.com/onceward/onceward/internal/header"
 	"github.com/onceward/onceward/internal/record"
+	"github.com/onceward/onceward/producer/internal/sendable"
 )
 
 // WithID returns msg with id as its only idempotency-key header, and leaves
@@ -29,20 +27,5 @@ func WithID(msg kafka.Message, id string) kafka.Message {
 // toRecord fills rec from msg and returns its size as the first of a batch,
 // or says why msg cannot be sent.
 func (p *Producer) toRecord(msg *kafka.Message, rec *record.Measured) (size int, err error) {
-	rec.Key, rec.Value, rec.Headers = msg.Key, msg.Value, msg.Headers
-	if msg.Time.IsZero() {
-		rec.Timestamp = p.clock.millis()
-	} else {
-		rec.Timestamp = msg.Time.UnixMilli()
-	}
-	if rec.Timestamp < 0 {
-		return 0, fmt.Errorf("its Time, %v, is before 1970: %w", msg.Time, kafka.InvalidTimestamp)
-	}
-	if id, found := header.Last(msg.Headers, header.ID); found && len(id) == 0 {
-		return 0, errors.New("its id, the " + header.ID + " header, is empty")
-	}
-	if size = rec.Measure(); record.HeaderSize+size > p.config.MaxBatchBytes {
-		return 0, fmt.Errorf("it takes %d bytes and Config.MaxBatchBytes is %d: %w", record.HeaderSize+size, p.config.MaxBatchBytes, kafka.MessageSizeTooLarge)
-	}
-	return size, nil
+	return sendable.Fill(rec, msg, p.clock.millis, sendable.Limit{Name: "Config.MaxBatchBytes", Bytes: p.config.MaxBatchBytes})
 }

@@ -76,9 +76,7 @@ func TestWhatCanBeRefusedIsRefusedBeforeItIsQueued(t *testing.T) {
 	notStored(t, p.Send(cancelled, message("k", "v")), context.Canceled)
 	notStored(t, p.Send(t.Context(), kafka.Message{}), kafka.InvalidTopic)
 	notStored(t, p.Send(t.Context(), kafka.Message{Topic: topic, Time: time.Unix(-1, 0)}), kafka.InvalidTimestamp)
-	if err := p.Send(t.Context(), producer.WithID(message("k", "v"), "")); err == nil || !strings.Contains(err.Error(), "id") {
-		t.Errorf("an empty id gave %v", err)
-	}
+	notStored(t, p.Send(t.Context(), producer.WithID(message("k", "v"), "")), kafka.InvalidRecord)
 	largest := strings.Repeat("x", 128-record.HeaderSize-9)
 	never := func(kafka.Message, error) { t.Error("a refused message had its callback") }
 	notStored(t, p.SendAsync(t.Context(), message("k", largest+"x"), never), kafka.MessageSizeTooLarge)

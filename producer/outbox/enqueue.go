@@ -45,7 +45,7 @@ func Enqueue(ctx context.Context, tx Tx, msgs ...kafka.Message) error {
 	rows, now := make(newRows, len(msgs)), time.Now()
 	for i := range msgs {
 		var err error
-		if rows[i], err = encode(ctx, &msgs[i], now); err != nil {
+		if rows[i], err = encode(ctx, msgs[i], now); err != nil {
 			return fmt.Errorf("outbox: message %d of %d, for topic %.300q: %w", i+1, len(msgs), msgs[i].Topic, err)
 		}
 	}

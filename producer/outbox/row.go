@@ -5,7 +5,6 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/binary"
-	"fmt"
 	mathrand "math/rand/v2"
 	"slices"
 	"time"
@@ -17,6 +16,7 @@ import (
 	"github.com/onceward/onceward/internal/record"
 	"github.com/onceward/onceward/internal/sqlrow"
 	"github.com/onceward/onceward/internal/telemetry"
+	"github.com/onceward/onceward/producer/internal/sendable"
 )
 
 // MaxMessageBytes is the largest batch that one message, with its key, headers
@@ -37,36 +37,27 @@ type newRow struct {
 }
 
 // encode says why m could never be sent, or returns its row.
-func encode(ctx context.Context, m *kafka.Message, now time.Time) (newRow, error) {
+func encode(ctx context.Context, m kafka.Message, now time.Time) (newRow, error) {
 	if err := cluster.CheckTopicName(m.Topic); err != nil {
 		return newRow{}, err
 	}
-	rec := record.Record{Timestamp: now.UnixMilli(), Key: m.Key, Value: m.Value, Headers: m.Headers}
-	if !m.Time.IsZero() {
-		rec.Timestamp = m.Time.UnixMilli()
+	if _, found := header.Last(m.Headers, header.ID); !found {
+		m.Headers = append(slices.Clip(m.Headers), kafka.Header{Key: header.ID, Value: []byte(rand.Text())})
 	}
-	if rec.Timestamp < 0 {
-		return newRow{}, fmt.Errorf("its Time, %v, is before 1970: %w", m.Time, kafka.InvalidTimestamp)
+	var rec record.Measured
+	limit, traced := sendable.Limit{Name: "MaxMessageBytes", Bytes: MaxMessageBytes}, m
+	traced.Headers = telemetry.Carry(ctx, m.Headers)
+	size, err := sendable.Fill(&rec, &traced, now.UnixMilli, limit)
+	if err != nil { // a trace is not worth a message
+		size, err = sendable.Fill(&rec, &m, now.UnixMilli, limit)
 	}
-	if id, found := header.Last(m.Headers, header.ID); !found {
-		rec.Headers = append(slices.Clip(m.Headers), kafka.Header{Key: header.ID, Value: []byte(rand.Text())})
-	} else if len(id) == 0 {
-		return newRow{}, fmt.Errorf("its id, the %s header, is empty: %w", header.ID, kafka.InvalidRecord)
+	if err != nil {
+		return newRow{}, err
 	}
-	var alone record.Builder
-	untraced := rec.Headers
-	rec.Headers = telemetry.Carry(ctx, untraced)
-	size := alone.SizeWith(&rec)
-	if size > MaxMessageBytes { // a trace is not worth a message
-		rec.Headers = untraced
-		size = alone.SizeWith(&rec)
-	}
-	if size > MaxMessageBytes {
-		return newRow{}, fmt.Errorf("it takes %d bytes and MaxMessageBytes is %d: %w", size, MaxMessageBytes, kafka.MessageSizeTooLarge)
-	}
+	size += record.HeaderSize
 
 	row := newRow{keyHash: hashKey(m.Topic, m.Key), keyed: m.Key != nil}
-	packed := appendPacked(make([]byte, 0, size), &rec)
+	packed := appendPacked(make([]byte, 0, size), &rec.Record)
 	small, large := packed, []byte(nil)
 	if len(packed) > smallBytes {
 		small, large = nil, packed
