@@ -10,6 +10,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 	"go.opentelemetry.io/otel/metric"
+	"go.opentelemetry.io/otel/trace"
 
 	"github.com/onceward/onceward/dedup"
 )
@@ -71,8 +72,10 @@ type Config struct {
 	// failures in the background. The default is slog.Default().
 	Logger *slog.Logger
 
-	// MeterProvider is told of the counts in Stats. Spans come from
-	// consumer.Config.TracerProvider. The default is no metrics.
+	// TracerProvider gets a span for each call of Do. Those of a handler come
+	// from consumer.Config.TracerProvider. The default is no spans.
+	TracerProvider trace.TracerProvider
+	// MeterProvider is told of the counts in Stats. The default is no metrics.
 	MeterProvider metric.MeterProvider
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/segmentio/kafka-go"
 
 	"github.com/onceward/onceward/dedup"
+	"github.com/onceward/onceward/dedup/internal/traced"
 	"github.com/onceward/onceward/internal/retry"
 )
 
@@ -27,6 +28,10 @@ import (
 func (g *Guard) Do(
 	ctx context.Context, request dedup.Request, fn func(ctx context.Context, lease *Lease) ([]byte, error),
 ) (dedup.Result, error) {
+	return traced.Do(ctx, g.telemetry, request, func(ctx context.Context) (dedup.Result, error) { return g.do(ctx, request, fn) })
+}
+
+func (g *Guard) do(ctx context.Context, request dedup.Request, fn effect) (dedup.Result, error) {
 	if err := request.Validate(); err != nil {
 		return dedup.Result{}, fmt.Errorf("redisdedup: %w", err)
 	}

@@ -50,7 +50,8 @@ func New(ctx context.Context, client redis.UniversalClient, config Config) (*Gua
 		return nil, err
 	}
 	g := &Guard{config: config, keys: newKeyspace(config.Name, config.HashTag)}
-	if g.telemetry, err = telemetry.NewStore(config.MeterProvider, config.Logger, config.Name); err == nil {
+	providers := telemetry.Providers{Tracer: config.TracerProvider, Meter: config.MeterProvider}
+	if g.telemetry, err = telemetry.NewStore(providers, config.Logger, config.Name); err == nil {
 		g.link, err = openLink(ctx, client, config, g.keys)
 	}
 	if err != nil {

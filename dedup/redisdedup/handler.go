@@ -2,6 +2,7 @@ package redisdedup
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/onceward/onceward/consumer"
@@ -44,6 +45,7 @@ func (h *handler) Handle(ctx context.Context, messages []*consumer.Message) []er
 	if len(run) > 0 {
 		made = h.guard.deliverUnder(ctx, crashpoint.From(ctx), run)
 		h.pacer.learn(len(run), made)
+		h.observeWithheld(ctx, messages, run[:made.settled])
 	}
 	if made.settled == len(messages) {
 		return nil
@@ -73,11 +75,28 @@ func (h *handler) prepare(messages []*consumer.Message) ([]*delivery, error) {
 			return run, consumer.Permanent(fmt.Errorf("redisdedup: %w", err))
 		}
 		run = append(run, h.guard.newDelivery(&m.Message, m.ID(), fingerprint, func(ctx context.Context, lease *Lease) ([]byte, error) {
-			d := telemetry.Delivery{Message: &m.Message, ID: m.ID(), Attempt: m.Attempt()}
-			return nil, telemetry.From(ctx).Handle(ctx, telemetry.Process, d, func(ctx context.Context) error { return h.fn(ctx, lease, m) })
+			return nil, telemetry.From(ctx).Handle(ctx, telemetry.Process, observed(m), func(ctx context.Context) error { return h.fn(ctx, lease, m) })
 		}))
 	}
 	return run, nil
+}
+
+// observeWithheld traces those of messages that were settled without a call of fn.
+func (h *handler) observeWithheld(ctx context.Context, messages []*consumer.Message, settled []*delivery) {
+	for i, d := range settled {
+		if d.attempted {
+			continue
+		}
+		outcome := telemetry.Duplicate
+		if errors.Is(d.err, dedup.ErrConflict) {
+			outcome = telemetry.Conflict
+		}
+		telemetry.From(ctx).Withheld(ctx, observed(messages[i]), h.guard.config.Name, outcome)
+	}
+}
+
+func observed(m *consumer.Message) telemetry.Delivery {
+	return telemetry.Delivery{Message: &m.Message, ID: m.ID(), Attempt: m.Attempt()}
 }
 
 // Park implements consumer.Handler.

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"go.opentelemetry.io/otel/metric"
+	"go.opentelemetry.io/otel/trace"
 
 	"github.com/onceward/onceward/dedup"
 )
@@ -92,9 +93,11 @@ type Config struct {
 	// Logger is told of conflicts, parking and failed retries. The default is slog.Default().
 	Logger *slog.Logger
 
+	// TracerProvider gets a span for each call of Do. Those of a handler come
+	// from consumer.Config.TracerProvider. The default is no spans.
+	TracerProvider trace.TracerProvider
 	// MeterProvider is told of the counts in Stats, and of what is parked while a
-	// handler of the store runs. Spans come from consumer.Config.TracerProvider.
-	// The default is no metrics.
+	// handler of the store runs. The default is no metrics.
 	MeterProvider metric.MeterProvider
 }
 

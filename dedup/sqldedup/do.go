@@ -10,6 +10,7 @@ import (
 
 	"github.com/onceward/onceward/consumer"
 	"github.com/onceward/onceward/dedup"
+	"github.com/onceward/onceward/dedup/internal/traced"
 )
 
 // Do commits what fn writes through tx, together with request's claim, unless
@@ -26,6 +27,10 @@ import (
 func (s *Store) Do(
 	ctx context.Context, request dedup.Request, fn func(ctx context.Context, tx *Tx) ([]byte, error),
 ) (dedup.Result, error) {
+	return traced.Do(ctx, s.telemetry, request, func(ctx context.Context) (dedup.Result, error) { return s.do(ctx, request, fn) })
+}
+
+func (s *Store) do(ctx context.Context, request dedup.Request, fn func(context.Context, *Tx) ([]byte, error)) (dedup.Result, error) {
 	e, err := s.requestEntry(request)
 	if err != nil {
 		return dedup.Result{}, err

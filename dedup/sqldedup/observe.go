@@ -1,6 +1,7 @@
 package sqldedup
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/onceward/onceward/internal/telemetry"
@@ -23,6 +24,25 @@ func observeBatch(ctx context.Context, entries []*entry, call func(context.Conte
 		batch[i] = e.delivery()
 	}
 	return observer.HandleBatch(ctx, batch, call)
+}
+
+// observeWithheld traces those of entries that a transaction has settled without the user's code.
+func (s *Store) observeWithheld(ctx context.Context, entries []*entry, verdicts []verdict) {
+	for i, e := range entries {
+		var outcome telemetry.Outcome
+		switch verdicts[i] {
+		case isDuplicate:
+			outcome = telemetry.Duplicate
+		case isConflict:
+			outcome = telemetry.Conflict
+		case toPark:
+			outcome = telemetry.Parked
+		case toApply, toCall:
+			continue
+		}
+		own := cmp.Or(e.own, ctx)
+		telemetry.From(own).Withheld(own, e.delivery(), s.config.Name, outcome)
+	}
 }
 
 func (e *entry) delivery() telemetry.Delivery {

@@ -47,6 +47,7 @@ func (h *handler) commitBy(ctx context.Context, c *courier, entries []*entry) (s
 	if err != nil {
 		return got, err
 	}
+	s.observeWithheld(ctx, entries[:got.end], verdicts)
 	for _, e := range pick(entries[:got.end], verdicts, toCall) {
 		e.announced = true
 	}

@@ -50,7 +50,7 @@ func open(ctx context.Context, db *sql.DB, config Config, d dialect) (*Store, er
 		s.turn = make(chan struct{}, 1)
 	}
 	var err error
-	s.telemetry, err = telemetry.NewStore(config.MeterProvider, config.Logger, config.Name)
+	s.telemetry, err = telemetry.NewStore(telemetry.Providers{Tracer: config.TracerProvider, Meter: config.MeterProvider}, config.Logger, config.Name)
 	if err == nil && d.probe != nil {
 		err = s.alone(ctx, func(conn *sql.Conn) error { return d.probe(ctx, conn) })
 	}

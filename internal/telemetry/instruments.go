@@ -48,13 +48,6 @@ func (in *instruments) duration(name, description string) metric.Float64Histogra
 	return made
 }
 
-// total is a count that a client keeps itself.
-func (in *instruments) total(name, unit, description string) metric.Int64Observable {
-	made, err := in.meter.Int64ObservableCounter(name, metric.WithUnit(unit), metric.WithDescription(description))
-	in.note(made, err)
-	return made
-}
-
 // share is an amount to which each client adds its own.
 func (in *instruments) share(name, unit, description string) metric.Int64Observable {
 	made, err := in.meter.Int64ObservableUpDownCounter(name, metric.WithUnit(unit), metric.WithDescription(description))

@@ -172,5 +172,9 @@ func TestOutboxMetrics(t *testing.T) {
 	r.awaitMetric("onceward.outbox.buckets", 64, name)
 	r.wantAge("onceward.outbox.age", start)
 	stop()
-	r.wantGone("onceward.outbox.unsent", "onceward.outbox.age", "onceward.outbox.sent")
+	r.wantGone("onceward.outbox.unsent", "onceward.outbox.age", "onceward.outbox.buckets")
+	// A counter that fell when one of several relays stops would pass for a restart.
+	if sent, _ := r.metric("onceward.outbox.sent", name); sent != 1 {
+		t.Errorf("onceward.outbox.sent is %v once the relay has stopped", sent)
+	}
 }

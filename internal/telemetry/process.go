@@ -2,6 +2,7 @@ package telemetry
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strconv"
 	"time"
@@ -24,6 +25,8 @@ const (
 	Process Operation = "process"
 	Call    Operation = "call"
 	Record  Operation = "record"
+
+	withhold Operation = "dedup"
 )
 
 // Delivery is a message as it is given to the user's code.
@@ -59,6 +62,28 @@ func (c *Consumer) Handle(ctx context.Context, op Operation, d Delivery, f func(
 	if c.tracer == nil {
 		return c.timed(ctx, nil, common, f)
 	}
+	ctx, span := c.start(ctx, op, d, common)
+	return c.timed(ctx, span, common, f)
+}
+
+// Withheld notes in d's trace what a store has committed for it in place of applying it.
+// It does nothing if c is nil.
+func (c *Consumer) Withheld(ctx context.Context, d Delivery, store string, outcome Outcome) {
+	if c == nil || c.tracer == nil {
+		return
+	}
+	_, span := c.start(ctx, withhold, d, append(c.processAttributes(withhold), topicName(d.Message.Topic), storeKey.String(text(store)), outcome.attribute()))
+	var err error
+	if outcome == Conflict {
+		err = errConflict
+	}
+	endSpan(span, err, semconv.ErrorTypeKey.String(outcomeNames[outcome]))
+}
+
+var errConflict = errors.New("the id was used before, with other content")
+
+// start begins a span that is a child of the one that sent d.
+func (c *Consumer) start(ctx context.Context, op Operation, d Delivery, common []attribute.KeyValue) (context.Context, trace.Span) {
 	var links []trace.Link
 	if remote, sender := c.extract(ctx, d.Message.Headers); sender.IsValid() {
 		if links = append(links, trace.Link{SpanContext: sender}); trace.SpanContextFromContext(ctx).IsValid() {
@@ -66,9 +91,8 @@ func (c *Consumer) Handle(ctx context.Context, op Operation, d Delivery, f func(
 		}
 		ctx = remote
 	}
-	ctx, span := c.tracer.Start(ctx, string(op)+" "+text(d.Message.Topic), trace.WithSpanKind(trace.SpanKindConsumer),
+	return c.tracer.Start(ctx, string(op)+" "+text(d.Message.Topic), trace.WithSpanKind(trace.SpanKindConsumer),
 		trace.WithLinks(links...), trace.WithAttributes(slices.Concat(common, d.attributes())...))
-	return c.timed(ctx, span, common, f)
 }
 
 // HandleBatch is Handle for a call with several messages. A span has one parent,
@@ -100,14 +124,10 @@ func (c *Consumer) processAttributes(op Operation) []attribute.KeyValue {
 		semconv.MessagingSystemNameKafka, semconv.MessagingOperationName(string(op)), semconv.MessagingOperationTypeProcess, c.group)
 }
 
-// attributes leave out the key, which often names a person.
 func (d Delivery) attributes() []attribute.KeyValue {
-	attributes := append(make([]attribute.KeyValue, 0, 4), semconv.MessagingDestinationPartitionID(strconv.Itoa(d.Message.Partition)),
+	attributes := append(make([]attribute.KeyValue, 0, 5), semconv.MessagingDestinationPartitionID(strconv.Itoa(d.Message.Partition)),
 		semconv.KafkaOffsetKey.Int64(d.Message.Offset), attemptKey.Int(d.Attempt))
-	if d.ID != "" {
-		attributes = append(attributes, semconv.MessagingMessageID(text(d.ID)))
-	}
-	return attributes
+	return aboutMessage(attributes, d.Message, d.ID)
 }
 
 // timed calls f, and then records its time and ends span, unless that is nil. A panic passes through.

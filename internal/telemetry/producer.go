@@ -71,10 +71,8 @@ func (p *Producer) Begin(ctx context.Context, m *kafka.Message) (Sending, []kafk
 	if isCopy || !trace.SpanContextFromContext(ctx).IsValid() {
 		ctx, _ = p.extract(ctx, m.Headers)
 	}
-	attributes := append(sendAttributes(), topicName(m.Topic))
-	if id, _ := header.Last(m.Headers, header.ID); len(id) > 0 {
-		attributes = append(attributes, semconv.MessagingMessageID(text(string(id))))
-	}
+	id, _ := header.Last(m.Headers, header.ID)
+	attributes := aboutMessage(append(sendAttributes(), topicName(m.Topic)), m, string(id))
 	s.ctx, s.span = p.tracer.Start(ctx, "send "+text(m.Topic), trace.WithSpanKind(trace.SpanKindProducer), trace.WithAttributes(attributes...))
 	if isCopy {
 		return s, m.Headers
@@ -83,7 +81,7 @@ func (p *Producer) Begin(ctx context.Context, m *kafka.Message) (Sending, []kafk
 }
 
 func sendAttributes() []attribute.KeyValue {
-	return append(make([]attribute.KeyValue, 0, 5),
+	return append(make([]attribute.KeyValue, 0, 6),
 		semconv.MessagingSystemNameKafka, semconv.MessagingOperationName("send"), semconv.MessagingOperationTypeSend)
 }
 

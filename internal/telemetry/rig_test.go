@@ -90,7 +90,7 @@ func (r *rig) database() *sql.DB {
 }
 
 func (r *rig) store(db *sql.DB) *sqldedup.Store {
-	store, err := sqldedup.SQLite(r.ctx, db, sqldedup.Config{Name: "billing", MeterProvider: r.meters, Logger: quiet, RetryInterval: 20 * time.Millisecond})
+	store, err := sqldedup.SQLite(r.ctx, db, sqldedup.Config{Name: "billing", TracerProvider: r.traces, MeterProvider: r.meters, Logger: quiet, RetryInterval: 20 * time.Millisecond})
 	r.must(err)
 	return store
 }

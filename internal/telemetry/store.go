@@ -5,7 +5,10 @@ import (
 	"log/slog"
 	"time"
 
+	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
+	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
+	"go.opentelemetry.io/otel/trace"
 )
 
 // Outcome is what a store made of a message.
@@ -21,9 +24,15 @@ const (
 	Outcomes
 )
 
+var outcomeNames = [Outcomes]string{Applied: "applied", Duplicate: "duplicate", Conflict: "conflict", Parked: "parked"}
+
+func (o Outcome) attribute() attribute.KeyValue { return outcomeKey.String(outcomeNames[o]) }
+
 // Store is the telemetry of a dedup store. A store is never closed, so nothing
 // could unregister an observer of its counts: they are added as they happen.
 type Store struct {
+	tracer                    trace.Tracer // nil without a TracerProvider
+	store                     string
 	instruments               *instruments
 	name                      metric.MeasurementOption
 	outcomes                  [Outcomes]metric.Int64Counter
@@ -31,13 +40,15 @@ type Store struct {
 	age                       metric.Float64Observable
 }
 
-// NewStore returns nil if provider is nil.
-func NewStore(provider metric.MeterProvider, logger *slog.Logger, name string) (*Store, error) {
-	if provider == nil {
+// NewStore returns nil if providers has none.
+func NewStore(providers Providers, logger *slog.Logger, name string) (*Store, error) {
+	if providers.unused() {
 		return nil, nil
 	}
-	in := newInstruments(provider, logger)
+	in := newInstruments(providers.Meter, logger)
 	s := &Store{
+		tracer:      providers.tracing().tracer,
+		store:       text(name),
 		instruments: in,
 		name:        metric.WithAttributes(storeKey.String(text(name))),
 		outcomes: [...]metric.Int64Counter{
@@ -66,6 +77,39 @@ func (s *Store) Count(outcome Outcome, messages int64) {
 	if s != nil && messages > 0 {
 		s.outcomes[outcome].Add(context.Background(), messages, s.name)
 	}
+}
+
+// Answer is what came of a call of Do.
+type Answer struct {
+	Duplicate bool
+	Err       error
+	// ErrorType names Err, if that is one of the store's own.
+	ErrorType string
+}
+
+// Do calls f in a span that is a child of the one in ctx. A panic passes through.
+// If s is nil it only calls f.
+func (s *Store) Do(ctx context.Context, scope, id string, f func(context.Context) Answer) {
+	if s == nil || s.tracer == nil {
+		f(ctx)
+		return
+	}
+	// The scope is not in the name, as there may be any number of them.
+	ctx, span := s.tracer.Start(ctx, "do "+s.store, trace.WithAttributes(storeKey.String(s.store), scopeKey.String(text(scope)), idKey.String(text(id))))
+	answer := Answer{Err: errPanicked}
+	defer func() {
+		kind := errorType(answer.Err)
+		switch {
+		case answer.ErrorType != "":
+			kind = semconv.ErrorTypeKey.String(answer.ErrorType)
+		case answer.Duplicate:
+			span.SetAttributes(Duplicate.attribute())
+		case answer.Err == nil:
+			span.SetAttributes(Applied.attribute())
+		}
+		endSpan(span, answer.Err, kind)
+	}()
+	answer = f(ctx)
 }
 
 // Waiting sums up what is parked. Since is zero if nothing is.

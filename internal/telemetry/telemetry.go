@@ -28,6 +28,9 @@ const (
 
 	attemptKey = attribute.Key("onceward.message.attempt")
 	storeKey   = attribute.Key("onceward.store.name")
+	scopeKey   = attribute.Key("onceward.dedup.scope")
+	idKey      = attribute.Key("onceward.dedup.id")
+	outcomeKey = attribute.Key("onceward.dedup.outcome")
 	outboxKey  = attribute.Key("onceward.outbox.name")
 )
 
@@ -111,3 +114,14 @@ func errorType(err error) attribute.KeyValue {
 func text(s string) string { return strings.ToValidUTF8(s[:min(len(s), maxText)], "\uFFFD") }
 
 func topicName(topic string) attribute.KeyValue { return semconv.MessagingDestinationName(text(topic)) }
+
+// aboutMessage adds what a span says of any message. It leaves out the key, which often names a person.
+func aboutMessage(attributes []attribute.KeyValue, m *kafka.Message, id string) []attribute.KeyValue {
+	if id != "" {
+		attributes = append(attributes, semconv.MessagingMessageID(text(id)))
+	}
+	if m.Key != nil && m.Value == nil {
+		attributes = append(attributes, semconv.KafkaMessageTombstone(true))
+	}
+	return attributes
+}

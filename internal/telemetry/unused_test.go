@@ -63,12 +63,17 @@ func TestSendKeepsItsMessageOnTheStack(t *testing.T) {
 func TestNoAllocationInAStoreOrTheOutboxWithoutATrace(t *testing.T) {
 	ctx, msg, calls := t.Context(), order("order-7", ""), 0
 	got := testing.AllocsPerRun(100, func() {
+		telemetry.From(ctx).Withheld(ctx, telemetry.Delivery{Message: &msg}, "billing", telemetry.Duplicate)
+		(*telemetry.Store)(nil).Do(ctx, "tenant", "order-7", func(context.Context) telemetry.Answer {
+			calls++
+			return telemetry.Answer{}
+		})
 		_ = telemetry.From(ctx).Handle(ctx, telemetry.Process, telemetry.Delivery{Message: &msg}, func(ctx context.Context) error {
 			calls += len(telemetry.Carry(ctx, msg.Headers))
 			return nil
 		})
 	})
-	if got != 0 || calls != 101 {
+	if got != 0 || calls != 2*101 {
 		t.Errorf("%v allocations, %d calls", got, calls)
 	}
 }

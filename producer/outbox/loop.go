@@ -180,7 +180,7 @@ func (l *loop) finish(p *pass) {
 		ring(l.sweep)
 	}
 	if p.failure != nil {
-		l.failed.Add(1)
+		l.count(0, 1)
 	}
 	switch p.lane.settle(p.order, p.outcome, time.Now()) {
 	case keyHeld:

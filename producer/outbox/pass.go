@@ -188,7 +188,7 @@ func (p *pass) land(lasting context.Context, f *flight) (sent receipt) {
 	if len(sent.stamps) > 0 {
 		p.lane.answered()
 		p.stored += len(sent.stamps)
-		p.sent.Add(int64(len(sent.stamps)))
+		p.count(int64(len(sent.stamps)), 0)
 	}
 	return sent
 }

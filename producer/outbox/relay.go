@@ -42,6 +42,12 @@ type Stats struct {
 	Buckets int
 }
 
+func (r *Relay) count(sent, failed int64) {
+	r.sent.Add(sent)
+	r.failed.Add(failed)
+	r.box.telemetry.Count(sent, failed)
+}
+
 // Stats may be called at any time.
 func (r *Relay) Stats() Stats {
 	stats := Stats{Sent: r.sent.Load(), Failed: r.failed.Load()}
@@ -92,8 +98,8 @@ func (r *Relay) Run(ctx context.Context) error {
 
 // observe reports r's metrics until ctx ends.
 func (r *Relay) observe(ctx context.Context) {
-	stats := func() telemetry.RelayStats { return telemetry.RelayStats(r.Stats()) }
-	r.box.telemetry.Watch(ctx, stats, func(ctx context.Context) (telemetry.Backlog, error) {
+	buckets := func() int { return r.Stats().Buckets }
+	r.box.telemetry.Watch(ctx, buckets, func(ctx context.Context) (telemetry.Backlog, error) {
 		backlog, err := r.box.Backlog(ctx)
 		return telemetry.Backlog(backlog), err
 	})
