@@ -134,7 +134,8 @@ func TestDoctorJudgesSQLiteByTheServicesDSN(t *testing.T) {
 func TestNoErrorAboutAStoreShowsItsPassword(t *testing.T) {
 	for _, flags := range [][]string{
 		{"--mysql", "app:hunter2@db/orders"}, {"--mysql", "mysql://app:hunter2@db:3306/orders"}, {"--mysql", "app:hunter2/orders"},
-		{"--mysql", "app:hunter2@tcp(db)/"}, {"--redis", "redis://:hunter2%zz@cache"}, {"--redis", ":hunter2@cache"},
+		{"--mysql", "app:hunter2@tcp(db)/"}, {"--mysql", "app:hunter2@tcp(db)/orders?tls=own"},
+		{"--redis", "redis://:hunter2%zz@cache"}, {"--redis", ":hunter2@cache"},
 		{"--redis", "redis://:hunter2@cache?master_name=m&db=x"},
 		{"--sqlite", "app:hunter2@tcp(db)/orders"}, {"--sqlite", "redis://:hunter2@cache"},
 	} {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/segmentio/kafka-go"
@@ -24,7 +25,9 @@ type task struct {
 	topic           string
 	partition, size int
 	offset          int64
-	chosen          bool
+	// room is the largest batch that its topic takes, once it is chosen for a retry.
+	room   int
+	chosen bool
 }
 
 // choose returns the messages that d is about, in the order in which they first stood, or why d
@@ -61,7 +64,7 @@ func (t *Topic) choose(ctx context.Context, d Decision, resolved outcomes) ([]*t
 				return fmt.Errorf("letter %v cannot go back: %w", l.Ref, err)
 			}
 		}
-		if d.Restamp {
+		if next.room, _ = strconv.Atoi(settings[m.Topic]["max.message.bytes"].Value); d.Restamp {
 			return nil
 		}
 		return checkTime(l, settings[m.Topic])
@@ -80,10 +83,14 @@ func (t *Topic) choose(ctx context.Context, d Decision, resolved outcomes) ([]*t
 	return chosen, nil
 }
 
+// framingBytes is more than a batch, a record or a header takes besides its contents.
+const framingBytes = 64
+
+// sizeOf is no less than m takes in a batch of its own.
 func sizeOf(m *kafka.Message) int {
-	size := len(m.Key) + len(m.Value)
+	size := 2*framingBytes + len(m.Key) + len(m.Value)
 	for _, h := range m.Headers {
-		size += len(h.Key) + len(h.Value)
+		size += framingBytes + len(h.Key) + len(h.Value)
 	}
 	return size
 }

@@ -94,6 +94,8 @@ func TestInterruptedRetryLeavesNoCopyToBeSentAgain(t *testing.T) {
 		offsets = append(offsets, i%count)
 	}
 	brokers := clusterWithLetters(t, offsets...)
+	// Together they are more than the topic takes in one batch.
+	must(t, open(t, brokers).admin.ChangeSettings(t.Context(), "orders", map[string]string{"max.message.bytes": "2000"}, nil))
 	all := Decision{Outcome: Retried, All: true}
 	ctx, interrupt := context.WithCancel(t.Context())
 	defer interrupt()
@@ -109,7 +111,7 @@ func TestRetriedMessagesReturnInTheirFirstOrder(t *testing.T) {
 	t.Parallel()
 	brokers := clusterWithLetters(t, 3, 1, 4, 0, 2)
 	topic := open(t, brokers)
-	topic.heldBytes = 200 // less than them all
+	topic.heldBytes = 600 // less than them all
 	must(t, topic.Resolve(t.Context(), Decision{Outcome: Retried, All: true}, func(Ref, string) {}))
 	if wantReturned(t, brokers, 5); topic.Read.Load() <= 3*5 {
 		t.Error("they were all held at once")
@@ -142,5 +144,18 @@ func TestDiscardThatOvertakesARetryStands(t *testing.T) {
 			}
 			wantReturned(t, brokers, 0)
 		})
+	}
+}
+
+func TestMessageThatItsTopicRefusesStaysALetter(t *testing.T) {
+	t.Parallel()
+	brokers := clusterWithLetters(t, 0, 1)
+	topic := open(t, brokers)
+	must(t, topic.admin.ChangeSettings(t.Context(), "orders", map[string]string{"max.message.bytes": "70"}, nil))
+	err := topic.Resolve(t.Context(), Decision{Outcome: Retried, All: true}, func(ref Ref, _ string) { t.Errorf("%v is reported as retried", ref) })
+	waiting := 0
+	must(t, topic.Waiting(t.Context(), func(*Letter) error { waiting++; return nil }))
+	if wantReturned(t, brokers, 0); !errors.Is(err, kafka.MessageSizeTooLarge) || waiting != 2 {
+		t.Errorf("got %v, and %d letters wait", err, waiting)
 	}
 }

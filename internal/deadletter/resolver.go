@@ -101,9 +101,16 @@ func (r *resolver) commit(ctx context.Context, batch []*task) error {
 	ctx, cancel := context.WithTimeout(ctx, r.topic.config.Timeout)
 	defer cancel()
 	err := r.producer.Transact(ctx, func(tx *producer.Tx) error {
-		for _, t := range batch {
-			if err := r.send(ctx, tx, t); err != nil {
+		unconfirmed := 0
+		for i, t := range batch {
+			// The producer may put all that is on its way into one batch, which the topic must have room for.
+			unconfirmed += t.size
+			wait := i+1 == len(batch) || unconfirmed+batch[i+1].size > batch[i+1].room
+			if err := r.send(ctx, tx, t, wait); err != nil {
 				return fmt.Errorf("letter %v: %w", t.letters[0].ref, err)
+			}
+			if wait {
+				unconfirmed = 0
 			}
 		}
 		return nil
@@ -118,21 +125,25 @@ func (r *resolver) commit(ctx context.Context, batch []*task) error {
 	return nil
 }
 
-// send waits for the message, since a batch of several might be more than its topic takes.
-// All its letters are resolved with it: one that outlived an interruption would send it again.
-func (r *resolver) send(ctx context.Context, tx *producer.Tx, t *task) error {
+// send resolves all the letters of a message with it: one that outlived an interruption would send it again.
+func (r *resolver) send(ctx context.Context, tx *producer.Tx, t *task, wait bool) (err error) {
 	if m := r.held[t.letters[0].place]; r.decision.Outcome == Retried {
 		if r.decision.Restamp {
 			m.Time = time.Now()
 		}
-		if err := tx.Send(ctx, m); err != nil {
+		if wait {
+			err = tx.Send(ctx, m)
+		} else {
+			err = tx.SendAsync(ctx, m, func(kafka.Message, error) {}) // an error aborts the transaction
+		}
+		if err != nil {
 			return err
 		}
 	}
 	for _, letter := range t.letters {
 		record, err := r.topic.recordOf(letter, t.id, r.decision.Outcome)
 		if err == nil {
-			err = tx.SendAsync(ctx, record, func(stored kafka.Message, _ error) { r.last = stored }) // an error aborts the transaction
+			err = tx.SendAsync(ctx, record, func(stored kafka.Message, _ error) { r.last = stored })
 		}
 		if err != nil {
 			return err

@@ -18,6 +18,8 @@ func openMySQL(ctx context.Context, l Location, options Options) (*Store, error)
 	// The driver's own error may quote a part of the password.
 	config, err := mysql.ParseDSN(l.DSN)
 	switch {
+	case err != nil && strings.Contains(err.Error(), "unknown config name"):
+		return nil, errors.New("the MySQL DSN names a TLS configuration that only the service knows: write tls=true, which trusts this machine's authorities")
 	case err != nil || strings.HasPrefix(l.DSN, "mysql://") || config.Net != "tcp" && config.Net != "tcp6" && config.Net != "tcp4" && config.Net != "unix":
 		return nil, errors.New("the MySQL DSN cannot be read: write it as " + mysqlForm)
 	case config.DBName == "":
