@@ -1,8 +1,8 @@
 package consumer
 
 import (
-	"github.com/onceward/onceward/consumer/internal/fetch"
 	"github.com/onceward/onceward/consumer/internal/group"
+	"github.com/onceward/onceward/internal/fetch"
 )
 
 // Start is where a partition is read from if the group has no offset for it. A

@@ -6,10 +6,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/onceward/onceward/consumer/internal/fetch"
 	"github.com/onceward/onceward/consumer/internal/group"
 	"github.com/onceward/onceward/consumer/internal/progress"
 	"github.com/onceward/onceward/consumer/internal/schedule"
+	"github.com/onceward/onceward/internal/fetch"
 )
 
 // claim is one stretch of owning a partition. If the partition goes and comes

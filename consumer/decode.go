@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/onceward/onceward/consumer/internal/fetch"
 	"github.com/onceward/onceward/consumer/internal/group"
+	"github.com/onceward/onceward/internal/fetch"
 	"github.com/onceward/onceward/internal/handling"
 	"github.com/onceward/onceward/internal/record"
 )

@@ -7,8 +7,8 @@ import (
 
 	"github.com/segmentio/kafka-go"
 
-	"github.com/onceward/onceward/consumer/internal/fetch"
 	"github.com/onceward/onceward/consumer/internal/group"
+	"github.com/onceward/onceward/internal/fetch"
 	"github.com/onceward/onceward/internal/handling"
 )
 

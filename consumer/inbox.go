@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/onceward/onceward/consumer/internal/fifo"
+	"github.com/onceward/onceward/internal/fifo"
 )
 
 // batchPatience is how long a rebalance waits for commits while a Fetch is

@@ -9,9 +9,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/onceward/onceward/consumer/internal/fetch"
 	"github.com/onceward/onceward/consumer/internal/group"
 	"github.com/onceward/onceward/internal/cluster"
+	"github.com/onceward/onceward/internal/fetch"
 )
 
 const (

@@ -3,7 +3,7 @@ package consumer
 import (
 	"errors"
 
-	"github.com/onceward/onceward/consumer/internal/fifo"
+	"github.com/onceward/onceward/internal/fifo"
 )
 
 const (

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/consumer"
-	"github.com/onceward/onceward/consumer/internal/fetch"
+	"github.com/onceward/onceward/internal/fetch"
 )
 
 const (

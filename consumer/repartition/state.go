@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/onceward/onceward/consumer/internal/fetch"
 	"github.com/onceward/onceward/consumer/internal/group"
+	"github.com/onceward/onceward/internal/fetch"
 	"github.com/onceward/onceward/producer"
 )
 

@@ -3,7 +3,7 @@
 // concurrent use.
 package progress
 
-import "github.com/onceward/onceward/consumer/internal/fifo"
+import "github.com/onceward/onceward/internal/fifo"
 
 // Checkpoint is what a group stores for a partition.
 type Checkpoint struct {

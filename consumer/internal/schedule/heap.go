@@ -1,6 +1,6 @@
 package schedule
 
-import "github.com/onceward/onceward/consumer/internal/fifo"
+import "github.com/onceward/onceward/internal/fifo"
 
 // heap gives the value of least rank first. It is not container/heap, whose
 // calls through an interface would allocate for each message.

@@ -10,7 +10,7 @@ package schedule
 import (
 	"time"
 
-	"github.com/onceward/onceward/consumer/internal/fifo"
+	"github.com/onceward/onceward/internal/fifo"
 )
 
 // keptLaneCap is the most slots that an idle lane holds on to for its next key.

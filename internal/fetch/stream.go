@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/onceward/onceward/consumer/internal/fifo"
+	"github.com/onceward/onceward/internal/fifo"
 	"github.com/onceward/onceward/internal/retry"
 	"github.com/onceward/onceward/internal/wire"
 )
