@@ -6,21 +6,20 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
+	"os/signal"
+	"sync"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/onceward/onceward/consumer"
 	"github.com/onceward/onceward/internal/admin"
+	"github.com/onceward/onceward/internal/cluster"
 )
 
-const (
-	// followEvery is how often --follow looks for new messages while there are none.
-	followEvery = 200 * time.Millisecond
-	// noGroup is for consumer.Scan, which needs a group's name, though it neither joins nor commits.
-	noGroup = "onceward-consume"
-)
+// outputBuffer is how much is written at a time, while more is at hand.
+const outputBuffer = 64 << 10
 
 // reading is what the flags of "consume" ask for.
 type reading struct {
@@ -50,10 +49,7 @@ in the form that "produce --json" reads.`,
 	set.Int64Var(&r.printer.limit, "limit", 0, "stop after this many `messages`")
 	set.StringVar(&r.config.GroupID, "group", "", "read as a member of this `group`, and commit what is printed; implies --follow")
 	set.BoolVar(&r.printer.json, "json", false, "print each message as a line of JSON")
-	set.StringVar(&r.printer.separator, "key-separator", "", "print the key and this `text` before each value")
-	cmd.MarkFlagsMutuallyExclusive("json", "key-separator")
-	cmd.MarkFlagsMutuallyExclusive("group", "from")
-	cmd.MarkFlagsMutuallyExclusive("group", "partition")
+	set.Var(&r.printer.separator, "key-separator", "print the key and this `text` before each value; \\t is a tab")
 	flags := addClientFlags(cmd)
 	cmd.ValidArgsFunction = flags.completeTopics(1)
 	completeFlag(cmd, "group", flags.completeGroups())
@@ -61,14 +57,14 @@ in the form that "produce --json" reads.`,
 		if set.Changed("limit") && r.printer.limit < 1 {
 			return fmt.Errorf("--limit is %d, and must be 1 or more", r.printer.limit)
 		}
-		if err := refuseEmpty(set); err != nil {
+		if err := errors.Join(refuseEmpty(set), excludes(set, "json", "key-separator"), excludes(set, "group", "from", "partition")); err != nil {
 			return err
 		}
 		if r.config.Brokers, r.config.Dialer, err = flags.resolve(); err != nil {
 			return err
 		}
 		r.topic, r.config.Logger = args[0], warningsOf(cmd)
-		r.printer.out, r.printer.terminal = bufio.NewWriter(cmd.OutOrStdout()), isTerminal(cmd.OutOrStdout())
+		r.printer.out, r.printer.terminal = bufio.NewWriterSize(cmd.OutOrStdout(), outputBuffer), isTerminal(cmd.OutOrStdout())
 		return r.run(cmd, flags)
 	}
 	return cmd
@@ -84,6 +80,7 @@ func (r *reading) run(cmd *cobra.Command, flags *clientFlags) error {
 	if !endless && !r.printer.terminal {
 		stopProgress = startProgress(cmd.ErrOrStderr(), r.printer.status)
 	}
+	signal.Ignore(syscall.SIGPIPE) // which would kill a member before it has committed and left its group
 	err = r.read(ctx, client, flags.timeout)
 	stopProgress()
 	if errors.Is(err, errEnough) || endless && errors.Is(err, context.Canceled) {
@@ -92,15 +89,18 @@ func (r *reading) run(cmd *cobra.Command, flags *clientFlags) error {
 		err = errors.New("stopped by a signal before the topic's end")
 	}
 	if blurred := r.printer.blurred; blurred > 0 {
-		fmt.Fprintf(cmd.ErrOrStderr(), "onceward: lines cannot show a null or a line break, as in %s here; --json can\n", counted(blurred, "message"))
+		fmt.Fprintf(cmd.ErrOrStderr(), "onceward: lines cannot show a null, a line break or a key that holds the separator, as in %s here; --json can\n", counted(blurred, "message"))
 	}
-	return cmp.Or(err, r.printer.out.Flush())
+	if err = cmp.Or(err, r.printer.out.Flush()); errors.Is(err, syscall.EPIPE) { // the reader has had enough, as head(1) does
+		return nil
+	}
+	return err
 }
 
 func (r *reading) read(ctx context.Context, client *admin.Client, patience time.Duration) error {
 	asking, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	topic, err := client.Readable(asking, r.topic)
+	topic, err := client.Readable(asking, r.topic, r.partitions...)
 	if err != nil {
 		return err
 	}
@@ -111,61 +111,25 @@ func (r *reading) read(ctx context.Context, client *admin.Client, patience time.
 	if err != nil {
 		return err
 	}
-	next, err := r.from.locate(asking, client, topic, chosen)
-	for first := topic.ID; err == nil; {
-		var idle bool
-		if idle, err = r.catchUp(ctx, topic, next, patience); err != nil || !r.follow {
-			return err
-		}
-		if idle {
-			select {
-			case <-ctx.Done():
-			case <-time.After(followEvery):
-			}
-		}
-		asking, cancel := context.WithTimeout(ctx, patience)
-		topic, err = client.Readable(asking, r.topic)
-		cancel()
-		if err == nil && topic.ID != first {
-			err = fmt.Errorf("topic %q: %w; start again to read the new one", r.topic, consumer.ErrRecreated)
-		}
-		err = cmp.Or(ctx.Err(), err)
+	starts, err := r.from.locate(asking, client, topic, chosen)
+	if err != nil {
+		return err
 	}
-	return err
-}
-
-// catchUp prints the chosen partitions from next up to where topic has their ends, and moves next there.
-func (r *reading) catchUp(ctx context.Context, topic admin.Topic, next map[int]int64, patience time.Duration) (idle bool, err error) {
-	starts, behind := map[int]int64{}, false
-	for id, p := range topic.Partitions {
-		if starts[id] = p.LastStable; len(r.partitions) == 0 || slices.Contains(r.partitions, id) {
-			starts[id] = next[id] // which is 0 in a partition that was added since
-			behind, next[id] = behind || starts[id] < p.LastStable, max(starts[id], p.LastStable)
-		}
+	brokers, err := cluster.New(r.config.Brokers, r.config.Dialer)
+	if err != nil {
+		return err
 	}
-	if !behind {
-		return true, nil
+	defer brokers.Close()
+	log := newLogReader(brokers, r.config.Logger, topic, &r.printer)
+	var fetching sync.WaitGroup
+	defer fetching.Wait()
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	fetching.Go(func() { log.fetcher.Run(ctx) })
+	if r.follow {
+		return log.follow(ctx, starts, len(r.partitions) == 0)
 	}
-	// Scan would wait out an outage for ever.
-	ctx, giveUp := context.WithCancelCause(ctx)
-	defer giveUp(nil)
-	watchdog := time.AfterFunc(patience, func() { giveUp(fmt.Errorf("no message has come for %v: %w", patience, context.DeadlineExceeded)) })
-	defer watchdog.Stop()
-	config := r.config
-	config.GroupID = noGroup
-	for m, err := range consumer.Scan(ctx, config, consumer.Range{Topic: r.topic, Offsets: starts}) {
-		if err = cmp.Or(context.Cause(ctx), err); err != nil {
-			return false, err
-		}
-		watchdog.Stop() // a slow reader of the output is no outage
-		if m.Offset < next[m.Partition] {
-			if err := r.printer.print(m.Message.Message); err != nil {
-				return false, err
-			}
-		}
-		watchdog.Reset(patience)
-	}
-	return false, r.printer.out.Flush()
+	return log.toEnd(ctx, chosen, starts, patience)
 }
 
 // asMember commits a message only once it has been written out.

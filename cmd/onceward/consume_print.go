@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"bytes"
 	"errors"
-	"slices"
 	"sync/atomic"
 
 	"github.com/segmentio/kafka-go"
@@ -18,7 +17,7 @@ type messagePrinter struct {
 	out       *bufio.Writer
 	terminal  bool
 	json      bool
-	separator string
+	separator separator
 	limit     int64 // or 0 for none
 
 	printed atomic.Int64
@@ -29,7 +28,7 @@ func (p *messagePrinter) print(m kafka.Message) (err error) {
 	if p.json {
 		err = writeJSON(p.out, encodeMessage(m))
 	} else {
-		_, err = p.out.Write(append(p.line(m), '\n'))
+		err = p.printLine(m)
 	}
 	if p.printed.Add(1) == p.limit && err == nil {
 		return errEnough
@@ -37,18 +36,23 @@ func (p *messagePrinter) print(m kafka.Message) (err error) {
 	return err
 }
 
-// line keeps the bytes as they are for a file or a pipe, and makes them printable for a terminal.
-func (p *messagePrinter) line(m kafka.Message) []byte {
+// printLine keeps the bytes as they are for a file or a pipe, and makes them printable for a terminal.
+func (p *messagePrinter) printLine(m kafka.Message) error {
 	key, value := m.Key, m.Value
 	if p.separator == "" {
 		key = []byte{}
 	}
 	if p.terminal {
 		key, value = []byte(printable(string(key))), []byte(printable(string(value)))
-	} else if key == nil || value == nil || bytes.IndexByte(key, '\n') >= 0 || bytes.IndexByte(value, '\n') >= 0 {
+	} else if key == nil || value == nil || bytes.IndexByte(key, '\n') >= 0 || bytes.IndexByte(value, '\n') >= 0 ||
+		len(key) > 0 && bytes.Contains(key, []byte(p.separator)) {
 		p.blurred++
 	}
-	return slices.Concat(key, []byte(p.separator), value)
+	// A bufio.Writer keeps its first error for the last call.
+	_, _ = p.out.Write(key)
+	_, _ = p.out.WriteString(string(p.separator))
+	_, _ = p.out.Write(value)
+	return p.out.WriteByte('\n')
 }
 
 func (p *messagePrinter) status() string { return "printed " + counted(p.printed.Load(), "message") }

@@ -98,7 +98,7 @@ func (r *groupReset) plan(ctx context.Context, client *admin.Client, g admin.Gro
 		committed[admin.Move{Topic: o.Topic, Partition: o.Partition}] = o.Committed
 	}
 	for _, name := range names {
-		topic, err := client.Readable(ctx, name)
+		topic, err := client.Readable(ctx, name, r.partitions...)
 		if err != nil {
 			return nil, nil, err
 		}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"text/tabwriter"
@@ -80,6 +81,10 @@ func writeJSON[T any](w io.Writer, value T) error {
 	encoder := json.NewEncoder(&encoded)
 	encoder.SetEscapeHTML(false)
 	if err := encoder.Encode(value); err != nil {
+		return err
+	}
+	if !slices.ContainsFunc(encoded.Bytes(), func(b byte) bool { return b > '~' }) {
+		_, err := encoded.WriteTo(w)
 		return err
 	}
 	line := make([]byte, 0, encoded.Len())

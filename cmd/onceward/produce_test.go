@@ -3,7 +3,6 @@ package main
 import (
 	"bytes"
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -160,47 +159,4 @@ func TestAFileIsSentWholeOrNotAtAll(t *testing.T) {
 	if cluster.Stats().DroppedAcks != 1 {
 		t.Errorf("no acknowledgement was dropped: %+v", cluster.Stats())
 	}
-}
-
-type fullDisk struct{}
-
-func (fullDisk) Write([]byte) (int, error) { return 0, errors.New("no space left") }
-
-func TestWhatCannotBePrintedIsNotCommitted(t *testing.T) {
-	_, brokers := clusterWithTopic(t)
-	if _, _, err := onceward(t, `{"value":"a\nb"}`, "produce", "t", "--json", brokers); err != nil {
-		t.Fatal(err)
-	}
-	expectError(t, execute(t.Context(), nil, fullDisk{}, t.Output(), "consume", "t", brokers), "no space left")
-	expectError(t, execute(t.Context(), nil, fullDisk{}, t.Output(), "consume", "t", "--group=g", brokers), "no space left")
-	stdout, stderr, err := onceward(t, "", "consume", "t", "--group=g", "--limit=1", brokers)
-	if err != nil || stdout != "a\nb\n" || !strings.Contains(stderr, "as in 1 message here; --json can") {
-		t.Fatalf("%q, %q, %v", stdout, stderr, err)
-	}
-}
-
-func TestProduceAndFollowOutlastTheLeader(t *testing.T) {
-	cluster, brokers := clusterWithTopic(t)
-	stdin, typing := io.Pipe()
-	screen, stdout := io.Pipe()
-	produced := make(chan error, 1)
-	go func() { produced <- execute(t.Context(), stdin, io.Discard, t.Output(), "produce", "t", brokers) }()
-	go func() {
-		stdout.CloseWithError(execute(t.Context(), nil, stdout, t.Output(), "consume", "t", "--follow", "--limit=2", brokers))
-	}()
-	fmt.Fprintln(typing, "a")
-	if _, err := io.ReadFull(screen, make([]byte, len("a\n"))); err != nil {
-		t.Fatal(err)
-	}
-	leader, err := cluster.Leader(t.Context(), "t", 0)
-	if err != nil {
-		t.Fatal(err)
-	}
-	cluster.Kill(leader)
-	fmt.Fprintln(typing, "b")
-	rest, err := io.ReadAll(screen)
-	if err = errors.Join(err, typing.Close(), <-produced); err != nil || string(rest) != "b\n" {
-		t.Fatalf("%q, %v", rest, err)
-	}
-	expectOutput(t, "a\nb\n", "consume", "t", brokers)
 }

@@ -9,16 +9,18 @@ import (
 	"github.com/segmentio/kafka-go"
 )
 
-// Readable describes a topic with the start and the last stable offset of every
-// partition. Unlike ReadOffsets it waits for a partition that has no leader.
-func (c *Client) Readable(ctx context.Context, name string) (topic Topic, err error) {
+// Readable describes a topic with the start and the last stable offset of the partitions
+// named, or of all. Unlike ReadOffsets it waits for one that has no leader.
+func (c *Client) Readable(ctx context.Context, name string, partitions ...int) (topic Topic, err error) {
 	err = c.persist(ctx, func() error {
 		if topic, err = c.Topic(ctx, name); err != nil {
 			return err
 		}
 		c.readEnds(ctx, []Topic{topic})
-		if i := slices.IndexFunc(topic.Partitions, func(p Partition) bool { return min(p.Start, p.LastStable, p.HighWatermark) == Unknown }); i >= 0 {
-			return fmt.Errorf("partition %d of topic %q does not answer: %w", i, name, kafka.LeaderNotAvailable)
+		for i, p := range topic.Partitions {
+			if min(p.Start, p.LastStable, p.HighWatermark) == Unknown && (len(partitions) == 0 || slices.Contains(partitions, i)) {
+				return fmt.Errorf("partition %d of topic %q does not answer: %w", i, name, kafka.LeaderNotAvailable)
+			}
 		}
 		return nil
 	})

@@ -74,6 +74,14 @@ func onlyCommittedMessages(s *shell) {
 	}
 	s.feed("after\n", "produce", name)
 	s.equal(s.run("consume", name, "--follow", "--limit", "3"), "before\nbehind\nafter\n")
+
+	// The log ends in an aborted message and a marker, neither of which is printed.
+	if err := p.Transact(s.ctx, func(tx *producer.Tx) error {
+		return errors.Join(tx.Send(s.ctx, kafka.Message{Topic: name, Value: []byte("aborted")}), abort)
+	}); !errors.Is(err, abort) {
+		s.Fatal(err)
+	}
+	s.equal(s.run("consume", name, "--from", "2"), "behind\nafter\n")
 }
 
 func badLineIsNamed(s *shell) {
