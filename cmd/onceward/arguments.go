@@ -10,23 +10,27 @@ import (
 	"github.com/spf13/pflag"
 )
 
-// parentCommand only holds others. Unlike cobra's own, it fails on a word that names none of them.
+// parentCommand only holds others.
 func parentCommand(name, short string, children ...*cobra.Command) *cobra.Command {
-	cmd := &cobra.Command{
-		Use: name, Short: short, SuggestionsMinimumDistance: 2,
-		FParseErrWhitelist: cobra.FParseErrWhitelist{UnknownFlags: true}, // they are the misspelt command's
-		RunE: func(cmd *cobra.Command, args []string) error {
-			if len(args) == 0 {
-				return cmd.Help()
-			}
-			if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
-				return fmt.Errorf("%s has no command %q; did you mean %s?", name, args[0], strings.Join(near, " or "))
-			}
-			return fmt.Errorf("%s has no command %q; see %s --help", name, args[0], cmd.CommandPath())
-		},
-	}
+	cmd := &cobra.Command{Use: name, Short: short}
 	cmd.AddCommand(children...)
+	refuseUnknownChildren(cmd)
 	return cmd
+}
+
+// refuseUnknownChildren makes parent fail on a word that names none of its commands. cobra would print help, and succeed.
+func refuseUnknownChildren(parent *cobra.Command) {
+	parent.Args, parent.SuggestionsMinimumDistance = cobra.ArbitraryArgs, 2
+	parent.FParseErrWhitelist.UnknownFlags = true // they are the misspelt command's
+	parent.RunE = func(cmd *cobra.Command, args []string) error {
+		if len(args) == 0 {
+			return cmd.Help()
+		}
+		if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
+			return fmt.Errorf("%s has no command %q; did you mean %s?", cmd.Name(), args[0], strings.Join(near, " or "))
+		}
+		return fmt.Errorf("%s has no command %q; see %s --help", cmd.Name(), args[0], cmd.CommandPath())
+	}
 }
 
 // needs accepts exactly the arguments named.

@@ -77,6 +77,7 @@ func TestMistakesSayWhatToDo(t *testing.T) {
 	_, brokers := clusterWithTopic(t)
 	for line, want := range map[string]string{
 		"topic lsit":                               "did you mean list?",
+		"completion bsh":                           "did you mean bash",
 		"topics list":                              "did you mean topic?",
 		"topic create u --partition 3":             "did you mean --partitions?",
 		"topic list -psesame":                      "unknown flag: -p; ",

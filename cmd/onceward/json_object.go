@@ -26,7 +26,7 @@ type jsonField struct {
 func parseLine(line []byte) (jsonObject, error) {
 	if !json.Valid(line) {
 		err := json.Unmarshal(line, new(json.RawMessage))
-		return nil, fmt.Errorf("it is not JSON (%w); JSON Lines has one whole object on each line, as \"jq -c\" writes them", err)
+		return nil, fmt.Errorf("it is not JSON (%w); JSON Lines has one whole object on each line, as \"jq -c\" writes them, or \"jq -c '.[]'\" from an array", err)
 	}
 	return parseObject(string(line))
 }

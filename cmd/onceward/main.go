@@ -48,10 +48,14 @@ func rootCommand() *cobra.Command {
 	root := parentCommand("onceward", "Handle each message exactly once",
 		brokerCommand(), consoleCommand(), topicCommand(), groupCommand(), produceCommand(), consumeCommand(),
 		parkedCommand(), auditCommand(), doctorCommand())
-	root.SilenceErrors, root.SilenceUsage, root.Args = true, true, cobra.ArbitraryArgs
+	root.SilenceErrors, root.SilenceUsage = true, true
 	if build, ok := debug.ReadBuildInfo(); ok {
 		root.Version = build.Main.Version
 	}
 	root.SetFlagErrorFunc(explainFlag)
+	root.InitDefaultCompletionCmd()
+	if completion, _, err := root.Find([]string{"completion"}); err == nil {
+		refuseUnknownChildren(completion) // or a shell would be given its help to run
+	}
 	return root
 }

@@ -127,7 +127,7 @@ func (r *watchedReader) Read(p []byte) (int, error) {
 func (f *inputFormat) parse(line []byte) (m kafka.Message, err error) {
 	if !f.raw {
 		if !isText(line) {
-			return m, errors.New("it is not UTF-8 text: save the file as UTF-8, or send bytes with --raw, or as \"value_base64\" with --json")
+			return m, errors.New("it is not UTF-8 text, or has a NUL: save the file as UTF-8, or send bytes with --raw, or as \"value_base64\" with --json")
 		}
 		if bytes.IndexByte(line, '\r') >= 0 {
 			return m, errors.New("it has a carriage return inside: end lines with LF or CRLF, or send them as they are with --raw")
@@ -159,6 +159,9 @@ func (f *inputFormat) parse(line []byte) (m kafka.Message, err error) {
 
 func identifier(fields jsonObject, name, flag string) ([]byte, error) {
 	field := fields.field(name)
+	if field.raw == "" {
+		return nil, fmt.Errorf("%s needs the field %q, spelt just so, in the outermost object", flag, name)
+	}
 	text, err := field.text()
 	if err == nil && (len(text) == 0 || !strings.ContainsAny(field.raw[:1], `"-0123456789`)) {
 		return nil, fmt.Errorf("%s needs a string that is not empty, or a number, in the field %q", flag, name)

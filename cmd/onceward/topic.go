@@ -3,8 +3,7 @@ package main
 import "github.com/spf13/cobra"
 
 func topicCommand() *cobra.Command {
-	cmd := parentCommand("topic", "Create, inspect, change and copy topics",
-		topicCreateCommand(), topicListCommand(), topicDescribeCommand(), topicAlterCommand(), topicDeleteCommand())
-	cmd.AddCommand(repartitionCommand(), coalesceCommand())
-	return cmd
+	return parentCommand("topic", "Create, inspect, change and copy topics",
+		topicCreateCommand(), topicListCommand(), topicDescribeCommand(), topicAlterCommand(), topicDeleteCommand(),
+		repartitionCommand(), coalesceCommand())
 }
