@@ -26,10 +26,11 @@ func refuseUnknownChildren(parent *cobra.Command) {
 		if len(args) == 0 {
 			return cmd.Help()
 		}
+		typed := cmd.CommandPath() + " " + args[0]
 		if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
-			return fmt.Errorf("%s has no command %q; did you mean %s?", cmd.Name(), args[0], strings.Join(near, " or "))
+			return fmt.Errorf("there is no command %q; did you mean %s?", typed, strings.Join(near, " or "))
 		}
-		return fmt.Errorf("%s has no command %q; see %s --help", cmd.Name(), args[0], cmd.CommandPath())
+		return fmt.Errorf("there is no command %q; see %s --help", typed, cmd.CommandPath())
 	}
 }
 

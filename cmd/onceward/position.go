@@ -14,7 +14,7 @@ import (
 	"github.com/onceward/onceward/internal/admin"
 )
 
-const positionForms = "earliest, latest, an offset, a time such as 2026-03-01T12:00:00Z, or an age such as 90m"
+const positionForms = "earliest, latest, an offset, a time such as 2026-03-01T12:00:00Z, or an age such as 90m or 7d"
 
 // position is a flag that names a place in each partition.
 type position struct {
@@ -40,12 +40,25 @@ func (p *position) Set(text string) error {
 		p.offset = offset
 	} else if at := parseTime(text); !at.IsZero() {
 		p.time = at
-	} else if age, err := time.ParseDuration(text); err == nil && age > 0 {
+	} else if age := parseAge(text); age > 0 {
 		p.time = time.Now().Add(-age)
 	} else if p.text != "earliest" && p.text != "latest" {
 		return errors.New("it must be " + positionForms)
 	}
 	return nil
+}
+
+// parseAge also takes whole days. It returns 0 for what is no age.
+func parseAge(text string) time.Duration {
+	if count, ok := strings.CutSuffix(text, "d"); ok {
+		days, err := strconv.ParseUint(count, 10, 16)
+		if err != nil {
+			return 0
+		}
+		return time.Duration(days) * 24 * time.Hour
+	}
+	age, _ := time.ParseDuration(text)
+	return age
 }
 
 // parseTime reads RFC 3339 as databases and date(1) also write it. It returns the

@@ -36,7 +36,7 @@ func groupLagAndReset(s *shell) {
 	for _, step := range []struct {
 		flag string
 		want int64
-	}{{"--to=latest", 5}, {"--by=-1", 4}, {"--by=-9", 0}, {"--by=9", 5}, {"--to=earliest", 0}, {"--to=1m", 5}, {"--to=1", 1}, {"--to=150m", 3}} {
+	}{{"--to=latest", 5}, {"--by=-1", 4}, {"--by=-9", 0}, {"--by=9", 5}, {"--to=earliest", 0}, {"--to=1m", 5}, {"--to=1d", 0}, {"--to=1", 1}, {"--to=150m", 3}} {
 		s.run("group", "reset", group, step.flag, "--yes")
 		isAt(step.want)
 	}
