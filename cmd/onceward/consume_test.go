@@ -108,3 +108,15 @@ func TestFollowOutlastsTheWholeClusterButNotItsTopic(t *testing.T) {
 	_, err := lines.ReadString('\n')
 	expectError(t, err, `topic "t" was deleted`)
 }
+
+func TestAPartitionIsReadWhileAnotherIsDown(t *testing.T) {
+	cluster, brokers := clusterWithTopic(t)
+	_, _, created := onceward(t, "", "topic", "create", "two", "--partitions=2", "--replicas=1", brokers)
+	_, _, produced := onceward(t, "a\t0\nd\t1", "produce", "two", `--key-separator=\t`, brokers)
+	leader, err := cluster.Leader(t.Context(), "two", 0)
+	if err := errors.Join(created, produced, err); err != nil {
+		t.Fatal(err)
+	}
+	cluster.Kill(leader)
+	expectOutput(t, "d\t1\n", "consume", "two", "--partition=1", `--key-separator=\t`, brokers)
+}
