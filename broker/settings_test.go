@@ -106,7 +106,7 @@ func TestSettingsTellWhereTheyComeFrom(t *testing.T) {
 	r := newRig(t, func(c *broker.Config) { c.SegmentBytes, c.ReplicaLagTime = 5000, 7*time.Second })
 	r.changeSettings("segment.bytes=6000")
 	var got []string
-	for _, c := range slices.Concat(r.settingsOf(1, kmsg.ConfigResourceTypeTopic, topic, "segment.bytes", "min.insync.replicas"), r.settingsOf(2, kmsg.ConfigResourceTypeBroker, "2", "replica.lag.time.max.ms")) {
+	for _, c := range slices.Concat(r.settingsOf(1, kmsg.ConfigResourceTypeTopic, topic, "segment.bytes", "min.insync.replicas"), r.settingsOf(2, kmsg.ConfigResourceTypeBroker, "2", "onceward.no.sync", "replica.lag.time.max.ms")) {
 		got = append(got, fmt.Sprint(c.Name, "=", *c.Value, " ", c.ConfigType, " ", c.ReadOnly))
 		for _, s := range c.ConfigSynonyms {
 			got = append(got, fmt.Sprint(" ", s.Name, "=", *s.Value, " ", s.Source))
@@ -115,6 +115,7 @@ func TestSettingsTellWhereTheyComeFrom(t *testing.T) {
 	if want := []string{
 		"min.insync.replicas=2 INT false", " min.insync.replicas=2 DEFAULT_CONFIG",
 		"segment.bytes=6000 INT false", " segment.bytes=6000 DYNAMIC_TOPIC_CONFIG", " log.segment.bytes=5000 STATIC_BROKER_CONFIG", " log.segment.bytes=67108864 DEFAULT_CONFIG",
+		"onceward.no.sync=true BOOLEAN true", " onceward.no.sync=true STATIC_BROKER_CONFIG",
 		"replica.lag.time.max.ms=7000 LONG true", " replica.lag.time.max.ms=7000 STATIC_BROKER_CONFIG",
 	}; !slices.Equal(got, want) {
 		t.Errorf("got %q", got)

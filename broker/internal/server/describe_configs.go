@@ -100,6 +100,7 @@ func (l *lookup) brokerConfigs() (configs []config) {
 	add("num.partitions", kmsg.ConfigTypeInt, fixed, strconv.Itoa(defaultPartitions))
 	add("offsets.topic.num.partitions", kmsg.ConfigTypeInt, fixed, strconv.Itoa(controller.Shards))
 	add("offsets.topic.replication.factor", kmsg.ConfigTypeShort, fixed, replicas)
+	add("onceward.no.sync", kmsg.ConfigTypeBoolean, static, strconv.FormatBool(l.Replicas.NoSync))
 	add("replica.lag.time.max.ms", kmsg.ConfigTypeLong, static, fmt.Sprint(l.Replicas.LagTime.Milliseconds()))
 	add("transaction.state.log.min.isr", kmsg.ConfigTypeInt, fixed, strconv.Itoa(l.view.DefaultMinISR()))
 	add("transaction.state.log.num.partitions", kmsg.ConfigTypeInt, fixed, strconv.Itoa(controller.Shards))
