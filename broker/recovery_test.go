@@ -8,8 +8,10 @@ import (
 	"testing"
 
 	"github.com/segmentio/kafka-go"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/onceward/onceward/broker/brokertest"
+	"github.com/onceward/onceward/internal/record"
 )
 
 func (r *rig) killAll() {
@@ -153,15 +155,23 @@ func TestOldCopyWithALongerLogDoesNotLead(t *testing.T) {
 	r.expectReplicas("a", "b")
 }
 
-func TestChangedEpochOnDiskDoesNotStopWrites(t *testing.T) {
+// With the next leader's epoch, a batch that was never acknowledged would pass for the one that was.
+func TestChangedEpochOnDiskHidesNoDivergence(t *testing.T) {
+	const segmentHeader, lastOfEpoch = 12, 15
 	r := newRig(t, brokertest.Durable)
 	r.store(0, 0, "a")
-	r.PowerLoss()
-	for node := range 3 {
-		r.flipBit(r.files(node+1, "topics/"+topic+"-0.*/*.log")[0], 12+13)
-	}
-	r.restart()
+	old := r.leader()
+	r.Isolate(old)
+	r.strand(old, batchOf(2, 0, "stranded"))
+	r.Kill(old)
+	r.Heal()
+	r.settle()
 	r.store(1, 1, "b")
+	if epoch := record.Batch(ask[*kmsg.FetchResponse](r, r.leader(), fetchRequest(1, anyEpoch)).Topics[0].Partitions[0].RecordBatches).LeaderEpoch(); epoch != 1 {
+		t.Fatalf("the next leader has epoch %d, which is not one bit from 0", epoch)
+	}
+	r.flipBit(r.files(old, "topics/"+topic+"-0.*/*.log")[0], segmentHeader+len(batchOf(1, 0, "a"))+lastOfEpoch)
+	r.restart()
 	r.expectReplicas("a", "b")
 }
 

@@ -242,7 +242,9 @@ func (r *rig) onDisk(node int) (values []string) {
 		if err != nil {
 			return nil
 		}
-		values = append(values, r.values(content[min(segmentHeader, len(content)):])...)
+		batches := content[min(segmentHeader, len(content)):]
+		record.FoldEpochs(batches)
+		values = append(values, r.values(batches)...)
 	}
 	return values
 }

@@ -50,7 +50,7 @@ func (s strike) anyFile(m *machine) string {
 	return oneOf(s.dice, oneOf(s.dice, files...), files[len(files)-1])
 }
 
-// anyPlace favours the start of a batch, where no checksum covers the offset, length and epoch.
+// anyPlace favours the start of a batch, where Kafka's checksum leaves out the offset, length and epoch.
 func (s strike) anyPlace(content []byte) int {
 	const unchecked = 16
 	if len(content) == 0 {

@@ -36,7 +36,7 @@ func (m *Image) elect(t *Topic, p *Partition) {
 		p.Eligible, p.Unsure = nil, nil // their logs need not match the winner's
 	}
 	if ok {
-		// A log can be ahead of the metadata, if one of the two was restored or damaged.
+		// A log can be ahead of the metadata, if one of the two was restored.
 		p.LeaderEpoch = max(p.LeaderEpoch, p.Reports[winner].Epochs.Last())
 		p.setISR(t, []int32{winner})
 		p.setLeader(winner)
@@ -53,9 +53,9 @@ func (p *Partition) cleanWinner() (winner int32, ok bool) {
 	if len(eligible) == 0 && len(p.Reports) < len(p.Replicas) {
 		return 0, false
 	}
-	holders := slices.DeleteFunc(slices.Concat(eligible, unsure), p.rotten)
+	holders := slices.Concat(eligible, unsure)
 	// The floors catch a replica that has lost data without knowing. Epochs come
-	// first, but cannot be demanded, since no checksum covers them.
+	// first, but cannot be demanded, since a report has only the newest.
 	for _, holds := range []func(s, other LogState) bool{LogState.matchesFloor, LogState.reachesFloor} {
 		for _, node := range holders {
 			winner = p.extend(node)
@@ -65,22 +65,6 @@ func (p *Partition) cleanWinner() (winner int32, ok bool) {
 		}
 	}
 	return 0, false
-}
-
-// rotten reports whether node's log ends in an epoch that nobody gave out and no
-// other log has, as when that unchecked field is damaged, and another can stand
-// in for it. As leader it would make readers believe that the log had been cut.
-func (p *Partition) rotten(node int32) bool {
-	ahead := func(node int32) bool { return p.Reports[node].Epochs.Last() > p.LeaderEpoch }
-	others := slices.DeleteFunc(slices.Clone(p.Replicas), func(other int32) bool { return other == node })
-	if !ahead(node) || len(p.Reports) < len(p.Replicas) || slices.ContainsFunc(others, ahead) {
-		return false
-	}
-	own := p.Reports[node]
-	return slices.ContainsFunc(others, func(other int32) bool {
-		asSure := slices.Contains(p.Eligible, other) || slices.Contains(p.Unsure, other) && !slices.Contains(p.Eligible, node)
-		return asSure && p.Reports[other].End >= max(own.End, own.Floor)
-	})
 }
 
 // longestFirst returns those of nodes that have reported.
@@ -93,7 +77,7 @@ func (p *Partition) longestFirst(nodes []int32) []int32 {
 // extend returns a replica whose log continues node's, and so may have what that has lost.
 func (p *Partition) extend(node int32) int32 {
 	for _, other := range slices.Backward(p.Replicas) { // which leaves a tie to the preferred one
-		if state, ok := p.Reports[other]; ok && !p.rotten(other) && state.continues(p.Reports[node]) {
+		if state, ok := p.Reports[other]; ok && state.continues(p.Reports[node]) {
 			node = other
 		}
 	}

@@ -151,9 +151,9 @@ func TestOnlyTheSameBatchesMendDamage(t *testing.T) {
 	_, err = l.Read(5, 10, 1)
 	damage, _ := errors.AsType[*DamageError](err)
 	otherEpoch, damaged := record.Batch(slices.Clone(sound)), slices.Clone(sound)
-	otherEpoch.Place(5, 1)
+	otherEpoch.Place(5, 2)
 	damaged[100] ^= 1
-	for name, wrong := range map[string][]byte{"none": nil, "later": sound[size:], "of another epoch": otherEpoch, "damaged": damaged, "compacted": record.Filler(5, 6, 0)} {
+	for name, wrong := range map[string][]byte{"none": nil, "later": sound[size:], "of another epoch": otherEpoch, "damaged": damaged, "compacted": record.Filler(5, 6, 1)} {
 		if l.Mend(damage, wrong) == nil {
 			t.Errorf("mended with batches that are %s", name)
 		}

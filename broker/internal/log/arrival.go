@@ -61,7 +61,9 @@ func (a *Arrival) Write(piece []byte, at int) error {
 	if err == nil && a.pieces.Left() == 0 && a.header.Control() {
 		err = fmt.Errorf("%w: a marker of %d bytes", record.ErrCorrupt, at+len(piece))
 	}
-	if err == nil {
+	if err == nil && at == 0 {
+		err = writeBatches(l.active, piece, a.segment.Size)
+	} else if err == nil {
 		_, err = l.active.WriteAt(piece, a.segment.Size+int64(at))
 	}
 	if err != nil {

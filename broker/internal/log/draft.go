@@ -61,6 +61,8 @@ func (d *draft) closeGap() error {
 
 func (d *draft) write(b record.Batch, aborts *Transaction) error {
 	d.segment.add(b, aborts)
+	record.FoldEpochs(b)
+	defer record.FoldEpochs(b)
 	_, err := d.out.Write(b)
 	return err
 }

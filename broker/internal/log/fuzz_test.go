@@ -32,8 +32,9 @@ func FuzzSegment(f *testing.F) {
 		for b, rest, err := record.Split(content[min(disk.Overhead, len(content)):]); seal && err == nil; b, rest, err = record.Split(rest) {
 			b.Seal(b.Stamp()) // or the CRC would stop nearly everything
 		}
-		fs := simdisk.NewMemory()
-		plant(t, fs, first+".log", content)
+		fs, stored := simdisk.NewMemory(), bytes.Clone(content)
+		record.FoldEpochs(stored[min(disk.Overhead, len(stored)):])
+		plant(t, fs, first+".log", stored)
 		l, err := Open(fs, "log", 0)
 		if errors.Is(err, disk.ErrNewer) {
 			return

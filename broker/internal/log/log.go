@@ -1,10 +1,14 @@
-// Package log keeps record batches on disk, in order, as the bytes that arrived.
+// Package log keeps record batches on disk, in order, and gives back the bytes that arrived.
 //
 // A log is a directory. Each <first offset>.log in it is a segment: a sealed,
 // empty disk.Format header, then batches. A full segment is synced and gets a
 // <first offset>.sum, so that opening reads only the last one and a few summaries. A summary can
 // always be rebuilt from the batches. The file origin says where a log begins
 // that has had records deleted.
+//
+// Kafka's CRC leaves out a batch's offset, length and leader epoch. A changed offset
+// or length breaks the chain of batches. A changed epoch could hide that two replicas
+// differ, so on disk it is folded into the CRC; see record.FoldEpochs.
 package log
 
 import (
@@ -139,6 +143,7 @@ func (l *Log) Synced() int64 {
 
 // Append writes whole batches that continue the log's offsets, after cutting
 // off any flaw. If it fails, the log has at most some of them, each whole, and not the last.
+// Nobody else may use the bytes during the call.
 func (l *Log) Append(batches []byte) error {
 	// A leader's compaction may have joined offsets that we have to some that we lack.
 	if b, rest, err := record.Split(batches); err == nil && b.Count() == 0 && b.BaseOffset() < l.End() && l.End() < b.EndOffset() {
@@ -172,7 +177,7 @@ func (l *Log) fill(batches []byte) (n int, err error) {
 		}
 		n += next
 	}
-	_, err = l.active.WriteAt(batches[:n], last.Size)
+	err = writeBatches(l.active, batches[:n], last.Size)
 
 	l.mu.Lock()
 	defer l.mu.Unlock()

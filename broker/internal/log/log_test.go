@@ -11,6 +11,7 @@ import (
 	"github.com/segmentio/kafka-go"
 
 	"github.com/onceward/onceward/broker/internal/disk"
+	"github.com/onceward/onceward/broker/internal/simdisk"
 	"github.com/onceward/onceward/internal/record"
 )
 
@@ -43,14 +44,14 @@ func open(t *testing.T, dir string) *Log {
 	return l
 }
 
-// filled returns a directory whose log has ten batches of one record, four to a
+// filled returns a directory whose log has ten batches of one record in epoch 1, four to a
 // segment, and the size of a batch.
 func filled(t *testing.T) (dir string, size int) {
 	dir = t.TempDir()
 	l := open(t, dir)
 	for range 10 {
 		b := batch(record.NoStamp(), 1, 200, 0)
-		add(t, l, 0, b)
+		add(t, l, 1, b)
 		size = len(b)
 	}
 	must(t, l.Close())
@@ -149,6 +150,29 @@ func TestTruncateStopsAtDamageAndDropsNothing(t *testing.T) {
 	}
 	if _, err := os.Stat(filepath.Join(dir, "log", third+".log")); err != nil {
 		t.Error(err)
+	}
+}
+
+func TestOpenNoticesEveryChangedBitOfAHeader(t *testing.T) {
+	fs, epochs := simdisk.NewMemory(), []int32{1, 6, 6}
+	l := New(fs, "log", 0)
+	for _, epoch := range epochs {
+		add(t, l, epoch, batch(record.NoStamp(), 1, 10, 0))
+	}
+	sound, err := disk.ReadAll(fs, "log/"+first+".log")
+	must(t, err, l.Close())
+	size := (len(sound) - disk.Overhead) / len(epochs)
+	for i := range epochs {
+		for bit := range 8 * record.HeaderSize {
+			changed := bytes.Clone(sound)
+			changed[disk.Overhead+i*size+bit/8] ^= 1 << (bit % 8)
+			plant(t, fs, first+".log", changed)
+			l, err := Open(fs, "log", 0)
+			if must(t, err); l.End() != int64(i) || l.Flaw() != Corrupt {
+				t.Errorf("bit %d of byte %d in batch %d: end %d with flaw %d", bit%8, bit/8, i, l.End(), l.Flaw())
+			}
+			must(t, l.Close())
+		}
 	}
 }
 

@@ -70,6 +70,5 @@ func (l *Log) Mend(damage *DamageError, batches []byte) error {
 	if err != nil {
 		return err
 	}
-	_, err = file.WriteAt(batches[:size], place.position)
-	return errors.Join(err, file.Sync(), file.Close())
+	return errors.Join(writeBatches(file, batches[:size], place.position), file.Sync(), file.Close())
 }

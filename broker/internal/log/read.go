@@ -100,6 +100,7 @@ func (l *Log) readSpan(file disk.File, epochs Epochs, at mark, end, from, upTo i
 				err = fmt.Errorf("found offset %d of epoch %d", b.BaseOffset(), b.LeaderEpoch())
 			}
 			if err == nil {
+				record.FoldEpochs(b)
 				err = b.Verify()
 			}
 			if taken > 0 && (err != nil || taken+len(b) > maxBytes) || err == nil && b.EndOffset() > upTo {

@@ -12,9 +12,6 @@ import (
 	"github.com/onceward/onceward/internal/record"
 )
 
-// maxEpoch is far above any real leader epoch. No checksum covers that field.
-const maxEpoch = 1 << 30
-
 // scan adds to s, which is new, and to h the batches in file that end by limit.
 // It returns the offset reached, and what lies beyond.
 func (s *segment) scan(file disk.File, h *history, limit int64) (end int64, flaw Flaw, err error) {
@@ -36,8 +33,9 @@ func (s *segment) scan(file disk.File, h *history, limit int64) (end int64, flaw
 		if buf, flaw = nextBatch(r, buf, size-s.Size); flaw != None {
 			return end, flaw, nil
 		}
+		record.FoldEpochs(buf)
 		b := record.Batch(buf)
-		if b.Verify() != nil || b.BaseOffset() != end || b.Span() > math.MaxInt64-end || b.LeaderEpoch() < h.Epochs.Last() || b.LeaderEpoch() >= maxEpoch {
+		if b.Verify() != nil || b.BaseOffset() != end || b.Span() > math.MaxInt64-end || b.LeaderEpoch() < h.Epochs.Last() {
 			return end, Corrupt, nil
 		}
 		if b.EndOffset() > limit {
@@ -60,7 +58,8 @@ func nextBatch(r *bufio.Reader, buf []byte, left int64) ([]byte, Flaw) {
 	case unreadable != nil, malformed != nil, int64(size) > left && size > MaxBatch:
 		return buf, Corrupt
 	case int64(size) > left:
-		if rest, err := io.ReadAll(r); err != nil || record.EndsEarly(rest) { // no checksum covers the length
+		rest, err := io.ReadAll(r)
+		if record.FoldEpochs(rest); err != nil || record.EndsEarly(rest) { // no checksum covers the length
 			return buf, Corrupt
 		}
 		return buf, Torn

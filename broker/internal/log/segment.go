@@ -25,6 +25,14 @@ const (
 
 var segmentFormat = disk.Format{Magic: "OWLG", Version: 1}
 
+// writeBatches stores whole batches, or the first piece of one. They are changed meanwhile, which saves a copy.
+func writeBatches(file disk.File, batches []byte, position int64) error {
+	record.FoldEpochs(batches)
+	defer record.FoldEpochs(batches)
+	_, err := file.WriteAt(batches, position)
+	return err
+}
+
 // segment is one file of a log. The last is always known in full. Of any other,
 // the outline is zero until first needed, and the index is nil unless cached.
 type segment struct {

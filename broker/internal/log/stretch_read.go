@@ -62,7 +62,8 @@ func (s *Stretch) Next(buf []byte, wary bool) (n int, err error) {
 	return n, nil
 }
 
-// verify takes the bytes at the check's position. It stops before a header that they cut short.
+// verify takes the bytes at the check's position. It stops before a header that they cut short,
+// and gives the others the CRC that they arrived with.
 func (s *Stretch) verify(piece []byte) error {
 	for c := &s.check; len(piece) > 0; {
 		if c.position == c.batch.Position {
@@ -97,6 +98,7 @@ func (s *Stretch) begin(header record.Batch) error {
 		return fmt.Errorf("found offset %d of epoch %d", header.BaseOffset(), header.LeaderEpoch())
 	}
 	c.end = header.EndOffset()
+	record.FoldEpochs(header[:record.HeaderSize])
 	c.pieces.Begin(header[:record.HeaderSize], size)
 	return nil
 }

@@ -100,7 +100,7 @@ func TestStretchOutlivesARollButNoCut(t *testing.T) {
 	must(t, l.Roll())
 	_, err := drain(rolled, 100, true)
 	must(t, err, l.Truncate(9, false))
-	add(t, l, 0, batch(record.NoStamp(), 1, 200, 1)) // which has the offset, epoch and length of the one that was cut
+	add(t, l, 1, batch(record.NoStamp(), 1, 200, 1)) // which has the offset, epoch and length of the one that was cut
 	if _, err := drain(cut, 100, true); !errors.Is(err, ErrMoved) {
 		t.Fatal(err)
 	}

@@ -62,9 +62,8 @@ func (j *journal) replay(visit func(change []byte) error) error {
 // add makes a change durable, as a whole or not at all. While lost is set, only restart may call it.
 func (j *journal) add(change []byte) error {
 	var batches []byte
-	// The batches' epoch means nothing here. But no checksum covers it, and the log lets it only rise.
+	const epoch = 0 // which means nothing here
 	end := j.log.End()
-	epoch := max(0, j.log.EpochAt(end))
 	for bits := byte(firstPiece); bits&lastPiece == 0; end++ {
 		piece := change[:min(len(change), j.piece)]
 		if change = change[len(piece):]; len(change) == 0 {
