@@ -113,7 +113,8 @@ func TestOldSummariesAreRebuiltWhenNeeded(t *testing.T) {
 	if _, aborted, err := l.ReadCommitted(15, 50, 1); err != nil || len(aborted) != 1 || aborted[0].First != 10 {
 		t.Fatalf("aborted %v, %v", aborted, err)
 	}
-	if expectAged(t, l, 50); l.readSummary(0, 1) == nil {
+	expectAged(t, l, 50)
+	if sum, _ := l.readSummary(0, 1); sum == nil {
 		t.Error("the summary was not written again")
 	}
 }

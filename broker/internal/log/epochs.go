@@ -5,8 +5,13 @@ import (
 	"sort"
 )
 
-// NoEpoch is the last leader epoch of an empty log.
-const NoEpoch = -1
+const (
+	// NoEpoch is the last leader epoch of an empty log.
+	NoEpoch = -1
+	// KeptEpochs is how many of the epochs that began before its first segment a log remembers.
+	// So deletion never changes the newest that many, by which replicas are compared in an election.
+	KeptEpochs = 64
+)
 
 // Epochs lists where each leader's records begin, oldest first.
 type Epochs []EpochStart
@@ -30,15 +35,27 @@ func (e Epochs) At(offset int64) int32 {
 	return e[:sort.Search(len(e), func(i int) bool { return e[i].Offset > offset })].Last()
 }
 
+// trimmed leaves out the epochs that a log which begins at base forgets. Readers may still hold e.
+func (e Epochs) trimmed(base int64) Epochs {
+	if forgotten := sort.Search(len(e), func(i int) bool { return e[i].Offset >= base }) - KeptEpochs; forgotten > 0 {
+		return slices.Clone(e[forgotten:])
+	}
+	return e
+}
+
 // EndOf returns the newest epoch of the log that is not after the given one,
-// and the offset at which it ends. Without one, it returns that epoch and 0.
+// and the offset at which it ends. Without one, it returns that epoch and the offset at
+// which the table starts, as Kafka does. That is 0, or else before the first segment.
 func (l *Log) EndOf(epoch int32) (found int32, end int64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	e := l.history.Epochs
+	if len(e) == 0 {
+		return epoch, 0
+	}
 	switch next := sort.Search(len(e), func(i int) bool { return e[i].Epoch > epoch }); next {
 	case 0:
-		return epoch, 0
+		return epoch, e[0].Offset
 	case len(e):
 		return e[next-1].Epoch, l.end
 	default:

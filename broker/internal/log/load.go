@@ -75,11 +75,14 @@ func (l *Log) load(limit int64, d depth) (err error) {
 	latest := l.origin.History
 	// Only their summaries tell merged segments from the leftovers that lie within them.
 	if d == quick && !l.origin.Merged {
-		latest = l.trustOldSegments(bases(names, summarySuffix), limit)
+		if latest, err = l.trustOldSegments(bases(names, summarySuffix), limit); err != nil {
+			return err
+		}
 	}
 	if err := l.loadSegments(latest, limit); err != nil {
 		return err
 	}
+	l.history.Epochs = l.history.Epochs.trimmed(l.origin.Base) // as a summary may be older than the origin
 	if len(l.surplus) > 0 && l.flaw != unwanted {
 		l.flaw = Corrupt
 	}
@@ -93,7 +96,7 @@ func (l *Log) passLeftovers() {
 }
 
 // trustOldSegments takes them by their names, and returns the history up to where it stopped.
-func (l *Log) trustOldSegments(summarised []int64, limit int64) json.RawMessage {
+func (l *Log) trustOldSegments(summarised []int64, limit int64) (json.RawMessage, error) {
 	l.passLeftovers()
 	summarised = slices.DeleteFunc(summarised, func(base int64) bool { return base < l.end })
 	n := 0
@@ -101,17 +104,17 @@ func (l *Log) trustOldSegments(summarised []int64, limit int64) json.RawMessage 
 		n++
 	}
 	if n -= checkedSegments; n <= 0 || l.surplus[0] != l.end {
-		return l.origin.History
+		return l.origin.History, nil
 	}
-	sum := l.readSummary(l.surplus[n-1], l.surplus[n])
+	sum, err := l.readSummary(l.surplus[n-1], l.surplus[n])
 	if sum == nil {
-		return l.origin.History
+		return l.origin.History, err
 	}
 	for _, base := range l.surplus[:n] {
 		l.segments = append(l.segments, &segment{Base: base})
 	}
 	l.end, l.surplus = sum.End, slices.Clone(l.surplus[n:])
-	return sum.history
+	return sum.history, nil
 }
 
 // loadSegments goes on from the log's end, up to which latest is the history.
@@ -132,7 +135,9 @@ func (l *Log) loadSegments(latest json.RawMessage, limit int64) error {
 			l.cache(l.segments[n-1])
 		}
 		if l.surplus = l.surplus[1:]; len(l.surplus) > 0 && l.surplus[0] <= limit {
-			if sum := l.readSummary(l.end, l.surplus[0]); sum != nil {
+			if sum, err := l.readSummary(l.end, l.surplus[0]); err != nil {
+				return err
+			} else if sum != nil {
 				l.segments, l.end, latest = append(l.segments, &segment{Base: sum.Base, outline: sum.Outline}), sum.End, sum.history
 				continue
 			}

@@ -6,6 +6,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/segmentio/kafka-go"
@@ -184,14 +185,20 @@ func TestReadNoticesAChangedEpoch(t *testing.T) {
 	}
 }
 
-func TestNewerSegmentIsLeftAlone(t *testing.T) {
-	dir, _ := filled(t)
-	edit(t, dir, third+".log", func(b []byte) []byte {
-		copy(b, disk.Format{Magic: segmentFormat.Magic, Version: 2}.Seal(nil))
-		return b
-	})
-	if _, err := Open(disk.Dir(dir), "log", 0); !errors.Is(err, disk.ErrNewer) {
-		t.Fatal(err)
+func TestNewerFileIsRefused(t *testing.T) {
+	for name, format := range map[string]disk.Format{third + ".log": segmentFormat, second + ".log": segmentFormat, second + ".sum": summaryFormat, "origin": originFormat} {
+		dir, _ := filled(t)
+		must(t, open(t, dir).DeleteBefore(1))
+		format.Version++
+		edit(t, dir, name, func(b []byte) []byte {
+			if format.Magic == segmentFormat.Magic {
+				return append(format.Seal(nil), b[disk.Overhead:]...)
+			}
+			return format.Seal(b[disk.Overhead:])
+		})
+		if _, err := Open(disk.Dir(dir), "log", 0); !errors.Is(err, disk.ErrNewer) || !strings.Contains(err.Error(), name) {
+			t.Errorf("%s: %v", name, err)
+		}
 	}
 }
 

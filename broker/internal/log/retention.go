@@ -46,7 +46,7 @@ func (l *Log) endOf(segment int) int64 {
 }
 
 // DeleteBefore durably moves the log's start up to offset, and frees the
-// segments that lie wholly below. Epochs and producers are remembered.
+// segments that lie wholly below. Producers are remembered, and the last KeptEpochs.
 func (l *Log) DeleteBefore(offset int64) error {
 	if offset = min(offset, l.End()); offset <= l.Start() {
 		return nil
@@ -85,6 +85,9 @@ func (l *Log) moveStart(offset int64) error {
 		return err
 	}
 	l.replace(0, dropped)
+	l.mu.Lock()
+	l.history.Epochs = l.history.Epochs.trimmed(o.Base)
+	l.mu.Unlock()
 	return l.sweep()
 }
 

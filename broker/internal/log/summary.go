@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io/fs"
 	"slices"
 
@@ -31,23 +32,42 @@ func (l *Log) saveSummary(sum *summary) error {
 }
 
 // readSummary returns nil unless there is a summary that fits the segment on disk.
-func (l *Log) readSummary(base, end int64) *summary {
+// It fails only if either is from a later release, which is no damage to repair.
+func (l *Log) readSummary(base, end int64) (*summary, error) {
 	var sum summary
 	body, err := summaryFormat.Read(l.fs, l.name(base, summarySuffix))
+	if errors.Is(err, disk.ErrNewer) {
+		return nil, err
+	}
 	head, history, _ := bytes.Cut(body, []byte("\n"))
 	if err != nil || json.Unmarshal(head, &sum) != nil || sum.Base != base || sum.End != end || !sum.sound() {
-		return nil
+		return nil, nil
 	}
-	file, err := l.fs.Open(l.name(base, segmentSuffix))
-	if err != nil {
-		return nil
+	size, err := l.measure(base)
+	if errors.Is(err, disk.ErrNewer) {
+		return nil, err
 	}
-	defer func() { _ = file.Close() }()
-	if size, err := file.Size(); err != nil || size != sum.Outline.Size {
-		return nil
+	if err != nil || size != sum.Outline.Size {
+		return nil, nil
 	}
 	sum.history = history
-	return &sum
+	return &sum, nil
+}
+
+// measure returns the size of a segment's file. Damage to its header harms no batch, and is overlooked.
+func (l *Log) measure(base int64) (size int64, err error) {
+	name := l.name(base, segmentSuffix)
+	file, err := l.fs.Open(name)
+	if err != nil {
+		return 0, err
+	}
+	defer func() { _ = file.Close() }()
+	header := make([]byte, disk.Overhead)
+	n, _ := file.ReadAt(header, 0)
+	if _, err := segmentFormat.Unseal(header[:n]); errors.Is(err, disk.ErrNewer) {
+		return 0, fmt.Errorf("%s: %w", name, err)
+	}
+	return file.Size()
 }
 
 // sound reports whether the marks begin with the segment, rise, and lie within it.
@@ -82,8 +102,8 @@ func (l *Log) summaryOf(i int) (*summary, error) {
 	if l.closed() {
 		return nil, errClosed
 	}
-	if sum := l.readSummary(l.segments[i].Base, l.segments[i+1].Base); sum != nil {
-		return sum, nil
+	if sum, err := l.readSummary(l.segments[i].Base, l.segments[i+1].Base); sum != nil || err != nil {
+		return sum, err
 	}
 	l.rebuilding.Lock()
 	defer l.rebuilding.Unlock()
@@ -92,7 +112,9 @@ func (l *Log) summaryOf(i int) (*summary, error) {
 	l.mu.Unlock()
 	known := i
 	for ; known >= 0; known-- {
-		if found := l.readSummary(l.segments[known].Base, l.segments[known+1].Base); found != nil {
+		if found, err := l.readSummary(l.segments[known].Base, l.segments[known+1].Base); err != nil {
+			return nil, err
+		} else if found != nil {
 			sum = found
 			break
 		}

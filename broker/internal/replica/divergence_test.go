@@ -1,20 +1,26 @@
 package replica
 
 import (
+	"errors"
 	"log/slog"
 	"slices"
 	"testing"
 	"time"
 
+	"github.com/segmentio/kafka-go"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/onceward/onceward/broker/internal/controller"
 	"github.com/onceward/onceward/broker/internal/disk"
+	"github.com/onceward/onceward/broker/internal/log"
 	"github.com/onceward/onceward/broker/internal/peer"
 	"github.com/onceward/onceward/internal/record"
 )
 
-// replicaOf returns a node's replica once node 1 leads, in epoch 9. It has a record of each of the given epochs.
+// latest is the leader epoch in which the tests fetch.
+const latest = 999
+
+// replicaOf returns a node's replica once node 1 leads, in the latest epoch. It has a record of each of the given epochs.
 func replicaOf(t *testing.T, node int32, epochs ...int32) *Partition {
 	set, err := Open(Config{Self: node, FS: disk.Dir(t.TempDir()), NoSync: true, Logger: slog.Default()}, nil)
 	if err != nil {
@@ -35,17 +41,17 @@ func replicaOf(t *testing.T, node int32, epochs ...int32) *Partition {
 			t.Fatal(err)
 		}
 	}
-	lead(1, 9)
+	lead(1, latest)
 	return set.Partition(controller.PartitionID{})
 }
 
 // fetchOnce carries one fetch to the leader, and its answer back.
 func fetchOnce(t *testing.T, leader, follower *Partition) Fetched {
 	t.Helper()
-	f := followed{follower, 9}
+	f := followed{follower, latest}
 	want, _ := f.nextFetch()
 	got, err := leader.Read(Fetch{
-		Follower: &controller.Registration{Node: 2}, LeaderEpoch: 9, Offset: want.FetchOffset, LastEpoch: want.LastFetchedEpoch, MaxBytes: 1 << 20,
+		Follower: &controller.Registration{Node: 2}, LeaderEpoch: latest, Offset: want.FetchOffset, LastEpoch: want.LastFetchedEpoch, MaxBytes: 1 << 20,
 	}, nil)
 	answer := kmsg.NewFetchResponseTopicPartition()
 	if answer.HighWatermark = got.HighWatermark; got.Diverging != nil {
@@ -86,6 +92,29 @@ func TestFollowerCutsByTheLeadersEpochsAndCountsOnlyOnceItAgrees(t *testing.T) {
 				t.Errorf("cut at %v, to epochs %v and watermark %d", cuts, follower.log.RecentEpochs(9), leader.hw)
 			}
 		})
+	}
+}
+
+func TestFollowerInAForgottenEpochKeepsWhatWasAcknowledgedUntilItStartsOver(t *testing.T) {
+	const agreed = 3
+	var epochs []int32
+	for epoch := range int32(2 * log.KeptEpochs) {
+		epochs = append(epochs, epoch)
+	}
+	leader := replicaOf(t, 1, epochs...)
+	if err := leader.log.DeleteBefore(leader.log.End()); err != nil || leader.log.EpochAt(agreed) != log.NoEpoch {
+		t.Fatalf("the leader still knows epoch %d, %v", leader.log.EpochAt(agreed), err)
+	}
+	for _, stranded := range []int{0, 5, 3 * log.KeptEpochs} {
+		follower := replicaOf(t, 2, slices.Concat(epochs[:agreed], slices.Repeat(epochs[agreed-1:agreed], stranded))...)
+		if follower.log.End() > log.KeptEpochs {
+			fetchOnce(t, leader, follower)
+		}
+		want, _ := followed{follower, latest}.nextFetch()
+		_, err := leader.Read(Fetch{Follower: &controller.Registration{Node: 2}, LeaderEpoch: latest, Offset: want.FetchOffset, LastEpoch: want.LastFetchedEpoch}, nil)
+		if !errors.Is(err, kafka.OffsetOutOfRange) || want.FetchOffset < agreed {
+			t.Errorf("with %d stranded records, it asks from %d and gets %v", stranded, want.FetchOffset, err)
+		}
 	}
 }
 

@@ -15,12 +15,8 @@ import (
 // AnyEpoch stands for the leader epoch of a caller that does not know it.
 const AnyEpoch = -1
 
-const (
-	// reportedEpochs is how much of the epoch table goes into an election.
-	reportedEpochs = 64
-	// maxReports keeps an update small enough for one Raft message.
-	maxReports = 256
-)
+// maxReports keeps an update small enough for one Raft message.
+const maxReports = 256
 
 // Partition is this node's replica of one partition.
 type Partition struct {
@@ -190,7 +186,7 @@ func (p *Partition) addNews(u *controller.Update, now time.Time) (sound, trailed
 		if err := p.log.Sync(); err != nil {
 			p.fail(p.log.Synced(), err)
 		} else {
-			state := controller.LogState{End: p.log.End(), Floor: p.raiseFloor(), Epochs: p.log.RecentEpochs(reportedEpochs)}
+			state := controller.LogState{End: p.log.End(), Floor: p.raiseFloor(), Epochs: p.log.RecentEpochs(log.KeptEpochs)}
 			u.Reports = append(u.Reports, controller.Report{Partition: p.id, LeaderEpoch: p.state.LeaderEpoch, State: state})
 		}
 	}
