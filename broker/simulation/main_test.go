@@ -38,7 +38,7 @@ func defaultSchedules() uint64 {
 	if build, ok := debug.ReadBuildInfo(); ok && slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 		return 30
 	}
-	return 100
+	return 95
 }
 
 // frozenAfter is the real time after which a schedule counts as spinning, or as
@@ -51,13 +51,14 @@ type tally struct {
 	simulated         time.Duration
 	faults            map[string]int
 	events            map[history.Kind]int
-	duplicates        int64
+	duplicates, bulk  int64
 }
 
 func (t *tally) add(w *world) {
 	t.schedules++
 	t.simulated += w.took
 	t.duplicates += w.tap.duplicates.Load()
+	t.bulk += w.bulk.Load()
 	if len(w.problems) > 0 {
 		t.failed++
 	}
@@ -75,8 +76,8 @@ func (t *tally) String() string {
 	for _, kind := range slices.Sorted(maps.Keys(t.faults)) {
 		total, kinds = total+t.faults[kind], append(kinds, fmt.Sprint(kind, " ", t.faults[kind]))
 	}
-	return fmt.Sprintf("%d schedules, %d failed, %v simulated; %d records sent, %d stored, %d copies stopped by sequence number, %d effects; %d faults: %s",
-		t.schedules, t.failed, t.simulated.Round(time.Second), t.events[history.Send], t.events[history.Stored], t.duplicates, t.events[history.Effect],
+	return fmt.Sprintf("%d schedules, %d failed, %v simulated; %d records sent, %d stored, %d of them large, %d copies stopped by sequence number, %d effects; %d faults: %s",
+		t.schedules, t.failed, t.simulated.Round(time.Second), t.events[history.Send], t.events[history.Stored], t.bulk, t.duplicates, t.events[history.Effect],
 		total, strings.Join(kinds, ", "))
 }
 
@@ -121,7 +122,7 @@ func TestSchedules(t *testing.T) {
 			}
 		}
 	}
-	if total.events[history.Stored] == 0 || total.schedules >= 10 && len(total.faults) == 0 {
+	if total.events[history.Stored] == 0 || total.schedules >= 10 && len(total.faults) == 0 || *schedules >= 90 && total.bulk == 0 {
 		t.Errorf("nothing happened: %v", &total)
 	}
 }

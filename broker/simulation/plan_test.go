@@ -10,7 +10,11 @@ import (
 	"time"
 )
 
-const ms = time.Millisecond
+const (
+	ms = time.Millisecond
+	// bulkyShare is the percentage of schedules that have large orders.
+	bulkyShare = 15
+)
 
 // dice is one stream of random choices.
 type dice struct{ *rand.Rand }
@@ -62,6 +66,8 @@ type setting struct {
 	// Pause is the longest between a producer's bursts, and Padding the most filler in a record.
 	Pause   time.Duration
 	Padding int
+	// Bulky is the percentage of orders that are large enough to travel in pieces.
+	Bulky int
 }
 
 // fault is one disturbance. Its kind decides the details, with dice of its own.
@@ -119,7 +125,11 @@ func newPlan(seed uint64) plan {
 	for range oneOf(d, 1, 1, 2) {
 		*oneOf(d, &s.Billers, &s.Billers, &s.Auditors, &s.Shippers) = oneOf(d, 1, 2, 2)
 	}
-	return plan{s, drawFaults(d, s)}
+	faults := drawFaults(d, s)
+	if d.percent(bulkyShare) {
+		s.Bulky = oneOf(d, 5, 15)
+	}
+	return plan{s, faults}
 }
 
 // drawFaults uses only some kinds in each schedule, so that those meet each other often.

@@ -21,6 +21,8 @@ const (
 	customers  = 4
 	// maxInFlight keeps an outage from piling up work.
 	maxInFlight = 12
+	// A node reads an answer above 64 KiB as it sends it, and a follower stores a batch above 256 KiB in pieces.
+	leastBulk, mostBulk = 65 << 10, 560 << 10
 )
 
 var errChangedMind = errors.New("the program aborts the transaction")
@@ -65,6 +67,9 @@ func (l *life) nextOrder() order {
 		return oneOf(l.dice, b.orders...)
 	}
 	o := order{fmt.Sprint(l.role.name, "/", len(b.orders)+1), fmt.Sprint("c", l.dice.IntN(customers)), l.dice.IntN(l.Padding)}
+	if l.Bulky > 0 && l.dice.percent(l.Bulky) {
+		o.padding = leastBulk + l.dice.IntN(mostBulk-leastBulk)
+	}
 	b.orders, b.sender[o] = append(b.orders, o), l
 	return o
 }
@@ -91,6 +96,9 @@ func (l *life) newProducer() (*producer.Producer, error) {
 		RequestTimeout: l.Patience, CloseTimeout: l.Patience / 4,
 		Compression:   oneOf(l.dice, 0, 0, kafka.Snappy),
 		MaxBatchBytes: oneOf(l.dice, 0, 1500),
+	}
+	if l.Bulky > 0 {
+		config.Compression, config.MaxBatchBytes = 0, 0
 	}
 	if l.role.transactional {
 		config.TransactionalID, config.TransactionTimeout = l.role.name, 2*l.Patience
@@ -123,6 +131,8 @@ func (l *life) result(m kafka.Message, err error) {
 	e := history.Event{Kind: history.Ack, Value: sendOf(m), Topic: m.Topic, Partition: m.Partition, Offset: m.Offset}
 	if err != nil {
 		e = history.Event{Kind: history.Fail, Value: e.Value, Note: err.Error()}
+	} else if len(m.Value) >= leastBulk {
+		l.bulk.Add(1)
 	}
 	if errors.Is(err, producer.ErrOutcomeUnknown) {
 		e.Kind = history.Doubt

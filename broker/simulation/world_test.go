@@ -36,6 +36,8 @@ type world struct {
 	history history.Memory
 	tap     tap
 	streams atomic.Uint64
+	// bulk counts the large orders that were acknowledged.
+	bulk atomic.Int64
 
 	network  *memnet.Network
 	outside  *kafka.Dialer // which no fault touches
