@@ -44,7 +44,7 @@ func (f Format) Unseal(buf []byte) ([]byte, error) {
 		return nil, ErrDamaged
 	}
 	if version := binary.BigEndian.Uint32(buf[8:]); version > f.Version {
-		return nil, fmt.Errorf("%w: format version %d, and this release reads up to %d", ErrNewer, version, f.Version)
+		return nil, fmt.Errorf("%w: format version %d, and this release reads up to %d, so run a later one", ErrNewer, version, f.Version)
 	}
 	return buf[Overhead:], nil
 }
