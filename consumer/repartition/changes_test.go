@@ -187,4 +187,5 @@ func TestCopyEndsIfItsDestinationGrows(t *testing.T) {
 	if err := f.result(); !errors.Is(err, repartition.ErrMismatch) || !strings.Contains(err.Error(), "grown to 3") {
 		t.Errorf("got %v", err)
 	}
+	r.wantRefusal(r.config(3), repartition.ErrMismatch, "grown to 3")
 }

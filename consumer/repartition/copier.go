@@ -159,14 +159,13 @@ func (c *copier) store(ctx context.Context, s *state) error {
 
 // adopt takes s for committed, and reports on it.
 func (c *copier) adopt(s *state) {
-	now := Progress{SourcePartitions: len(s.cursors), Earlier: c.progress.Earlier}
+	now := Progress{SourcePartitions: len(s.cursors), Earlier: c.progress.Earlier, Left: s.left(c.ends)}
 	for i, at := range s.cursors {
 		if i == len(c.starts) {
 			c.starts, now.Earlier = append(c.starts, at.Offset), now.Earlier+at.Messages
 		}
 		now.Messages += at.Messages
 		now.Read += at.Offset - c.starts[i]
-		now.Left += max(c.ends[i]-at.Offset, 0)
 	}
 	c.state, c.progress, c.moved = s, now, time.Now()
 	c.config.OnProgress(now)
@@ -198,7 +197,7 @@ func (c *copier) watch(ctx context.Context) error {
 	}
 	c.lastSeen = time.Now()
 	if destination := c.cluster.Topic(c.config.Destination); destination != nil && len(destination.Partitions) > c.config.Partitions {
-		return fmt.Errorf("%w: it was grown to %d partitions during the copy, which moves its keys: copy into a new topic", ErrMismatch, len(destination.Partitions))
+		return fmt.Errorf("%w: %w", ErrMismatch, grownDestination(len(destination.Partitions)))
 	}
 	if source := c.cluster.Topic(c.config.Source); c.config.Follow && source != nil && len(source.Partitions) > len(c.state.cursors) {
 		return errGrown

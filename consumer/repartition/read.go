@@ -16,7 +16,7 @@ import (
 const (
 	// fetchBytes is the most that is asked for of a partition at a time. A
 	// transaction takes such pieces whole.
-	fetchBytes = 256 << 10
+	fetchBytes = 1 << 20
 	// aheadBytes is how much may wait for the producer before no more is asked for.
 	// Without it each partition would hold a batch or two, of whatever size.
 	aheadBytes = 8 << 20

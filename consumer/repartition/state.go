@@ -94,8 +94,10 @@ func (p plan) admits(now plan) error {
 	switch {
 	case p.Version != stateVersion:
 		return fmt.Errorf("its copy is stored in format %d, and this release reads %d: resume it with the release that began it", p.Version, stateVersion)
-	case p.Source != now.Source || p.Method != now.Method || p.Partitions != now.Partitions:
-		return fmt.Errorf("it was begun as a %.20s of topic %.249q into %d partitions: resume that, or copy into a new topic", p.Method, p.Source, p.Partitions)
+	case p.Source != now.Source || p.Method != now.Method:
+		return fmt.Errorf("it was begun as a %.20s of topic %.249q: resume that, or copy into a new topic", p.Method, p.Source)
+	case p.Partitions != now.Partitions:
+		return grownDestination(now.Partitions)
 	case p.SourceID != now.SourceID || p.SourcePartitions > now.SourcePartitions || p.SourcePartitions < 1:
 		return fmt.Errorf("topic %q was deleted and created anew since the copy began: copy into a new topic", now.Source)
 	case p.Placement != now.Placement:
@@ -104,8 +106,20 @@ func (p plan) admits(now plan) error {
 	return nil
 }
 
+func grownDestination(partitions int) error {
+	return fmt.Errorf("it was grown to %d partitions after the copy began, which moves its keys: copy into a new topic", partitions)
+}
+
 func (c cursor) position(topicID [16]byte) fetch.Position {
 	return fetch.Position{Offset: c.Offset, Epoch: c.epoch, TopicID: topicID}
+}
+
+// left is how many offsets lie between the cursors and ends.
+func (s *state) left(ends []int64) (offsets int64) {
+	for i, at := range s.cursors {
+		offsets += max(ends[i]-at.Offset, 0)
+	}
+	return offsets
 }
 
 func (s *state) clone() *state {

@@ -15,7 +15,8 @@ import (
 )
 
 const (
-	// A transaction takes on no further piece after transactionTime, or once none has come for lull.
+	// A transaction takes on no further piece after transactionTime, or once all that is known
+	// of is read and none has come for lull.
 	transactionTime = 250 * time.Millisecond
 	lull            = 10 * time.Millisecond
 	// drainTimeout is how long the transaction in progress may go on after the context's end.
@@ -29,8 +30,9 @@ func (c *copier) transact(ctx context.Context, first piece, pieces <-chan piece)
 	next := c.state.clone()
 	var unread error
 	err := c.producer.Transact(work, func(tx *producer.Tx) error {
-		begun := time.Now()
-		for p, more := first, true; more; p, more = soon(ctx, pieces, begun) {
+		open, cancel := context.WithTimeout(ctx, transactionTime)
+		defer cancel()
+		for p, more := first, true; more; p, more = c.soon(open, pieces, next) {
 			if p.err != nil { // what came before it may be the last copy of those messages
 				unread = fmt.Errorf("source partition %d: %w", p.partition, p.err)
 				break
@@ -74,17 +76,19 @@ func draining(ctx context.Context) (context.Context, context.CancelFunc) {
 	return longer, func() { stop(); cancel() }
 }
 
-// soon returns a further piece, if the transaction is to take one.
-func soon(ctx context.Context, pieces <-chan piece, begun time.Time) (p piece, more bool) {
-	if ctx.Err() != nil || time.Since(begun) >= transactionTime {
-		return piece{}, false
+// soon returns a further piece, if the transaction that has come to next is to take one.
+func (c *copier) soon(open context.Context, pieces <-chan piece, next *state) (p piece, more bool) {
+	for open.Err() == nil {
+		select {
+		case p = <-pieces:
+			return p, true
+		case <-time.After(lull):
+			if next.left(c.ends) == 0 {
+				return piece{}, false
+			}
+		}
 	}
-	select {
-	case p = <-pieces:
-		return p, true
-	case <-time.After(lull):
-		return piece{}, false
-	}
+	return piece{}, false
 }
 
 // send queues the copies of a piece, and moves next past it.
@@ -125,7 +129,8 @@ func (c *copier) send(ctx context.Context, tx *producer.Tx, p piece, next *state
 	return nil
 }
 
-// warnOfAge does so once. Retention removes whole segments, and the copies share theirs with other messages than the originals do.
+// warnOfAge does so once. Retention removes whole segments, and a copy shares
+// its segment with other messages than its original does.
 func (c *copier) warnOfAge() {
 	c.config.Logger.Warn("some messages are older than the destination's retention.ms, so it may drop them sooner than the source does: raise it if they are yet to be read")
 	c.retention = math.MaxInt64

@@ -45,8 +45,8 @@ func (c countedConn) Write(p []byte) (int, error) {
 
 func TestReadingAheadDoesNotGrowWithTheSourcesPartitions(t *testing.T) {
 	const partitions, messageBytes = 160, 900_000
-	// The producer's buffer, what may wait for it, and an answer from each of three brokers.
-	const limit = (32 + 8 + 3*4 + 4) << 20
+	// The producer's buffer, what may wait for it, and two answers from each of three brokers.
+	const limit = (32 + 8 + 3*2*4 + 4) << 20
 	ctx, cluster := t.Context(), brokertest.New(t)
 	client, err := admin.New(cluster.Addrs(), nil)
 	must(t, err)
