@@ -114,10 +114,10 @@ func statusOf(m consumer.Scanned, c Claim) Status {
 		return Pending
 	case c.State == ClaimExpired:
 		return Expired
-	case unclaimed:
-		return Missing
 	case c.Conflicting:
 		return Conflicting
+	case unclaimed:
+		return Missing
 	case c.State == ClaimParked:
 		return Parked
 	case c.State == ClaimDiscarded:

@@ -81,6 +81,15 @@ func TestOperations(t *testing.T) {
 	}
 }
 
+func TestDoctorSeesANodeThatDoesNotSync(t *testing.T) {
+	for want, cluster := range map[int]*brokertest.Cluster{3: brokertest.New(t), 0: brokertest.New(t, brokertest.Durable)} {
+		out, err := runOperation(t, "doctor", "--brokers", strings.Join(cluster.Addrs(), ","))
+		if got := strings.Count(out, "without --no-sync"); err != nil || got != want {
+			t.Errorf("%d nodes are named; want %d: %v\n%s", got, want, err, out)
+		}
+	}
+}
+
 // idleStore returns the file of a store that has claimed an id, and that nobody has open.
 func idleStore(t *testing.T, journal string) string {
 	d, path := sqliteDatabase(t)

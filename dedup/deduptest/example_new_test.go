@@ -20,7 +20,6 @@ func ExampleNew() {
 	var t testing.TB = exampleT{} // your test's own
 
 	db := inMemory("CREATE TABLE orders (id TEXT)")
-	defer db.Close()
 	store, err := sqldedup.SQLite(t.Context(), db, sqldedup.Config{Name: "billing", Logger: slog.New(slog.DiscardHandler)})
 	if err != nil {
 		log.Fatal(err)
@@ -38,6 +37,8 @@ func ExampleNew() {
 		result := tester.Deliver(producer.WithID(kafka.Message{Topic: "orders", Value: []byte(order[1])}, order[0]))
 		fmt.Println(order[0], result.Outcome, result.Err)
 	}
+	_ = db.Close()
+
 	// Output:
 	// order-1 applied <nil>
 	// order-1 duplicate <nil>
