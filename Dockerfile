@@ -17,6 +17,9 @@ WORKDIR /data
 FROM base AS shop
 COPY --from=build /out/bin/orders /usr/local/bin/
 ENTRYPOINT ["/usr/local/bin/orders"]
+# The shop has no login, so publish this on loopback only: -p 127.0.0.1:8080:8080.
+EXPOSE 8080
+CMD ["--serve=0.0.0.0:8080"]
 
 FROM base AS onceward
 COPY --from=build /out/bin/onceward /usr/local/bin/

@@ -1,5 +1,5 @@
 # The sample shop on Apache Kafka, MySQL and Redis. See docs/install.md.
-# It is for one's own machine: the passwords are here to read, and Kafka and Redis have none.
+# It is for one's own machine: the passwords are here to read, and the shop, Kafka and Redis have none.
 name: onceward
 
 x-kafka: &kafka
@@ -33,6 +33,10 @@ services:
       - --brokers=kafka-1:9093,kafka-2:9093,kafka-3:9093
       - --mysql=shop:shop@tcp(mysql:3306)/shop
       - --redis=redis://redis:6379
+      - --serve=0.0.0.0:8080
+    ports: ["127.0.0.1:8080:8080"]
+    # On SIGTERM it finishes the accepted orders, and audits the books.
+    stop_grace_period: 1m
     depends_on:
       kafka-1: {condition: service_healthy}
       kafka-2: {condition: service_healthy}

@@ -23,27 +23,31 @@ func newFigures() figures {
 // so that a mistake there would show.
 func expect(orders []entry) figures {
 	f := newFigures()
-	for _, o := range orders {
-		var total int64
-		for _, it := range o.Lines {
-			total += it.Quantity * it.UnitCents
-			f.sold[it.SKU] += it.Quantity
-		}
-		f.orders[o.ID], f.confirmed[o.ID] = []int64{total}, 1
-		f.balances[o.Customer] += total
+	for _, e := range orders {
+		f.add(e)
 	}
 	return f
 }
 
+func (f figures) add(e entry) {
+	var total int64
+	for _, it := range e.Lines {
+		total += it.Quantity * it.UnitCents
+		f.sold[it.SKU] += it.Quantity
+	}
+	f.orders[e.ID], f.confirmed[e.ID] = []int64{total}, 1
+	f.balances[e.Customer] += total
+}
+
+func (f figures) keepOrder(id string, total int64)   { f.orders[id] = append(f.orders[id], total) }
+func (f figures) keepBalance(id string, cents int64) { f.balances[id] += cents }
+func (f figures) keepSold(sku string, units int64)   { f.sold[sku] += units }
+
 func (d *database) readFigures(ctx context.Context) (figures, error) {
 	f := newFigures()
-	for query, keep := range map[string]func(string, int64){
-		"SELECT id, total_cents FROM orders":      func(id string, total int64) { f.orders[id] = append(f.orders[id], total) },
-		"SELECT id, balance_cents FROM customers": func(id string, balance int64) { f.balances[id] += balance },
-		"SELECT sku, sold FROM stock":             func(sku string, sold int64) { f.sold[sku] += sold },
-	} {
-		if err := scan(ctx, d.own, query, func(name string, n int64) error { keep(name, n); return nil }); err != nil {
-			return f, fmt.Errorf("%s: %w", query, err)
+	for rows, keep := range map[source]func(string, int64){orderRows: f.keepOrder, customerRows: f.keepBalance, stockRows: f.keepSold} {
+		if err := rows.readAll(ctx, d.pool, keep); err != nil {
+			return f, err
 		}
 	}
 	return f, nil

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 
 	"github.com/onceward/onceward/dedup"
 	"github.com/onceward/onceward/dedup/sqldedup"
@@ -16,9 +17,11 @@ import (
 // one. It is what the audit holds the tables against. It is kept in the
 // database, beside them, and written before anything is sent.
 type book struct {
-	orders []entry
+	saved int // orders[:saved] are from earlier runs
+
+	mu     sync.Mutex // needed once the shop is open
+	orders []entry    // only ever appended to
 	byID   map[string]int
-	saved  int // orders[:saved] are from earlier runs
 }
 
 func (b *book) add(e entry) {
@@ -26,39 +29,95 @@ func (b *book) add(e entry) {
 	b.orders = append(b.orders, e)
 }
 
+func (b *book) all() []entry {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.orders
+}
+
+func (b *book) find(id string) (e entry, known bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	i, known := b.byID[id]
+	if known {
+		e = b.orders[i]
+	}
+	return e, known
+}
+
+var bookTable = sqldedup.Table{Name: "shop_book", Columns: []string{"position", "body"}}
+
 func (d *database) loadBook(ctx context.Context) (*book, error) {
 	b := &book{byID: map[string]int{}}
-	err := scan(ctx, d.own, "SELECT position, body FROM shop_book ORDER BY position", func(position int64, body []byte) error {
-		o, err := parseOrder(body)
-		if err != nil || position != int64(len(b.orders)) {
-			return errors.Join(fmt.Errorf("table shop_book is damaged at position %d", len(b.orders)), err)
-		}
-		b.add(entry{Order: o, body: body})
-		return nil
-	})
+	err := b.catchUp(ctx, d.pool)
 	b.saved = len(b.orders)
 	return b, err
 }
 
-// admit enters the new orders of in, and rejects those that reuse an id with
-// other content. The store would refuse them too, but it could not name their
-// line, and of two customers on two partitions the later might reach it first.
+// catchUp reads the orders that the table has gained. It is how the book learns of
+// those that came over HTTP, so it is right even after a commit with an unknown outcome.
+func (b *book) catchUp(ctx context.Context, q querier) error {
+	return scan(ctx, q, "SELECT position, body FROM shop_book WHERE position >= ? ORDER BY position", func(position int, body []byte) error {
+		o, err := parseOrder(body)
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		if err != nil || position > len(b.orders) {
+			return errors.Join(fmt.Errorf("table shop_book is damaged at position %d", len(b.orders)), err)
+		}
+		if position == len(b.orders) { // else another caller was quicker
+			b.add(entry{Order: o, body: body})
+		}
+		return nil
+	}, []int{len(b.all())})
+}
+
+var (
+	errIDTaken = errors.New("with other content; that order stands")
+	errFull    = errors.New("use another database")
+)
+
+// judge reports whether the book has e already, and refuses it if it reuses an id with
+// other content. The store would refuse that too, but it could not tell the sender,
+// and of two customers on two partitions the later might reach it first.
+func (b *book) judge(e entry) (known bool, err error) {
+	first, known := b.find(e.ID)
+	switch {
+	case known && !bytes.Equal(first.body, e.body):
+		where := "before"
+		if e.line > 0 && first.line > 0 {
+			where = fmt.Sprint("on line ", first.line)
+		} else if e.line > 0 {
+			where = "in an earlier run"
+		}
+		return true, fmt.Errorf("id %q was used %s %w", e.ID, where, errIDTaken)
+	case !known && len(b.all()) >= maxOrders:
+		return false, fmt.Errorf("the database has its limit of %s orders; %w", grouped(maxOrders), errFull)
+	}
+	return known, nil
+}
+
+// enter is judge, and writes a new order in tx. Transactions that call it must take turns.
+func (b *book) enter(ctx context.Context, tx *sqldedup.Tx, e entry) (known bool, err error) {
+	if err := b.catchUp(ctx, tx); err != nil {
+		return false, err
+	}
+	position := len(b.all())
+	if known, err = b.judge(e); err == nil && !known {
+		tx.Insert(bookTable, position, e.body)
+	}
+	return known, err
+}
+
+// admit enters the new orders of in, and rejects those that judge refuses.
 func (b *book) admit(in input) (admitted input) {
 	admitted.rejected = slices.Clone(in.rejected)
 	for _, e := range in.orders {
-		i, known := b.byID[e.ID]
-		switch {
-		case known && !bytes.Equal(b.orders[i].body, e.body):
-			where := "in an earlier run"
-			if line := b.orders[i].line; line > 0 {
-				where = fmt.Sprint("on line ", line)
-			}
-			admitted.reject(e.line, fmt.Errorf("id %q was used %s with other content; that order stands", e.ID, where))
+		known, err := b.judge(e)
+		if err != nil {
+			admitted.reject(e.line, err)
 			continue
-		case !known && len(b.orders) == maxOrders:
-			admitted.reject(e.line, fmt.Errorf("the database has its limit of %s orders", grouped(maxOrders)))
-			continue
-		case !known:
+		}
+		if !known {
 			b.add(e)
 		}
 		admitted.orders = append(admitted.orders, e)
@@ -72,10 +131,9 @@ func (d *database) saveBook(ctx context.Context, b *book) error {
 	if b.saved == len(b.orders) {
 		return nil
 	}
-	table := sqldedup.Table{Name: "shop_book", Columns: []string{"position", "body"}}
-	_, err := d.store.Do(ctx, dedup.Request{Scope: table.Name, ID: rand.Text()}, func(_ context.Context, tx *sqldedup.Tx) ([]byte, error) {
+	_, err := d.store.Do(ctx, dedup.Request{Scope: bookTable.Name, ID: rand.Text()}, func(_ context.Context, tx *sqldedup.Tx) ([]byte, error) {
 		for i := b.saved; i < len(b.orders); i++ {
-			tx.Insert(table, i, b.orders[i].body)
+			tx.Insert(bookTable, i, b.orders[i].body)
 		}
 		return nil, nil
 	})
@@ -84,13 +142,13 @@ func (d *database) saveBook(ctx context.Context, b *book) error {
 
 // unfinished returns the orders that an earlier run accepted but did not get
 // to apply, unless this run's input has them as well.
-func (b *book) unfinished(applied figures, in input) (left []entry) {
+func (b *book) unfinished(tables figures, in input) (left []entry) {
 	coming := map[string]bool{}
 	for _, e := range in.orders {
 		coming[e.ID] = true
 	}
 	for _, e := range b.orders[:b.saved] {
-		if len(applied.orders[e.ID]) == 0 && !coming[e.ID] {
+		if len(tables.orders[e.ID]) == 0 && !coming[e.ID] {
 			left = append(left, e)
 		}
 	}

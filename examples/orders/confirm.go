@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/onceward/onceward/consumer"
@@ -35,19 +34,25 @@ type mailing struct {
 // Handle implements consumer.Handler.
 func (m mailing) Handle(ctx context.Context, run []*consumer.Message) []error {
 	results := m.Handler.Handle(ctx, run)
-	if results == nil || slices.Contains(results, nil) {
-		m.shop.mailed.Add(1)
-		m.life.cutIfDue(&m.shop.faults.mailers)
+	finished := finishedOf(run, results)
+	if len(finished) == 0 {
+		return results
 	}
+	m.shop.moved.Add(1)
+	if site := m.shop.site; site != nil {
+		for _, confirmation := range finished {
+			site.ledger.handled(string(confirmation.Value), confirmed)
+		}
+	}
+	m.life.cutIfDue(&m.shop.faults.mailers)
 	return results
 }
 
-// awaitConfirmations returns once the outbox is empty and the mailer's group has
-// committed all of its topic. What was really sent has no say, so the audit is independent.
-func (s *shop) awaitConfirmations(ctx context.Context) error {
-	topic := s.db.confirmationTopic()
+// awaitCommitted returns once the outbox is empty and the topic's group has committed
+// all of it. What the handlers really did has no say, so the audit is independent.
+func (s *shop) awaitCommitted(ctx context.Context, topic string) error {
 	rest := consumer.Range{Topic: topic, Offsets: map[int]int64{}}
-	for pause := retry.New(5*time.Millisecond, 100*time.Millisecond); ; {
+	for backoff := retry.New(5*time.Millisecond, 100*time.Millisecond); ; {
 		backlog, err := s.db.outbox.Backlog(ctx)
 		if err != nil {
 			return err
@@ -61,11 +66,12 @@ func (s *shop) awaitConfirmations(ctx context.Context) error {
 				break
 			}
 			rest.Offsets[m.Partition] = m.Offset + 1
+			s.moved.Add(1)
 		}
 		if done {
 			return nil
 		}
-		if err := pause.Wait(ctx); err != nil {
+		if err := backoff.Wait(ctx); err != nil {
 			return err
 		}
 	}

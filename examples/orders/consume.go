@@ -68,20 +68,34 @@ type observed struct {
 // database has committed, and the broker will never hear of it.
 func (o observed) Handle(ctx context.Context, run []*consumer.Message) []error {
 	results := o.Handler.Handle(ctx, run)
-	finished := run
-	if results != nil {
-		finished = nil
-		for i, err := range results {
-			if err == nil {
-				finished = append(finished, run[i])
-			}
+	finished := finishedOf(run, results)
+	if len(finished) == 0 {
+		return results
+	}
+	o.shop.moved.Add(1)
+	ours := slices.ContainsFunc(finished, o.shop.tickets.isOpen)
+	if site := o.shop.site; site != nil {
+		ours = true // orders that come over HTTP have no tickets
+		for _, m := range finished {
+			site.ledger.handled(m.ID(), applied)
 		}
 	}
-	ours := slices.ContainsFunc(finished, o.shop.tickets.isOpen)
 	if ours && !o.life.cutIfDue(&o.shop.faults.consumers) {
 		o.shop.tickets.redeem(finished)
 	}
 	return results
+}
+
+func finishedOf(run []*consumer.Message, results []error) (finished []*consumer.Message) {
+	if results == nil {
+		return run
+	}
+	for i, err := range results {
+		if err == nil {
+			finished = append(finished, run[i])
+		}
+	}
+	return finished
 }
 
 // lifeline is a consumer's sockets. Cutting it looks to the brokers like the

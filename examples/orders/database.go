@@ -29,15 +29,15 @@ const (
 
 // dialect is all that differs between the two databases.
 type dialect struct {
-	nameType, bodyType string
-	newStore           func(context.Context, *sql.DB, sqldedup.Config) (*sqldedup.Store, error)
-	newOutbox          func(context.Context, *sql.DB, outbox.Config) (*outbox.Outbox, error)
+	nameType, bodyType, createIndex string
+	newStore                        func(context.Context, *sql.DB, sqldedup.Config) (*sqldedup.Store, error)
+	newOutbox                       func(context.Context, *sql.DB, outbox.Config) (*outbox.Outbox, error)
 }
 
 var (
-	sqliteDialect = dialect{"TEXT", "BLOB", sqldedup.SQLite, outbox.SQLite}
+	sqliteDialect = dialect{"TEXT", "BLOB", "CREATE INDEX IF NOT EXISTS", sqldedup.SQLite, outbox.SQLite}
 	// Under MySQL's default collation, 85123A and 85123a would be one sku.
-	mysqlDialect = dialect{"VARBINARY(255)", "MEDIUMBLOB", sqldedup.MySQL, outbox.MySQL}
+	mysqlDialect = dialect{"VARBINARY(255)", "MEDIUMBLOB", "CREATE INDEX", sqldedup.MySQL, outbox.MySQL}
 )
 
 func (d dialect) schema() []string {
@@ -51,8 +51,9 @@ type database struct {
 	dialect
 	label  string
 	pool   *sql.DB
-	own    *sql.Conn // for all but the handler; on MySQL it holds this run's lock
-	store  *sqldedup.Store
+	own    *sql.Conn       // for setting up; on MySQL it holds this run's lock
+	store  *sqldedup.Store // knows orders by their ids
+	keys   *sqldedup.Store // knows HTTP requests by their Idempotency-Keys
 	outbox *outbox.Outbox
 	// topic names the topic and the group. Each database has its own, so that
 	// it meets no orders but those of its book, whoever else uses the brokers.
@@ -74,6 +75,9 @@ func openDatabase(ctx context.Context, dir, dsn string, logger *slog.Logger) (d 
 	}
 	if err == nil {
 		d.store, err = d.newStore(ctx, d.pool, sqldedup.Config{Name: "shop", Logger: logger})
+	}
+	if err == nil {
+		d.keys, err = d.newStore(ctx, d.pool, sqldedup.Config{Name: "api", Logger: logger})
 	}
 	if err == nil {
 		d.outbox, err = d.newOutbox(ctx, d.pool, outbox.Config{Lease: shortLease, Logger: logger})
@@ -171,22 +175,6 @@ func (d *database) setting(ctx context.Context, name string, choose func() (stri
 func (d *database) confirmationTopic() string { return d.topic + "-confirmations" }
 
 func (d *database) exactlyOnce() consumer.Handler { return sales.Book(d.store, d.confirmationTopic()) }
-
-// scan calls each for every row of a query of two columns.
-func scan[K, V any](ctx context.Context, conn *sql.Conn, query string, each func(K, V) error) error {
-	rows, err := conn.QueryContext(ctx, query)
-	if err != nil {
-		return err
-	}
-	for err == nil && rows.Next() {
-		var key K
-		var value V
-		if err = rows.Scan(&key, &value); err == nil {
-			err = each(key, value)
-		}
-	}
-	return errors.Join(err, rows.Err(), rows.Close())
-}
 
 func (d *database) close() error {
 	if d.own != nil {

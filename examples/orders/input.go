@@ -36,14 +36,16 @@ type rejection struct {
 	reason error
 }
 
-func loadInput(name string, stdin io.Reader) (input, error) {
-	switch name {
-	case "":
+func loadInput(opts options, stdin io.Reader) (input, error) {
+	switch {
+	case opts.input == "" && opts.serve != "":
+		return input{}, nil
+	case opts.input == "":
 		return generate(generatedOrders), nil
-	case "-":
+	case opts.input == "-":
 		return readInput(stdin)
 	}
-	file, err := os.Open(name)
+	file, err := os.Open(opts.input)
 	if err != nil {
 		return input{}, fmt.Errorf("--input: %w", err)
 	}
@@ -54,7 +56,7 @@ func loadInput(name string, stdin io.Reader) (input, error) {
 // readInput reads JSON Lines. A bad line is a rejection; only an input that
 // cannot be read, or is over its limits as a whole, is an error.
 func readInput(r io.Reader) (in input, err error) {
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), maxInputBytes+1))
+	text, err := io.ReadAll(io.LimitReader(asUTF8(r), maxInputBytes+1))
 	if err != nil {
 		return input{}, fmt.Errorf("--input: %w", err)
 	}
@@ -64,8 +66,7 @@ func readInput(r io.Reader) (in input, err error) {
 	number := 0
 	for line := range bytes.Lines(text) {
 		number++
-		// Files that were joined have byte-order marks further on too.
-		if line = bytes.Trim(line, " \t\r\n\ufeff"); len(line) == 0 {
+		if line = trim(line); len(line) == 0 {
 			continue
 		}
 		if len(in.orders)+len(in.rejected) == maxOrders {
@@ -81,6 +82,11 @@ func readInput(r io.Reader) (in input, err error) {
 	}
 	return in, nil
 }
+
+func asUTF8(r io.Reader) io.Reader { return transform.NewReader(r, unicode.BOMOverride(transform.Nop)) }
+
+// trim also drops byte-order marks, which files that were joined have further on too.
+func trim(text []byte) []byte { return bytes.Trim(text, " \t\r\n\ufeff") }
 
 func (in *input) add(line int, o sales.Order) {
 	in.orders = append(in.orders, entry{Order: o, body: encode(o), line: line})

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/url"
+	"sync"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -26,7 +27,9 @@ type mailer struct {
 	handler consumer.Handler
 	stats   func() dedup.Stats
 	// sent lists the order id of each confirmation.
-	sent  func(context.Context) ([]string, error)
+	sent func(context.Context) ([]string, error)
+	// count tells how many each of these orders has had, at a cost that does not grow with the others.
+	count func(ctx context.Context, ids []string) (map[string]int64, error)
 	close func() error
 }
 
@@ -55,10 +58,14 @@ func sqlMailer(ctx context.Context, d *database, _ string, logger *slog.Logger) 
 		return mailer{}, fmt.Errorf("%s: %w", d.label, err)
 	}
 	sent := func(ctx context.Context) (ids []string, err error) {
-		err = scan(ctx, d.own, "SELECT order_id, 1 FROM confirmations", func(id string, _ int) error { ids = append(ids, id); return nil })
+		err = confirmationRows.readAll(ctx, d.pool, func(id string, _ int64) { ids = append(ids, id) })
 		return ids, err
 	}
-	return mailer{sales.Confirm(store), store.Stats, sent, func() error { return nil }}, nil
+	count := func(ctx context.Context, ids []string) (map[string]int64, error) {
+		counts := map[string]int64{}
+		return counts, confirmationRows.lookUp(ctx, d.pool, ids, func(id string, _ int64) { counts[id]++ })
+	}
+	return mailer{sales.Confirm(store), store.Stats, sent, count, func() error { return nil }}, nil
 }
 
 func redisMailer(ctx context.Context, d *database, address string, logger *slog.Logger) (mailer, error) {
@@ -77,5 +84,29 @@ func redisMailer(ctx context.Context, d *database, address string, logger *slog.
 	}
 	list := guard.Key("confirmations")
 	sent := func(ctx context.Context) ([]string, error) { return client.LRange(ctx, list, 0, -1).Result() }
-	return mailer{sales.ConfirmByRedis(guard, list), guard.Stats, sent, client.Close}, nil
+	return mailer{sales.ConfirmByRedis(guard, list), guard.Stats, sent, countInList(client, list), client.Close}, nil
+}
+
+// countInList follows a list that only grows, and so reads each entry once.
+func countInList(client *redis.Client, list string) func(context.Context, []string) (map[string]int64, error) {
+	var mu sync.Mutex
+	var read int64
+	all := map[string]int64{}
+	return func(ctx context.Context, ids []string) (map[string]int64, error) {
+		mu.Lock()
+		defer mu.Unlock()
+		fresh, err := client.LRange(ctx, list, read, -1).Result()
+		if err != nil {
+			return nil, fmt.Errorf("--redis: %w", err)
+		}
+		read += int64(len(fresh))
+		for _, id := range fresh {
+			all[id]++
+		}
+		counts := map[string]int64{}
+		for _, id := range ids {
+			counts[id] = all[id]
+		}
+		return counts, nil
+	}
 }

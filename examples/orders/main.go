@@ -7,7 +7,12 @@
 //
 //	go run ./examples/orders
 //
-// The part to copy into a service is package sales. See docs/sample-shop.md.
+// With --serve it stays up instead, takes orders over HTTP, and has a page with a
+// button for each fault.
+//
+//	go run ./examples/orders --serve :8080
+//
+// The parts to copy into a service are package sales, api.go and desk.go. See docs/sample-shop.md.
 package main
 
 import (
@@ -36,6 +41,7 @@ type options struct {
 	mysql   string
 	redis   string
 	chaos   bool
+	serve   string
 }
 
 func main() {
@@ -53,7 +59,7 @@ func command(args []string, stdin io.Reader, stdout, stderr io.Writer) (status i
 		return exitUsage
 	}
 	// Until the input is read there is nothing to tidy up, so Ctrl-C simply ends the process.
-	in, err := loadInput(opts.input, stdin)
+	in, err := loadInput(opts, stdin)
 	if err != nil {
 		fmt.Fprintln(stderr, "orders:", err)
 		return exitFailed
@@ -62,11 +68,12 @@ func command(args []string, stdin io.Reader, stdout, stderr io.Writer) (status i
 	defer stop()
 	context.AfterFunc(ctx, stop) // a second Ctrl-C does not wait
 
-	r, err := newShop(opts, stderr).run(ctx, in)
+	s := newShop(opts, stderr)
+	r, err := s.run(ctx, in)
 	switch {
 	case err == nil:
 		return r.print(stdout)
-	case ctx.Err() == nil:
+	case ctx.Err() == nil || s.site != nil: // an open shop takes Ctrl-C as the order to close
 		fmt.Fprintln(stderr, "orders:", err)
 		return exitFailed
 	case opts.dir == "" && opts.mysql == "":
@@ -90,11 +97,12 @@ func parseFlags(args []string, help io.Writer) (opts options, err error) {
 		})
 	}
 	var brokers string
-	text("input", "read orders from `FILE`, as JSON Lines; - is standard input (default: generated orders)", &opts.input)
+	text("input", "read orders from `FILE`, as JSON Lines; - is standard input (default: generated orders, or none with --serve)", &opts.input)
 	text("dir", "keep the broker's data and orders.db in `DIR`, and resume from them (default: a temporary folder)", &opts.dir)
 	text("brokers", "use the Kafka brokers in `LIST`, as host:port,host:port (default: three embedded ones)", &brokers)
 	text("mysql", "use the MySQL database `DSN`, as user:password@tcp(host:3306)/name (default: SQLite)", &opts.mysql)
 	text("redis", "send confirmations to the Redis server at `URL`, as redis://host:6379 (default: to the database)", &opts.redis)
+	text("serve", "stay up until Ctrl-C, with the HTTP API and the page at `ADDR`; :8080 means 127.0.0.1:8080", &opts.serve)
 	flags.BoolVar(&opts.chaos, "chaos", true, "cause faults; --chaos=false turns them off")
 
 	if err = flags.Parse(args); errors.Is(err, flag.ErrHelp) {

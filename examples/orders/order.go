@@ -33,7 +33,7 @@ func encode(o sales.Order) []byte {
 // parseOrder reads one order from outside. It ignores fields that it does not know.
 func parseOrder(text []byte) (o sales.Order, err error) {
 	if !bytes.HasPrefix(text, []byte("{")) {
-		return o, fmt.Errorf("%.40q is not a JSON object; each line must hold one whole order", text)
+		return o, fmt.Errorf("%.40q is not a JSON object; each line of a file, or each request, must hold one whole order", text)
 	}
 	var fields struct{ ID, Customer, Lines field }
 	if err := json.Unmarshal(text, &fields); err != nil {
@@ -126,7 +126,7 @@ func (f field) name(key string) (name string, err error) {
 	}
 	// Decoding turns all that is not Unicode into U+FFFD, which would merge distinct names.
 	if strings.ContainsRune(name, unicode.ReplacementChar) {
-		return "", fmt.Errorf("%q is not valid Unicode; save the file as UTF-8", key)
+		return "", fmt.Errorf("%q is not valid Unicode; write it as UTF-8", key)
 	}
 	return name, nil
 }

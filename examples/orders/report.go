@@ -11,14 +11,39 @@ const shownDifferences = 10
 // report is what happened in a run, and what the audit found.
 type report struct {
 	audit
-	sent, resent int
-	earlier      int // orders of earlier runs
-	rejected     int // lines
+	tally
+	sent     int
+	resent   int64
+	earlier  int // orders of earlier runs
+	rejected int // lines
 
-	embedded                     bool // else the brokers' side is out of our sight
-	kills, dropped, crashes      int64
-	brokerStopped, storeStopped  int64
-	mailerCrashes, mailerStopped int64
+	embedded bool // else the brokers' side is out of our sight
+	served   bool
+}
+
+// tally counts the faults that have happened in this run, and the duplicates that each layer has stopped.
+type tally struct {
+	Kills         int64 `json:"kills"`
+	Dropped       int64 `json:"dropped"`
+	Crashes       int64 `json:"crashes"`
+	MailerCrashes int64 `json:"mailerCrashes"`
+
+	AtAPI      int64 `json:"atAPI"`
+	AtBroker   int64 `json:"atBroker"`
+	AtDatabase int64 `json:"atDatabase"`
+	AtMailer   int64 `json:"atMailer"`
+}
+
+func (s *shop) tally() tally {
+	t := tally{
+		Kills: s.faults.kills.Load(), Crashes: s.faults.consumers.count.Load(), MailerCrashes: s.faults.mailers.count.Load(),
+		AtAPI: s.db.keys.Stats().Duplicates, AtDatabase: s.db.store.Stats().Duplicates, AtMailer: s.mailer.stats().Duplicates,
+	}
+	if s.embedded != nil {
+		stats := s.embedded.Stats()
+		t.Dropped, t.AtBroker = stats.DroppedAcks, stats.DuplicateRecords
+	}
+	return t
 }
 
 // print writes the report and returns the exit status.
@@ -28,7 +53,7 @@ func (r report) print(w io.Writer) (status int) {
 	}
 	fmt.Fprintln(w, "\nOrders")
 	line("sent", int64(r.sent), "different orders")
-	line("resent", int64(r.resent), "again, as by a client that is unsure")
+	line("resent", r.resent, "again, as by a client that is unsure")
 	if r.earlier > 0 {
 		line("from earlier runs", int64(r.earlier), "accepted then, and audited too")
 	}
@@ -37,17 +62,20 @@ func (r report) print(w io.Writer) (status int) {
 	}
 	fmt.Fprintln(w, "Faults survived")
 	if r.embedded {
-		line("leaders killed", r.kills, "another broker took over; the dead one was restarted")
-		line("acknowledgements dropped", r.dropped, "messages were stored, but the producer was not told")
+		line("leaders killed", r.Kills, "another broker took over; the dead one was restarted")
+		line("acknowledgements dropped", r.Dropped, "messages were stored, but the producer was not told")
 	}
-	line("consumers crashed", r.crashes, "after writing to the database, before committing")
-	line("mailers crashed", r.mailerCrashes, "after sending a confirmation, before committing")
+	line("consumers crashed", r.Crashes, "after writing to the database, before committing")
+	line("mailers crashed", r.MailerCrashes, "after sending a confirmation, before committing")
 	fmt.Fprintln(w, "Duplicates stopped")
-	if r.embedded {
-		line("at the broker", r.brokerStopped, "the producer's retries, known by sequence number")
+	if r.served {
+		line("at the API", r.AtAPI, "repeated requests, known by Idempotency-Key")
 	}
-	line("at the database", r.storeStopped, "resends and redeliveries, known by order id")
-	line("at the mailer", r.mailerStopped, "confirmations that came again, known by their outbox id")
+	if r.embedded {
+		line("at the broker", r.AtBroker, "the producer's retries, known by sequence number")
+	}
+	line("at the database", r.AtDatabase, "resends and redeliveries, known by order id")
+	line("at the mailer", r.AtMailer, "confirmations that came again, known by their outbox id")
 
 	fmt.Fprintf(w, "%-17s%20s%20s\n", "Audit", "expected", "found")
 	want, got := r.want.summary(), r.got.summary()
@@ -69,7 +97,9 @@ func (r report) printVerdict(w io.Writer) (status int) {
 	case r.rejected > 0:
 		fmt.Fprintf(w, "The good orders were applied exactly once, but lines were rejected: %s.\n", grouped(r.rejected))
 		return exitFailed
-	case r.sent == 0:
+	case r.served && len(r.want.orders) == 0:
+		fmt.Fprintln(w, "No order was placed.")
+	case !r.served && r.sent == 0:
 		fmt.Fprintln(w, "The input has no orders.")
 	default:
 		fmt.Fprintln(w, "Every order was applied exactly once.")

@@ -35,6 +35,8 @@ type round struct {
 	after  []entry // with faults on never empty, as it ends with the resends
 }
 
+func (r round) faulty() bool { return len(r.after) > 0 }
+
 func plan(orders []entry, chaos bool) (rounds []round) {
 	if !chaos {
 		return []round{{before: orders}}
@@ -66,7 +68,7 @@ func (s *shop) sendAll(ctx context.Context, rounds []round) error {
 }
 
 func (s *shop) sendRound(ctx context.Context, p *producer.Producer, r round) error {
-	if s.chaos && s.embedded != nil {
+	if r.faulty() && s.embedded != nil {
 		s.embedded.DropAcks(acksPerRound)
 	}
 	earlier := s.tickets.progress().issued
@@ -77,9 +79,11 @@ func (s *shop) sendRound(ctx context.Context, p *producer.Producer, r round) err
 	if err := s.tickets.awaitHandled(ctx, earlier+min(len(r.before), 1)); err != nil {
 		return err
 	}
-	s.faults.consumers.due.Store(s.chaos)
+	if r.faulty() {
+		s.faults.consumers.due.Store(true)
+	}
 	send := s.send
-	if s.chaos && s.embedded != nil {
+	if r.faulty() && s.embedded != nil {
 		send = s.sendThroughFailover
 	}
 	if err := send(ctx, p, r.after); err != nil {
@@ -110,6 +114,10 @@ func (s *shop) sendThroughFailover(ctx context.Context, p *producer.Producer, or
 	if err := p.Flush(ctx); err != nil {
 		return err
 	}
+	return s.revive(ctx, victim)
+}
+
+func (s *shop) revive(ctx context.Context, victim int) error {
 	if err := s.embedded.Restart(victim); err != nil {
 		return fmt.Errorf("restart broker %d: %w", victim, err)
 	}
@@ -119,12 +127,16 @@ func (s *shop) sendThroughFailover(ctx context.Context, p *producer.Producer, or
 
 func (s *shop) send(ctx context.Context, p *producer.Producer, orders []entry) error {
 	for _, e := range orders {
-		m := producer.WithID(kafka.Message{Topic: s.db.topic, Key: []byte(e.Customer), Value: e.body}, e.ID)
-		if err := p.SendAsync(ctx, s.tickets.issue(m), nil); err != nil {
+		if err := p.SendAsync(ctx, s.tickets.issue(e.message(s.db.topic)), nil); err != nil {
 			return fmt.Errorf("order %q: %w", e.ID, err)
 		}
 	}
 	return nil
+}
+
+// message is the same however the order came, so that the store knows its copies.
+func (e entry) message(topic string) kafka.Message {
+	return producer.WithID(kafka.Message{Topic: topic, Key: []byte(e.Customer), Value: e.body}, e.ID)
 }
 
 func partitionOf(e entry) int {

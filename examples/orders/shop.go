@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"net"
 	"os"
 	"path/filepath"
 	"slices"
@@ -13,12 +14,12 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/onceward/onceward/broker"
 	"github.com/onceward/onceward/broker/brokertest"
 	"github.com/onceward/onceward/consumer"
 	"github.com/onceward/onceward/internal/cluster"
+	"github.com/onceward/onceward/internal/console"
 )
 
 const (
@@ -42,10 +43,11 @@ type shop struct {
 
 	db       *database
 	mailer   mailer
-	mailed   atomic.Int64        // rises as long as the mailer makes progress
+	moved    atomic.Int64        // rises as long as the run makes progress
 	embedded *brokertest.Cluster // nil with --brokers
 	tickets  *tickets
 	faults   faults
+	site     *site // nil until --serve has opened it
 }
 
 func newShop(opts options, stderr io.Writer) *shop {
@@ -57,6 +59,13 @@ func newShop(opts options, stderr io.Writer) *shop {
 // run takes the input through to the tables and audits them. An error means
 // that there is no verdict.
 func (s *shop) run(ctx context.Context, in input) (r report, err error) {
+	var listener net.Listener
+	if s.serve != "" {
+		if listener, err = console.Listen(s.serve); err != nil {
+			return r, fmt.Errorf("--serve: %w", err)
+		}
+		defer func() { _ = listener.Close() }() // serving closes it too
+	}
 	dir, release, err := claimDir(ctx, s.dir)
 	if err != nil {
 		return r, fmt.Errorf("--dir: %w", err)
@@ -82,30 +91,47 @@ func (s *shop) run(ctx context.Context, in input) (r report, err error) {
 	if err != nil {
 		return r, fmt.Errorf("%s: %w", s.db.label, err)
 	}
-	fmt.Fprintf(s.stderr, "Sending %s orders to topic %s, for %s\n", grouped(len(orders)), s.db.topic, s.db.label)
-	if err := s.trade(ctx, orders); err != nil {
+	if listener == nil || len(orders) > 0 {
+		fmt.Fprintf(s.stderr, "Sending %s orders to topic %s, for %s\n", grouped(len(orders)), s.db.topic, s.db.label)
+	}
+	admitted := len(book.orders)
+	if listener == nil {
+		err = s.sendBatch(ctx, orders)
+	} else {
+		err = s.stayOpen(ctx, listener, book, orders)
+		ctx = context.WithoutCancel(ctx)
+	}
+	if err == nil {
+		r, err = s.takeStock(ctx, book)
+	}
+	if err != nil {
 		return r, err
+	}
+	sent := len(expect(orders).orders)
+	r.sent, r.rejected = sent+len(book.all())-admitted, rejected
+	r.resent += int64(s.tickets.progress().issued - sent)
+	return r, nil
+}
+
+// takeStock reads all the tables back, and holds them against the book.
+func (s *shop) takeStock(ctx context.Context, book *book) (r report, err error) {
+	if err := book.catchUp(ctx, s.db.pool); err != nil {
+		return r, fmt.Errorf("%s: %w", s.db.label, err)
 	}
 	got, err := s.db.readFigures(ctx)
 	if err != nil {
 		return r, fmt.Errorf("%s: %w", s.db.label, err)
 	}
-	confirmed, err := s.mailer.sent(ctx)
+	mailed, err := s.mailer.sent(ctx)
 	if err != nil {
 		return r, fmt.Errorf("read the confirmations: %w", err)
 	}
-	for _, id := range confirmed {
+	for _, id := range mailed {
 		got.confirmed[id]++
 	}
-
-	r = report{audit: compare(expect(book.orders), got), earlier: book.saved, rejected: rejected}
-	r.sent = len(expect(orders).orders)
-	r.resent = s.tickets.progress().issued - r.sent
-	r.kills, r.crashes, r.mailerCrashes = s.faults.kills.Load(), s.faults.consumers.count.Load(), s.faults.mailers.count.Load()
-	r.storeStopped, r.mailerStopped = s.db.store.Stats().Duplicates, s.mailer.stats().Duplicates
-	if r.embedded = s.embedded != nil; r.embedded {
-		stats := s.embedded.Stats()
-		r.dropped, r.brokerStopped = stats.DroppedAcks, stats.DuplicateRecords
+	r = report{audit: compare(expect(book.all()), got), tally: s.tally(), earlier: book.saved, embedded: s.embedded != nil}
+	if r.served = s.site != nil; r.served {
+		r.resent = s.site.desk.resent.Load()
 	}
 	return r, nil
 }
@@ -167,7 +193,7 @@ func (s *shop) accept(ctx context.Context, in input) (b *book, orders []entry, r
 	if b, err = s.db.loadBook(ctx); err != nil {
 		return nil, nil, 0, err
 	}
-	applied, err := s.db.readFigures(ctx)
+	tables, err := s.db.readFigures(ctx)
 	if err != nil {
 		return nil, nil, 0, err
 	}
@@ -175,37 +201,5 @@ func (s *shop) accept(ctx context.Context, in input) (b *book, orders []entry, r
 	for _, bad := range in.rejected {
 		fmt.Fprintf(s.stderr, "line %d: %v\n", bad.line, bad.reason)
 	}
-	return b, slices.Concat(b.unfinished(applied, in), in.orders), len(in.rejected), s.db.saveBook(ctx, b)
-}
-
-// trade returns nil once the consumers have handled all that was sent, and the mailer all that came of it.
-func (s *shop) trade(ctx context.Context, orders []entry) error {
-	rounds := plan(orders, s.chaos)
-	s.tickets = newTickets(rounds)
-	s.faults.mailers.due.Store(s.chaos)
-	tasks, ctx := errgroup.WithContext(ctx)
-	open, closeShop := context.WithCancel(ctx)
-	defer closeShop()
-	handler := s.handler(s.db)
-	for range consumers {
-		tasks.Go(func() error {
-			return s.keepConsuming(open, s.db.topic, func(life *lifeline) consumer.Handler { return observed{handler, s, life} })
-		})
-	}
-	tasks.Go(func() error { return s.relay(open) })
-	tasks.Go(func() error {
-		return s.keepConsuming(open, s.db.confirmationTopic(), func(life *lifeline) consumer.Handler { return mailing{s.mailer.handler, s, life} })
-	})
-	tasks.Go(func() error { return s.watch(open) })
-	tasks.Go(func() error {
-		err := s.sendAll(open, rounds)
-		if err == nil {
-			err = s.awaitConfirmations(open)
-		}
-		if err == nil {
-			closeShop()
-		}
-		return err
-	})
-	return tasks.Wait()
+	return b, slices.Concat(b.unfinished(tables, in), in.orders), len(in.rejected), s.db.saveBook(ctx, b)
 }

@@ -16,33 +16,25 @@ const (
 	loggedSteps = 5
 )
 
-// watch shows progress until ctx ends, and fails if there is none for too long.
-func (s *shop) watch(ctx context.Context) error {
+// showProgress returns nil when ctx ends.
+func (s *shop) showProgress(ctx context.Context) error {
 	terminal := isTerminal(s.stderr)
 	if terminal {
 		defer fmt.Fprint(s.stderr, "\r\x1b[K")
 	}
 	redraw := time.NewTicker(redrawEvery)
 	defer redraw.Stop()
-	var last progress
-	var mailed int64
-	for movedAt := time.Now(); ; {
+	for last := 0; ; {
 		now, changed := s.tickets.follow()
-		line := fmt.Sprintf("%s of %s messages handled; leaders killed: %d, consumers crashed: %d",
-			grouped(now.handled), grouped(now.planned), s.faults.kills.Load(), s.faults.consumers.count.Load())
+		line := fmt.Sprintf("%v; leaders killed: %d, consumers crashed: %d", now, s.faults.kills.Load(), s.faults.consumers.count.Load())
 		switch {
 		case terminal:
 			fmt.Fprint(s.stderr, "\r\x1b[K", line)
 			changed = nil
-		case now.step() > last.step():
+		case now.step() > last:
 			fmt.Fprintln(s.stderr, line)
 		}
-		if now != last || s.mailed.Load() != mailed {
-			last, mailed, movedAt = now, s.mailed.Load(), time.Now()
-		} else if time.Since(movedAt) > s.patience {
-			return fmt.Errorf("no progress for %v, with %s of %s messages handled; last warning: %s",
-				s.patience, grouped(now.handled), grouped(now.planned), s.warning.text())
-		}
+		last = now.step()
 		select {
 		case <-changed:
 		case <-redraw.C:
@@ -50,6 +42,33 @@ func (s *shop) watch(ctx context.Context) error {
 			return nil
 		}
 	}
+}
+
+// failOnStall returns nil when ctx ends, or an error once nothing has moved for too long.
+func (s *shop) failOnStall(ctx context.Context, standing func() string) error {
+	moved, movedAt := s.moved.Load(), time.Now()
+	for pause(ctx, redrawEvery) {
+		if now := s.moved.Load(); now != moved {
+			moved, movedAt = now, time.Now()
+		} else if time.Since(movedAt) > s.patience {
+			return fmt.Errorf("no progress for %v, with %s; last warning: %s", s.patience, standing(), s.warning.text())
+		}
+	}
+	return nil
+}
+
+// pause reports whether d passed before ctx ended.
+func pause(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+func (p progress) String() string {
+	return fmt.Sprintf("%s of %s messages handled", grouped(p.handled), grouped(p.planned))
 }
 
 func (p progress) step() int { return p.handled * loggedSteps / max(p.planned, 1) }

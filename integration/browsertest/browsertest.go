@@ -7,6 +7,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -27,8 +29,9 @@ type Page struct {
 }
 
 // Open starts the chromium on PATH, which can reach nothing but 127.0.0.1, and loads url. By the end of the
-// test the page must have thrown no exception, and tried nothing that its Content-Security-Policy forbids.
-func Open(t testing.TB, url string) *Page {
+// test the page must have thrown no exception, and tried nothing that its Content-Security-Policy forbids,
+// unless the complaint holds one of the expected texts.
+func Open(t testing.TB, url string, expected ...string) *Page {
 	t.Helper()
 	program, err := exec.LookPath("chromium")
 	if err != nil {
@@ -60,14 +63,15 @@ func Open(t testing.TB, url string) *Page {
 			if err != nil {
 				return
 			}
-			if m.IsException() || m.Type == chromedp.ConsoleError && m.Source != "network" {
+			excused := slices.ContainsFunc(expected, func(text string) bool { return strings.Contains(fmt.Sprint(m), text) })
+			if !excused && (m.IsException() || m.Type == chromedp.ConsoleError && m.Source != "network") {
 				t.Errorf("the page reports: %s", m)
 			}
 		}
 	})
 	p := &Page{t, ctx}
 	p.Resize(1200, 800)
-	run(p, "load "+url, chromedp.Navigate(url))
+	p.Visit(url)
 	return p
 }
 
@@ -118,6 +122,36 @@ func (p *Page) Texts(selector string) []string {
 func (p *Page) Click(selector string) {
 	p.t.Helper()
 	run(p, "click "+selector, chromedp.Click(chromedp.CSS(selector)))
+}
+
+// Follow is Click for a link or a form's button. It returns once the next document has loaded.
+func (p *Page) Follow(selector string) {
+	p.t.Helper()
+	ctx, cancel := context.WithTimeout(p.ctx, patience)
+	defer cancel()
+	if _, err := chromedp.RunResponse(ctx, chromedp.Click(chromedp.CSS(selector))); err != nil {
+		p.t.Fatalf("follow %s: %v", selector, err)
+	}
+}
+
+// DoubleClick is Click, twice in a row.
+func (p *Page) DoubleClick(selector string) {
+	p.t.Helper()
+	at := Eval[[2]float64](p, fmt.Sprintf(`(() => {
+		const target = document.querySelector(%q);
+		target.scrollIntoView({block: "center"});
+		const box = target.getBoundingClientRect();
+		return [box.x + box.width / 2, box.y + box.height / 2];
+	})()`, selector))
+	for count := 1; count <= 2; count++ {
+		run(p, "double-click "+selector, chromedp.MouseClickXY(at[0], at[1], chromedp.ClickCount(count)))
+	}
+}
+
+// Visit loads another address in the tab.
+func (p *Page) Visit(url string) {
+	p.t.Helper()
+	run(p, "load "+url, chromedp.Navigate(url))
 }
 
 // Type presses keys in the first element that matches selector.

@@ -58,16 +58,22 @@ func realOrders(t *testing.T) string {
 	return path
 }
 
+// openSQLite connects at first use.
+func openSQLite(t *testing.T, dir string) *sql.DB {
+	t.Helper()
+	db, err := sql.Open("sqlite", filepath.Join(dir, "orders.db")+"?_pragma=busy_timeout(60000)")
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = db.Close() })
+	return db
+}
+
 // onEachDatabase gives test the flags for an empty database, and a way to read it.
 func onEachDatabase(t *testing.T, test func(t *testing.T, flags []string, db *sql.DB)) {
 	t.Run("SQLite", func(t *testing.T) {
 		dir := t.TempDir()
-		db, err := sql.Open("sqlite", filepath.Join(dir, "orders.db")) // connects at first use
-		if err != nil {
-			t.Fatal(err)
-		}
-		t.Cleanup(func() { _ = db.Close() })
-		test(t, []string{"--dir", dir}, db)
+		test(t, []string{"--dir", dir}, openSQLite(t, dir))
 	})
 	t.Run("MySQL", func(t *testing.T) {
 		config := mysqltest.Config(t)

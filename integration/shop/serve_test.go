@@ -1,0 +1,41 @@
+package shop_test
+
+import (
+	"fmt"
+	"net/http"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/onceward/onceward/integration/kafkatest"
+	"github.com/onceward/onceward/integration/mysqltest"
+	"github.com/onceward/onceward/integration/redistest"
+	"github.com/onceward/onceward/internal/shoptest"
+)
+
+func TestServingOnKafkaMySQLAndRedisThroughSIGKILL(t *testing.T) {
+	t.Parallel()
+	config := mysqltest.Config(t)
+	flags := []string{"--brokers", strings.Join(kafkatest.Shared(t).Addrs(), ","), "--mysql", config.FormatDSN(), "--redis", redistest.URL(t)}
+	names := []string{"e", "E", "é", "e ", "e\x00", "'); DROP TABLE stock; --"}
+	first := serve(t, "", flags...)
+	first.Ask(http.MethodPost, "/faults/kill-leader", "").Expect(t, http.StatusConflict, "--brokers was given")
+	for i, name := range names {
+		first.Post(fmt.Sprint(i), orderOf(name)).Expect(t, http.StatusCreated, "accepted")
+	}
+	first.Stop(os.Kill)
+
+	second := serve(t, "", flags...)
+	for i, name := range names {
+		a := second.Post(fmt.Sprint(i), orderOf(name)).Expect(t, http.StatusCreated, "accepted")
+		if a.Header.Get("Idempotent-Replayed") != "true" {
+			t.Errorf("the key of %q was forgotten", name)
+		}
+		second.Await(a.Header.Get("Location"), `"state":"confirmed"`)
+	}
+	second.Await("/state.json", `"found":{"orders":"6","cents":"600","units":"6","confirmations":"6"},"lost":0,"doubled":0,"differences":null`)
+	second.Close()
+	if got := shoptest.ReadFigures(t, mysqltest.Open(t, config)); got != (shoptest.Figures{Orders: 6, Customers: 6, SKUs: 6, Totals: 600, Balances: 600, Units: 6}) {
+		t.Errorf("the tables hold %+v", got)
+	}
+}
