@@ -43,10 +43,11 @@ type receipt struct {
 	Customer   string `json:"customer"`
 	TotalCents int64  `json:"total_cents"`
 	State      stage  `json:"state"`
+	Warning    string `json:"warning,omitempty"`
 }
 
 func receiptFor(e entry, state stage) receipt {
-	return receipt{e.ID, e.Customer, e.TotalCents(), state}
+	return receipt{e.ID, e.Customer, e.TotalCents(), state, doubtAbout(e.Order)}
 }
 
 // postOrder has the status codes of the IETF's draft on the Idempotency-Key header.

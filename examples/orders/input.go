@@ -16,6 +16,7 @@ const (
 	maxLineBytes  = 512 << 10 // so that any order fits in one message
 	maxInputBytes = 256 << 20
 	maxOrders     = 1_000_000 // in one input, and in one database
+	shownDoubts   = 5
 )
 
 // input is what a file came to. Line numbers count from 1, blank lines included.
@@ -63,6 +64,9 @@ func readInput(r io.Reader) (in input, err error) {
 	if len(text) > maxInputBytes {
 		return input{}, fmt.Errorf("the input is over the limit of %d MiB", maxInputBytes>>20)
 	}
+	if !bytes.Contains(text, []byte("\n")) {
+		text = bytes.ReplaceAll(text, []byte("\r"), []byte("\n"))
+	}
 	number := 0
 	for line := range bytes.Lines(text) {
 		number++
@@ -87,6 +91,24 @@ func asUTF8(r io.Reader) io.Reader { return transform.NewReader(r, unicode.BOMOv
 
 // trim also drops byte-order marks, which files that were joined have further on too.
 func trim(text []byte) []byte { return bytes.Trim(text, " \t\r\n\ufeff") }
+
+// explain lists the rejected lines, and the first few that are in doubt.
+func (in *input) explain(w io.Writer) {
+	for _, bad := range in.rejected {
+		fmt.Fprintf(w, "line %d: %v\n", bad.line, bad.reason)
+	}
+	doubts := 0
+	for _, e := range in.orders {
+		if doubt := doubtAbout(e.Order); doubt != "" {
+			if doubts++; doubts <= shownDoubts {
+				fmt.Fprintf(w, "line %d: warning: %s\n", e.line, doubt)
+			}
+		}
+	}
+	if doubts > shownDoubts {
+		fmt.Fprintf(w, "warning: more lines with such names: %s\n", grouped(doubts-shownDoubts))
+	}
+}
 
 func (in *input) add(line int, o sales.Order) {
 	in.orders = append(in.orders, entry{Order: o, body: encode(o), line: line})

@@ -33,6 +33,7 @@ func TestLinesThatAreNotOrders(t *testing.T) {
 		"[" + good + "]":                           "not a JSON object",
 		good[:20]:                                  "bad JSON",
 		good + good:                                "bad JSON",
+		change(`:1,`, `:NaN,`):                     `"quantity":NaN,"unit_c` + "`: invalid character",
 		"{}":                                       `"id" is missing`,
 		change(`"1"`, `1`):                         `"id" must be a string`,
 		change(`"1"`, `""`):                        `"id" must be a string`,
@@ -73,6 +74,7 @@ func TestSpellingChangesNothing(t *testing.T) {
 	for name, text := range map[string]string{
 		"no last newline": a + "\n" + b,
 		"CRLF":            a + "\r\n" + b + "\r\n",
+		"CR":              a + "\r" + b + "\r",
 		"blank lines":     "\n \t\r\n" + a + "\n\n" + b + "\n\n",
 		"byte-order mark": "\ufeff" + a + "\n\ufeff" + b,
 		"UTF-16":          utf16,
@@ -82,6 +84,16 @@ func TestSpellingChangesNothing(t *testing.T) {
 		if len(in.rejected) > 0 || len(in.orders) != 2 || string(in.orders[0].body) != a || string(in.orders[1].body) != b {
 			t.Errorf("%s: got %+v", name, in)
 		}
+	}
+}
+
+func TestNamesWithUnusualWhiteSpaceAreKeptWithAWarning(t *testing.T) {
+	in := mustRead(t, orderLine("1", "ann lee", 1)+"\n"+orderLine("2", "ann\u00a0lee", 1)+strings.Repeat("\n"+orderLine("1 ", "bob", 1), shownDoubts))
+	var log strings.Builder
+	in.explain(&log)
+	contains(t, log.String(), `line 2: warning: "ann\u00a0lee" has unusual white space`, `line 3: warning: "1 "`, "more lines with such names: 1\n")
+	if strings.Contains(log.String(), "line 1") || in.orders[2].ID != "1 " || receiptFor(in.orders[2], accepted).Warning == "" {
+		t.Errorf("%+v\n%s", in, &log)
 	}
 }
 

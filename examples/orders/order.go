@@ -3,12 +3,14 @@ package main
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
 	"unicode"
 
 	"github.com/onceward/onceward/examples/orders/sales"
+	"github.com/onceward/onceward/internal/console"
 )
 
 const (
@@ -37,7 +39,7 @@ func parseOrder(text []byte) (o sales.Order, err error) {
 	}
 	var fields struct{ ID, Customer, Lines field }
 	if err := json.Unmarshal(text, &fields); err != nil {
-		return o, fmt.Errorf("bad JSON: %w", err)
+		return o, badJSON(text, err)
 	}
 	if o.ID, err = fields.ID.name("id"); err != nil {
 		return o, err
@@ -67,6 +69,33 @@ func parseOrder(text []byte) (o sales.Order, err error) {
 		o.Lines[i] = it
 	}
 	return o, nil
+}
+
+// badJSON shows the place, which the decoder's own words do not.
+func badJSON(text []byte, err error) error {
+	syntax, ok := errors.AsType[*json.SyntaxError](err)
+	if !ok {
+		return fmt.Errorf("bad JSON: %w", err)
+	}
+	const before, after = 24, 10
+	at := int(syntax.Offset)
+	near := bytes.Join(bytes.Fields(text[max(0, at-before):min(len(text), at+after)]), []byte(" "))
+	return fmt.Errorf("bad JSON at byte %d, near `%s`: %w", at, console.Shown(string(near)), err)
+}
+
+// doubtAbout names the first name in o that has white space which a reader would overlook, if any has.
+// Such a name is kept, since to tidy it could merge two customers, or drop an order as another's copy.
+func doubtAbout(o sales.Order) string {
+	names := []string{o.ID, o.Customer}
+	for _, it := range o.Lines {
+		names = append(names, it.SKU)
+	}
+	for _, name := range names {
+		if plain := strings.Join(strings.Fields(name), " "); plain != name {
+			return fmt.Sprintf("%q has unusual white space; it is kept as it is, and is not the same name as %q", name, plain)
+		}
+	}
+	return ""
 }
 
 type itemFields struct {
@@ -113,8 +142,7 @@ func (f field) check(key string) error {
 }
 
 func (f field) isNot(key, what string) error {
-	shown := strconv.Quote(fmt.Sprintf("%.40s", f.raw))
-	return fmt.Errorf("%q must be %s, not %s", key, what, strings.ReplaceAll(shown[1:len(shown)-1], `\"`, `"`))
+	return fmt.Errorf("%q must be %s, not %s", key, what, console.Shown(fmt.Sprintf("%.40s", f.raw)))
 }
 
 func (f field) name(key string) (name string, err error) {

@@ -198,8 +198,6 @@ func (s *shop) accept(ctx context.Context, in input) (b *book, orders []entry, r
 		return nil, nil, 0, err
 	}
 	in = b.admit(in)
-	for _, bad := range in.rejected {
-		fmt.Fprintf(s.stderr, "line %d: %v\n", bad.line, bad.reason)
-	}
+	in.explain(s.stderr)
 	return b, slices.Concat(b.unfinished(tables, in), in.orders), len(in.rejected), s.db.saveBook(ctx, b)
 }
