@@ -99,7 +99,7 @@ func (t *Topic) prepareResolved(ctx context.Context) error {
 		switch settings, err := t.admin.TopicSettings(ctx, t.resolvedTopic()); {
 		case err == nil && settings["cleanup.policy"].Value != "compact":
 			return fmt.Errorf("topic %[1]q may forget what became of a letter, which could then be retried twice: "+
-				"run onceward topic alter %[1]s --set cleanup.policy=compact", t.resolvedTopic())
+				"run onceward topic alter %[1]s --set cleanup.policy=compact --yes", t.resolvedTopic())
 		case !errors.Is(err, kafka.UnknownTopicOrPartition):
 			return err
 		}
