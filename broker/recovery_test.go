@@ -163,10 +163,9 @@ func TestChangedEpochOnDiskHidesNoDivergence(t *testing.T) {
 	old := r.leader()
 	r.Isolate(old)
 	r.strand(old, batchOf(2, 0, "stranded"))
+	r.store(1, 1, "b")
 	r.Kill(old)
 	r.Heal()
-	r.settle()
-	r.store(1, 1, "b")
 	if epoch := record.Batch(ask[*kmsg.FetchResponse](r, r.leader(), fetchRequest(1, anyEpoch)).Topics[0].Partitions[0].RecordBatches).LeaderEpoch(); epoch != 1 {
 		t.Fatalf("the next leader has epoch %d, which is not one bit from 0", epoch)
 	}
