@@ -1,13 +1,18 @@
 package main
 
 import (
+	"context"
+	"errors"
 	"net"
 	"net/http"
 	"os"
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/onceward/onceward/broker/brokertest"
+	"github.com/onceward/onceward/consumer"
 	"github.com/onceward/onceward/internal/shoptest"
 )
 
@@ -56,6 +61,30 @@ func TestAnsweredOrdersOutliveFaultsSIGKILLAndCtrlC(t *testing.T) {
 	}
 	shoptest.ExpectFaults(t, report)
 	expectTables(t, dir, shoptest.Figures{Orders: 11, Customers: 2, SKUs: 1, Totals: 2000, Balances: 2000, Units: 20})
+}
+
+// interrupter is a standard error that presses Ctrl-C as soon as the shop is open.
+type interrupter context.CancelFunc
+
+func (press interrupter) Write(line []byte) (int, error) {
+	if strings.Contains(string(line), "is open") {
+		press()
+	}
+	return len(line), nil
+}
+
+func TestClosingGivesUpOnOrdersThatStandStill(t *testing.T) {
+	t.Parallel()
+	ctx, press := context.WithCancel(t.Context())
+	defer press()
+	s := newShop(options{serve: ":0", brokers: brokertest.New(t).Addrs()}, interrupter(press))
+	s.patience = 200 * time.Millisecond
+	s.handler = func(*database) consumer.Handler {
+		return consumer.HandlerFunc(func(context.Context, *consumer.Message) error { return errors.New("disk full") })
+	}
+	if _, err := s.run(ctx, generate(1)); err == nil || !strings.Contains(err.Error(), "no progress for 200ms, with accepted orders still on their way") {
+		t.Errorf("got %v", err)
+	}
 }
 
 func TestButtonsThatCannotWorkSayWhy(t *testing.T) {
