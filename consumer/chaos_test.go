@@ -40,7 +40,7 @@ func TestCrashesLoseAndReorderNothing(t *testing.T) {
 	start := func() member {
 		m := member{tap: new(tap)}
 		m.Consumer = r.consumer(consumer.Config{Dialer: m.tap.dialer(), SessionTimeout: 300 * time.Millisecond, Window: 1 << (3 + dice.IntN(8))})
-		m.run = r.run(m.Consumer, scripted{pace: consumer.Pace{Run: 1 + dice.IntN(20)}, handle: handle.Handle})
+		m.run = r.run(m.Consumer, scripted{pace: consumer.Pace{MaxRun: 1 + dice.IntN(20)}, handle: handle.Handle})
 		return m
 	}
 	members := []member{start(), start()}

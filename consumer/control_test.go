@@ -20,7 +20,7 @@ func TestOrderByPartitionLetsNoOtherKeyPassAFailure(t *testing.T) {
 	var order []int64
 	longest := 0
 	run := r.run(r.consumer(consumer.Config{Ordering: consumer.OrderByPartition, ParkAfter: 1}), scripted{
-		pace: consumer.Pace{Run: 100},
+		pace: consumer.Pace{MaxRun: 100},
 		park: func(*consumer.Message, error) error { return nil },
 		handle: func(_ context.Context, run []*consumer.Message) []error {
 			longest = max(longest, len(run))
@@ -65,7 +65,7 @@ func TestStuckMessageIsCancelledAndAloneCountsAnAttempt(t *testing.T) {
 	var mu sync.Mutex
 	attempts := map[int64]int{}
 	run := r.run(r.consumer(consumer.Config{MaxProcessingTime: 50 * time.Millisecond}), scripted{
-		pace: consumer.Pace{Run: 100},
+		pace: consumer.Pace{MaxRun: 100},
 		handle: func(ctx context.Context, run []*consumer.Message) []error {
 			if slices.ContainsFunc(run, func(m *consumer.Message) bool { return m.Offset == 1 && m.Attempt() == 1 }) {
 				if <-ctx.Done(); !errors.Is(context.Cause(ctx), consumer.ErrTooSlow) {
@@ -102,8 +102,10 @@ func TestPausedPartitionWaitsWhileOthersFlow(t *testing.T) {
 	if len(before) != 2 || before[first]+before[second] != 40 {
 		t.Fatalf("the lag before joining is %v", before)
 	}
-	c.Pause()
+	c.PauseAll()
 	c.Resume(second)
+	c.Pause() // an empty list names no partition
+	c.Resume()
 	var l ledger
 	r.run(c, l.handler())
 	r.until("one partition is done and the other fetched", func() bool { return lag()[second] == 0 && c.Health().Partitions[0].Window > 0 })
@@ -129,7 +131,7 @@ func TestPauseKeepsTheOrderOfFetch(t *testing.T) {
 	if m := r.fetch(c, 1)[0]; m.Topic != "refunds" {
 		t.Errorf("got offset %d of the paused partition", m.Offset)
 	}
-	c.Resume()
+	c.ResumeAll()
 	if got := offsets(r.fetch(c, 3)); !slices.Equal(got, []int64{1, 2, 3}) {
 		t.Errorf("after Resume came offsets %v", got)
 	}

@@ -53,7 +53,7 @@ func TestOnlyTheMessageThatPanicsInARunIsBlamed(t *testing.T) {
 	var l ledger
 	var spoiled atomic.Bool
 	r.run(r.consumer(consumer.Config{MaxAttempts: 2}), scripted{
-		pace: consumer.Pace{Run: 100},
+		pace: consumer.Pace{MaxRun: 100},
 		handle: func(ctx context.Context, run []*consumer.Message) []error {
 			if slices.ContainsFunc(run, func(m *consumer.Message) bool { return m.Offset == 50 }) {
 				spoiled.CompareAndSwap(false, len(run) > 1)
@@ -82,7 +82,7 @@ func TestMessagesNotReachedComeAgainWithoutAnAttempt(t *testing.T) {
 	var l ledger
 	var failures atomic.Int64
 	r.run(r.consumer(consumer.Config{MaxAttempts: 2}), scripted{
-		pace: consumer.Pace{Run: 64},
+		pace: consumer.Pace{MaxRun: 64},
 		handle: consumer.HandlerFunc(func(ctx context.Context, m *consumer.Message) error {
 			if m.Offset%30 == 0 && m.Attempt() == 1 {
 				failures.Add(1)

@@ -37,9 +37,9 @@ type Handler interface {
 
 // Pace is how a Handler wants to be fed at present.
 type Pace struct {
-	// Run is the most messages for one call of Handle. Run never waits to fill it.
-	Run int
-	// MinRun, unless 0, spreads a backlog that cannot fill the runs of all Workers
+	// MaxRun is the most messages for one call of Handle; 0 means 1. No call waits to be filled.
+	MaxRun int
+	// MinRun, unless 0, is a hint: a backlog that cannot fill the runs of all Workers is spread
 	// among them, in runs of at least this many. One key's messages are not parted for that.
 	MinRun int
 	// Workers is the most calls of Handle at once. Config.Workers caps it, or 256
@@ -74,7 +74,7 @@ func (f HandlerFunc) Handle(ctx context.Context, run []*Message) []error {
 }
 
 // Pace asks for single messages.
-func (HandlerFunc) Pace() Pace { return Pace{Run: 1} }
+func (HandlerFunc) Pace() Pace { return Pace{MaxRun: 1} }
 
 // Park returns ErrCannotPark.
 func (HandlerFunc) Park(context.Context, *Message, error) error { return ErrCannotPark }

@@ -31,7 +31,7 @@ func (s *shift) limit(pace Pace) int {
 // share is how many messages are enough for the next run.
 func (s *shift) share(pace Pace) int {
 	if pace.MinRun <= 0 {
-		return pace.Run
+		return pace.MaxRun
 	}
 	_, messages := s.scheduler.Stock()
 	workers := s.limit(pace)
@@ -42,7 +42,7 @@ func (s *shift) share(pace Pace) int {
 // With a single lane, another worker would have to be woken to look for a second.
 func (s *shift) isShort(pace Pace) bool {
 	lanes, messages := s.scheduler.Stock()
-	return lanes < 2 || (messages < pace.Run || messages/aheadRuns < pace.Run && messages < aheadMessages) &&
+	return lanes < 2 || (messages < pace.MaxRun || messages/aheadRuns < pace.MaxRun && messages < aheadMessages) &&
 		messages*s.consumer.supply.messageBytes < aheadBytes
 }
 
@@ -62,7 +62,7 @@ func (s *shift) decodeBesideRetries() bool {
 
 func (s *shift) fillsSoon(pace Pace) bool {
 	_, messages := s.scheduler.Stock()
-	return messages < pace.Run && s.consumer.supply.decoding > 0
+	return messages < pace.MaxRun && s.consumer.supply.decoding > 0
 }
 
 func (s *shift) holdBack() {

@@ -22,30 +22,41 @@ func (p *pauses) covers(partition group.Partition) bool {
 	return p.all != p.except[exported(partition)]
 }
 
-// Pause starts no further message of the partitions or, if none is given, of any.
-// Work in progress goes on and is committed, and the consumer stays in its group.
-// It holds until Resume, even for a partition that is assigned later.
-func (c *Consumer) Pause(partitions ...Partition) { c.setPaused(true, partitions) }
-
-// Resume undoes Pause for the partitions or, if none is given, for all.
-func (c *Consumer) Resume(partitions ...Partition) { c.setPaused(false, partitions) }
-
-func (c *Consumer) setPaused(paused bool, partitions []Partition) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if len(partitions) == 0 {
-		c.pauses = pauses{all: paused}
-	}
-	for _, p := range partitions {
+func (p *pauses) set(paused bool, partitions []Partition) {
+	for _, partition := range partitions {
 		switch {
-		case paused == c.pauses.all:
-			delete(c.pauses.except, p)
-		case c.pauses.except == nil:
-			c.pauses.except = map[Partition]bool{p: true}
+		case paused == p.all:
+			delete(p.except, partition)
+		case p.except == nil:
+			p.except = map[Partition]bool{partition: true}
 		default:
-			c.pauses.except[p] = true
+			p.except[partition] = true
 		}
 	}
+}
+
+// Pause starts no further message of the partitions.
+// Work in progress goes on and is committed, and the consumer stays in its group.
+// It holds until Resume, even for a partition that is assigned later.
+func (c *Consumer) Pause(partitions ...Partition) {
+	c.changePauses(func(p *pauses) { p.set(true, partitions) })
+}
+
+// Resume undoes Pause or PauseAll for the partitions.
+func (c *Consumer) Resume(partitions ...Partition) {
+	c.changePauses(func(p *pauses) { p.set(false, partitions) })
+}
+
+// PauseAll is Pause for every partition, those that are assigned later too.
+func (c *Consumer) PauseAll() { c.changePauses(func(p *pauses) { *p = pauses{all: true} }) }
+
+// ResumeAll undoes every Pause and PauseAll.
+func (c *Consumer) ResumeAll() { c.changePauses(func(p *pauses) { *p = pauses{} }) }
+
+func (c *Consumer) changePauses(change func(*pauses)) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	change(&c.pauses)
 	for _, cl := range c.claims {
 		cl.updateHold()
 	}

@@ -45,7 +45,7 @@ func TestRunWorksOnAsManyKeysAtOnceAsAllowed(t *testing.T) {
 			full := make(chan struct{})
 			fill := sync.OnceFunc(func() { close(full) })
 			r.run(r.consumer(consumer.Config{Workers: c.config}), scripted{
-				pace: consumer.Pace{Run: 1, Workers: c.pace},
+				pace: consumer.Pace{MaxRun: 1, Workers: c.pace},
 				handle: consumer.HandlerFunc(func(ctx context.Context, _ *consumer.Message) error {
 					defer busy.Add(-1)
 					switch n := int(busy.Add(1)); {
@@ -84,7 +84,7 @@ func TestOneHotKeyFillsRuns(t *testing.T) {
 	var l ledger
 	var sizes []int
 	run := r.run(r.consumer(consumer.Config{}), scripted{
-		pace: consumer.Pace{Run: 50},
+		pace: consumer.Pace{MaxRun: 50},
 		handle: func(ctx context.Context, run []*consumer.Message) []error {
 			sizes = append(sizes, len(run))
 			return l.handler().Handle(ctx, run)
@@ -267,9 +267,9 @@ type widening struct {
 
 func (w widening) Pace() consumer.Pace {
 	if w.asked.Add(1) > 30 {
-		return consumer.Pace{Run: 1, Workers: 2}
+		return consumer.Pace{MaxRun: 1, Workers: 2}
 	}
-	return consumer.Pace{Run: 1, Workers: 1}
+	return consumer.Pace{MaxRun: 1, Workers: 1}
 }
 
 func TestPaceIsAskedAgainWhileEveryCallIsStuck(t *testing.T) {

@@ -157,7 +157,7 @@ func (s *shift) next(w *worker) bool {
 				continue
 			case s.fillsSoon(pace): // whoever is decoding takes the run, or wakes a worker
 			case s.scheduler.Ready() && w.begin(c):
-				s.scheduler.Take(&w.run, pace.Run, s.share(pace))
+				s.scheduler.Take(&w.run, pace.MaxRun, s.share(pace))
 				s.taken += len(w.run.Items)
 				if s.busy++; s.busy < s.limit(pace) {
 					s.recruit()

@@ -34,7 +34,7 @@ func TestRetriesThatKeepAllWorkersBusyLeaveOtherPartitionsTheirTurns(t *testing.
 	r.until("a message fails", func() bool {
 		return slices.ContainsFunc(c.Health().Partitions, func(p consumer.PartitionHealth) bool { return p.Failing > 0 })
 	})
-	c.Resume()
+	c.ResumeAll()
 	r.until("the other partition is done", func() bool { return r.committed() == count })
 }
 

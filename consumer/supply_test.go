@@ -36,9 +36,9 @@ func TestFirstRunsOfABacklogAreFullOrEvenlySpread(t *testing.T) {
 		pace consumer.Pace
 		want []int
 	}{
-		"full":       {consumer.Pace{Run: 600, Workers: 4}, []int{400, 600}},
-		"spread":     {consumer.Pace{Run: 2000, MinRun: 10, Workers: 4}, []int{250, 250, 250, 250}},
-		"not thinly": {consumer.Pace{Run: 2000, MinRun: 400, Workers: 4}, []int{200, 400, 400}},
+		"full":       {consumer.Pace{MaxRun: 600, Workers: 4}, []int{400, 600}},
+		"spread":     {consumer.Pace{MaxRun: 2000, MinRun: 10, Workers: 4}, []int{250, 250, 250, 250}},
+		"not thinly": {consumer.Pace{MaxRun: 2000, MinRun: 400, Workers: 4}, []int{200, 400, 400}},
 	} {
 		sizes, release := make(chan int, r.sent), make(chan struct{})
 		run := r.run(r.consumer(consumer.Config{GroupID: name}), scripted{pace: c.pace, handle: func(_ context.Context, run []*consumer.Message) []error {
@@ -74,7 +74,7 @@ func TestStuckPartitionsThatHoldAllTheMemoryKeepNoOtherOut(t *testing.T) {
 	for _, how := range []string{"paused", "failing"} {
 		c := r.consumer(consumer.Config{GroupID: how, Workers: 1})
 		if how == "paused" {
-			c.Pause()
+			c.PauseAll()
 			c.Resume(consumer.Partition{Topic: topic, Number: stuck})
 		}
 		handled := make(chan struct{}, 1)

@@ -52,7 +52,7 @@ type transformer struct {
 	turn chan struct{}
 }
 
-func (*transformer) Pace() Pace { return Pace{Run: transactionMessages, Workers: 1} }
+func (*transformer) Pace() Pace { return Pace{MaxRun: transactionMessages, Workers: 1} }
 
 func (t *transformer) Handle(ctx context.Context, run []*Message) []error {
 	var done int

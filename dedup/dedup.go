@@ -13,9 +13,9 @@ import (
 
 // The most bytes that a store accepts in each part of a Request and Result.
 const (
-	MaxScopeSize = 255
-	MaxIDSize    = 255
-	MaxValueSize = 1 << 20
+	MaxScopeBytes = 255
+	MaxIDBytes    = 255
+	MaxValueBytes = 1 << 20
 )
 
 // Request is something to be done once. For a Kafka message, Scope is its
@@ -38,10 +38,10 @@ func (r Request) Validate() error {
 	if r.ID == "" {
 		return ErrNoID
 	}
-	if err := CheckSize("scope", len(r.Scope), MaxScopeSize); err != nil {
+	if err := CheckSize("scope", len(r.Scope), MaxScopeBytes); err != nil {
 		return err
 	}
-	return CheckSize("id", len(r.ID), MaxIDSize)
+	return CheckSize("id", len(r.ID), MaxIDBytes)
 }
 
 // Result is the outcome of a Request that has taken effect.

@@ -30,15 +30,15 @@ func TestFingerprintSeesWhereKeyEndsAndPayloadBegins(t *testing.T) {
 }
 
 func TestValidateHoldsTheStatedLimits(t *testing.T) {
-	longest := strings.Repeat("x", dedup.MaxIDSize)
+	longest := strings.Repeat("x", dedup.MaxIDBytes)
 	for name, c := range map[string]struct {
 		request dedup.Request
 		want    error
 	}{
-		"at the limits": {dedup.Request{Scope: strings.Repeat("x", dedup.MaxScopeSize), ID: longest}, nil},
+		"at the limits": {dedup.Request{Scope: strings.Repeat("x", dedup.MaxScopeBytes), ID: longest}, nil},
 		"no id":         {dedup.Request{Scope: "orders"}, dedup.ErrNoID},
 		"long id":       {dedup.Request{ID: longest + "x"}, dedup.ErrTooLarge},
-		"long scope":    {dedup.Request{Scope: strings.Repeat("x", dedup.MaxScopeSize+1), ID: "r1"}, dedup.ErrTooLarge},
+		"long scope":    {dedup.Request{Scope: strings.Repeat("x", dedup.MaxScopeBytes+1), ID: "r1"}, dedup.ErrTooLarge},
 	} {
 		if err := c.request.Validate(); !errors.Is(err, c.want) {
 			t.Errorf("%s: got %v, want %v", name, err, c.want)

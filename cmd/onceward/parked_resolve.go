@@ -66,14 +66,14 @@ func readCorrection(name string) ([]byte, error) {
 		return nil, err
 	}
 	defer func() { _ = file.Close() }()
-	value, err := io.ReadAll(io.LimitReader(file, sqldedup.MaxKeptSize+1))
+	value, err := io.ReadAll(io.LimitReader(file, sqldedup.MaxKeptBytes+1))
 	switch {
 	case err != nil:
 		return nil, err
 	case len(value) == 0: // as after a redirection whose command failed
 		return nil, fmt.Errorf("%s is empty, and would erase the message's value", name)
-	case len(value) > sqldedup.MaxKeptSize:
-		return nil, fmt.Errorf("%s is %w: the limit is %d bytes", name, dedup.ErrTooLarge, sqldedup.MaxKeptSize)
+	case len(value) > sqldedup.MaxKeptBytes:
+		return nil, fmt.Errorf("%s is %w: the limit is %d bytes", name, dedup.ErrTooLarge, sqldedup.MaxKeptBytes)
 	}
 	return value, nil
 }

@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	// MaxNameSize is the most bytes in Config.Name, and in Config.HashTag.
-	MaxNameSize = 64
+	// MaxNameBytes is the most bytes in Config.Name, and in Config.HashTag.
+	MaxNameBytes = 64
 
 	shortestLease, longestLease = 100 * time.Millisecond, 24 * time.Hour
 	longestRetention            = 100 * 365 * 24 * time.Hour
@@ -83,8 +83,8 @@ type Config struct {
 func (c Config) complete(client redis.UniversalClient) (Config, error) {
 	problems := []error{
 		checkClient(client),
-		dedup.CheckSize("Config.Name", len(c.Name), MaxNameSize),
-		dedup.CheckSize("Config.HashTag", len(c.HashTag), MaxNameSize),
+		dedup.CheckSize("Config.Name", len(c.Name), MaxNameBytes),
+		dedup.CheckSize("Config.HashTag", len(c.HashTag), MaxNameBytes),
 	}
 	if c.Name == "" {
 		problems = append(problems, errors.New("Config.Name is empty"))

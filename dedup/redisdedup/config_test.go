@@ -24,7 +24,7 @@ func TestNewReportsEveryProblem(t *testing.T) {
 	_, err := New(t.Context(), nil, Config{HashTag: "{a}", LeaseTime: time.Millisecond, Retention: -1})
 	wantWords(t, err, "client is nil", "Config.Name is empty", `Config.HashTag is "{a}"`, "Config.LeaseTime is 1ms", "Config.Retention is -1ns")
 
-	long := strings.Repeat("x", MaxNameSize+1)
+	long := strings.Repeat("x", MaxNameBytes+1)
 	_, err = New(t.Context(), new(redis.Ring), Config{Name: long, HashTag: long, LeaseTime: 25 * time.Hour, Retention: 1<<63 - 1})
 	wantWords(t, err, "*redis.Ring", "Config.Name is too large", "Config.HashTag is too large", "Config.LeaseTime", "Config.Retention")
 

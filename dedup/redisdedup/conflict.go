@@ -18,9 +18,9 @@ import (
 )
 
 const (
-	// MaxKeptSize is the most bytes of key, value and headers together that are
+	// MaxKeptBytes is the most bytes of key, value and headers together that are
 	// kept of a conflict. A larger one is kept without them.
-	MaxKeptSize = 1 << 20
+	MaxKeptBytes = 1 << 20
 
 	conflictPage = 32
 )
@@ -51,7 +51,7 @@ func encodeConflict(c dedup.Conflict) ([]byte, error) {
 		// An empty header takes room too.
 		size += max(len(h.Key)+len(h.Value), 1)
 	}
-	if k.Omitted = c.Omitted || size > MaxKeptSize; k.Omitted {
+	if k.Omitted = c.Omitted || size > MaxKeptBytes; k.Omitted {
 		k.Key, k.Value, k.Headers = nil, nil, nil
 	}
 	return json.Marshal(k)

@@ -19,7 +19,7 @@ import (
 // If fn fails or panics, no queued command runs, and Do returns its error or
 // passes the panic on. The request may be sent again, but only with the same
 // content, as the failed attempt may have had its effect. fn's value may have at
-// most dedup.MaxValueSize bytes. Once fn has returned nil, Do writes the marker
+// most dedup.MaxValueBytes bytes. Once fn has returned nil, Do writes the marker
 // even if ctx has ended.
 //
 // Do's own errors wrap those of this package and of package dedup. Under

@@ -71,7 +71,7 @@ func TestForeignRecordsAreErrors(t *testing.T) {
 }
 
 func TestOversizeConflictIsKeptWithoutItsContent(t *testing.T) {
-	for size, omitted := range map[int]bool{MaxKeptSize: false, MaxKeptSize + 1: true} {
+	for size, omitted := range map[int]bool{MaxKeptBytes: false, MaxKeptBytes + 1: true} {
 		m := kafka.Message{Topic: "orders", Offset: 7, Key: []byte("k"), Value: make([]byte, size-2), Headers: []kafka.Header{{Key: "h"}}}
 		kept, err := encodeConflict(dedup.Conflict{ID: "1", Message: m})
 		wantWords(t, err)

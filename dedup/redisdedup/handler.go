@@ -34,7 +34,7 @@ type handler struct {
 
 // Pace implements consumer.Handler.
 func (h *handler) Pace() consumer.Pace {
-	return consumer.Pace{Run: h.pacer.size(), Workers: int(h.pacer.workers.Load())}
+	return consumer.Pace{MaxRun: h.pacer.size(), Workers: int(h.pacer.workers.Load())}
 }
 
 // Handle implements consumer.Handler. It finishes a prefix of messages, and so

@@ -21,8 +21,8 @@ const (
 	MaxCommands = 1000
 	// MaxCommandWords is the most words in one command, its name included.
 	MaxCommandWords = 4096
-	// MaxQueuedSize is the most bytes in the words of all commands.
-	MaxQueuedSize = 4 << 20
+	// MaxQueuedBytes is the most bytes in the words of all commands.
+	MaxQueuedBytes = 4 << 20
 )
 
 // appendCommands appends commands to args as lua/finish.lua reads them, and
@@ -48,7 +48,7 @@ func appendCommands(args []any, commands []redis.Cmder) (_ []any, size int, err 
 			return nil, 0, fmt.Errorf("command %d of %d, %.200q: %w", i+1, len(commands), command.Name(), err)
 		}
 	}
-	return args, size, dedup.CheckSize("the queue", size, MaxQueuedSize)
+	return args, size, dedup.CheckSize("the queue", size, MaxQueuedBytes)
 }
 
 func checkCommand(command redis.Cmder) error {

@@ -44,7 +44,7 @@ type mark struct {
 
 // add appends d's marker and queued commands, or returns why they cannot be written.
 func (t *trail) add(d *delivery, lease *Lease, value []byte) error {
-	if err := dedup.CheckSize("the value returned to Do", len(value), dedup.MaxValueSize); err != nil {
+	if err := dedup.CheckSize("the value returned to Do", len(value), dedup.MaxValueBytes); err != nil {
 		return consumer.Permanent(err)
 	}
 	m := mark{delivery: d, value: string(value), head: markerHead(lease.token)}

@@ -13,9 +13,9 @@ import (
 )
 
 const (
-	// MaxBufferSize is the most bytes that wait in a Tx. A value counts as its
+	// MaxBufferBytes is the most bytes that wait in a Tx. A value counts as its
 	// length plus 32. Handler sends them between messages long before that.
-	MaxBufferSize = 256 << 20
+	MaxBufferBytes = 256 << 20
 
 	valueOverhead = 32
 )
@@ -157,7 +157,7 @@ func (b *buffer) add(to *target, values []any, amount int64) error {
 	}
 	b.writes = append(b.writes, write{to, b.values[start:], amount})
 	to.count++
-	return dedup.CheckSize("the buffer", b.size, MaxBufferSize)
+	return dedup.CheckSize("the buffer", b.size, MaxBufferBytes)
 }
 
 // reset empties b, and keeps its memory.

@@ -82,7 +82,7 @@ func (s *Store) readFormat(ctx context.Context) (version int, err error) {
 
 func (want ownTable) check(found *shape) error {
 	problems := []error{found.checkEngine(want.name)}
-	sizes := map[string]int{"store": MaxNameSize, "scope": dedup.MaxScopeSize, "id": dedup.MaxIDSize}
+	sizes := map[string]int{"store": MaxNameBytes, "scope": dedup.MaxScopeBytes, "id": dedup.MaxIDBytes}
 	for name := range strings.SplitSeq(want.columns, ", ") {
 		switch c, exists := found.columns[name]; {
 		case !exists:

@@ -16,12 +16,12 @@ import (
 )
 
 const (
-	// MaxNameSize is the most bytes in Config.Name.
-	MaxNameSize = 64
-	// MaxKeptSize is the most bytes of key, value and headers together in a
+	// MaxNameBytes is the most bytes in Config.Name.
+	MaxNameBytes = 64
+	// MaxKeptBytes is the most bytes of key, value and headers together in a
 	// message that is parked, or whose content is kept as a conflict. A small
 	// max_allowed_packet lowers it.
-	MaxKeptSize = 16 << 20
+	MaxKeptBytes = 16 << 20
 
 	batchLimit = 4096
 )
@@ -110,7 +110,7 @@ func (c Config) complete(db *sql.DB) (Config, error) {
 	if c.Name == "" {
 		problems = append(problems, errors.New("Config.Name is empty"))
 	}
-	problems = append(problems, dedup.CheckSize("Config.Name", len(c.Name), MaxNameSize))
+	problems = append(problems, dedup.CheckSize("Config.Name", len(c.Name), MaxNameBytes))
 	switch c.Isolation {
 	case sql.LevelDefault:
 		c.Isolation = sql.LevelReadCommitted

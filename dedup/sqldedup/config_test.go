@@ -17,7 +17,7 @@ func TestEveryProblemWithAConfigIsNamed(t *testing.T) {
 		{sqldedup.Config{}, []string{"db is nil", "Name is empty"}},
 		{
 			sqldedup.Config{
-				Name: strings.Repeat("x", sqldedup.MaxNameSize+1), Isolation: sql.LevelReadUncommitted,
+				Name: strings.Repeat("x", sqldedup.MaxNameBytes+1), Isolation: sql.LevelReadUncommitted,
 				MaxBatch: 4097, MaxTxTime: -1, RetryInterval: -2, RetryTimeout: -3,
 			},
 			[]string{

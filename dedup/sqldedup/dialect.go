@@ -54,7 +54,7 @@ type dialect struct {
 	orAdd func(key, column string) string
 	// statementValues is the most arguments in a statement of buffered rows.
 	statementValues int
-	// keptLimit is MaxKeptSize, or less if the server takes no more.
+	// keptLimit is MaxKeptBytes, or less if the server takes no more.
 	keptLimit int
 	// workers is the most calls that a handler asks for at once.
 	workers int

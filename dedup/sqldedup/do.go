@@ -19,7 +19,7 @@ import (
 //
 // If fn fails or panics, nothing is kept, and Do returns its error or passes the
 // panic on. fn may run more than once, as after a deadlock. Its value may have
-// at most dedup.MaxValueSize bytes.
+// at most dedup.MaxValueBytes bytes.
 //
 // Do's own errors wrap those of package dedup. It parks nothing,
 // and does not wait behind parked messages of request.Key. Under Config.Retention,
@@ -145,7 +145,7 @@ func (t *transaction) applyRequest(ctx context.Context, e *entry, fn func(contex
 		if t.value, err = fn(ctx, &t.Tx); err != nil {
 			return err
 		}
-		return dedup.CheckSize("the value returned to Do", len(t.value), dedup.MaxValueSize)
+		return dedup.CheckSize("the value returned to Do", len(t.value), dedup.MaxValueBytes)
 	})
 	return t.value, err
 }

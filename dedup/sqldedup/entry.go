@@ -46,7 +46,7 @@ func (s *Store) newEntry(m *consumer.Message) *entry {
 	e := &entry{message: m, key: claimKey{request.Scope, m.ID()}}
 	problem := m.IDError()
 	if problem == nil {
-		problem = dedup.CheckSize("id", len(m.ID()), dedup.MaxIDSize)
+		problem = dedup.CheckSize("id", len(m.ID()), dedup.MaxIDBytes)
 	}
 	if problem == nil {
 		err := recovering("Config.Fingerprint", func() error {

@@ -67,7 +67,7 @@ func (g *gatherer) join(ctx context.Context, e *entry) (joined *party, place int
 	if g.handler.store.dialect.readsBind {
 		return nil, 0
 	}
-	size := g.courier.pacer.pace(time.Now()).Run
+	size := g.courier.pacer.pace(time.Now()).MaxRun
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.open == nil {

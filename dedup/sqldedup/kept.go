@@ -25,7 +25,7 @@ const (
 	firstStride = 16
 )
 
-// keptSize is what counts against MaxKeptSize.
+// keptSize is what counts against MaxKeptBytes.
 func keptSize(m *kafka.Message) int {
 	size := len(m.Key) + len(m.Value)
 	for _, h := range m.Headers {

@@ -62,7 +62,7 @@ func (s mysqlServer) keptLimit() int {
 	if s.interpolates {
 		room /= 2
 	}
-	return min(room, MaxKeptSize)
+	return min(room, MaxKeptBytes)
 }
 
 // probeMySQL checks db's settings.

@@ -64,7 +64,7 @@ func (p *pacer) pace(now time.Time) consumer.Pace {
 		workers = min(len(p.calls)+1, p.maxWorkers)
 	}
 	run := max(p.run, p.skimming)
-	return consumer.Pace{Run: run, MinRun: 1 + run/shortestShare, Workers: workers}
+	return consumer.Pace{MaxRun: run, MinRun: 1 + run/shortestShare, Workers: workers}
 }
 
 func (p *pacer) allStalled(now time.Time) bool {

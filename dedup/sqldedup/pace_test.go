@@ -43,7 +43,7 @@ func (s *simulation) run(w workload, d time.Duration) float64 {
 	start, free, done := s.now, s.now, 0
 	for s.now.Sub(start) < d || len(calls) > 0 {
 		if pace := s.pacer.pace(s.now); len(calls) < min(pace.Workers, s.workers) && s.now.Sub(start) < d {
-			c := call{id: s.pacer.begin(s.now), messages: pace.Run, start: s.now, collided: w.deadlocks && len(calls) > 0}
+			c := call{id: s.pacer.begin(s.now), messages: pace.MaxRun, start: s.now, collided: w.deadlocks && len(calls) > 0}
 			took := time.Duration(c.messages)*w.perMessage + w.perCommit
 			if c.collided {
 				took *= 2
@@ -156,11 +156,11 @@ func TestRunsShrinkAfterTroubleAndRecover(t *testing.T) {
 		for range 10 {
 			trouble()
 		}
-		if got := s.pacer.pace(s.now).Run; got != 1 {
+		if got := s.pacer.pace(s.now).MaxRun; got != 1 {
 			t.Errorf("%s: run is %d, want 1", name, got)
 		}
 		s.run(workload{perMessage: time.Microsecond, perCommit: time.Millisecond}, time.Second)
-		if got := s.pacer.pace(s.now).Run; got != simulatedRun {
+		if got := s.pacer.pace(s.now).MaxRun; got != simulatedRun {
 			t.Errorf("%s: run recovered to %d, want %d", name, got, simulatedRun)
 		}
 	}

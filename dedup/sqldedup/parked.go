@@ -89,8 +89,8 @@ type Waiting struct {
 	Messages, Keys int64
 	// Permanent counts those that wait for a person.
 	Permanent int64
-	// Since is when the oldest was parked, or the zero time if there is none.
-	Since time.Time
+	// Oldest is when the oldest was parked, or the zero time if there is none.
+	Oldest time.Time
 }
 
 // Waiting counts the parked messages, whichever process parked them. Consumer lag
@@ -108,7 +108,7 @@ func (s *Store) Waiting(ctx context.Context) (Waiting, error) {
 		return Waiting{}, fmt.Errorf("sqldedup: count parked messages: %w: %w", dedup.ErrUnavailable, err)
 	}
 	if since.Valid {
-		w.Since = time.UnixMilli(since.Int64)
+		w.Oldest = time.UnixMilli(since.Int64)
 	}
 	return w, nil
 }
@@ -117,7 +117,7 @@ func (s *Store) Waiting(ctx context.Context) (Waiting, error) {
 func (s *Store) remind(ctx context.Context) {
 	if w, err := s.Waiting(ctx); err == nil && w.Messages > 0 {
 		s.config.Logger.WarnContext(ctx, "messages are parked",
-			"messages", w.Messages, "keys", w.Keys, "permanent", w.Permanent, "since", w.Since)
+			"messages", w.Messages, "keys", w.Keys, "permanent", w.Permanent, "oldest", w.Oldest)
 	}
 }
 

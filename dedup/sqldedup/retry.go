@@ -128,7 +128,7 @@ func (h *handler) retryKey(ctx context.Context, key dueKey, reads *stride) error
 	if err != nil || taken == 0 {
 		return err
 	}
-	entries, err := s.frontOfQueue(ctx, key.hash, reads, h.retries.pacer.pace(time.Now()).Run)
+	entries, err := s.frontOfQueue(ctx, key.hash, reads, h.retries.pacer.pace(time.Now()).MaxRun)
 	if err != nil {
 		return err
 	}

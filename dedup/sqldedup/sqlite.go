@@ -75,7 +75,7 @@ func SQLite(ctx context.Context, db *sql.DB, config Config) (*Store, error) {
 		},
 		// There is no round trip to save, and a short statement is parsed once and run often.
 		statementValues: 128,
-		keptLimit:       MaxKeptSize,
+		keptLimit:       MaxKeptBytes,
 		workers:         usualWorkers,
 
 		singleWriter: true,

@@ -293,7 +293,7 @@ func TestProcessesShareAFile(t *testing.T) {
 
 func TestValueThatFindsNoRoomIsAnOutage(t *testing.T) {
 	f := contract.New(t, sqliteFile("?_pragma=max_page_count(64)"))
-	_, err := f.Do(dedup.Request{ID: "r1"}, make([]byte, dedup.MaxValueSize))
+	_, err := f.Do(dedup.Request{ID: "r1"}, make([]byte, dedup.MaxValueBytes))
 	contract.WantError(t, err, dedup.ErrUnavailable, "full")
 	f.WantEffects("")
 }

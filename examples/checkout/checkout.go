@@ -41,7 +41,7 @@ func Handler(store *sqldedup.Store, customerOf func(*http.Request) string) http.
 			http.Error(w, "sign in first", http.StatusForbidden)
 			return
 		}
-		if key == "" || len(key) > dedup.MaxIDSize {
+		if key == "" || len(key) > dedup.MaxIDBytes {
 			http.Error(w, "send an Idempotency-Key header of 1 to 255 bytes", http.StatusBadRequest)
 			return
 		}

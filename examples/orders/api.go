@@ -105,8 +105,8 @@ func parseKey(headers []string) (string, error) {
 	} else if !bareKey.MatchString(key) {
 		return "", errors.New("the Idempotency-Key must be printable ASCII, and in double quotes if it has a space, a comma or an escaped quote")
 	}
-	if key == "" || len(key) > dedup.MaxIDSize {
-		return "", fmt.Errorf("the Idempotency-Key has %s bytes, and must have 1 to %d", grouped(len(key)), dedup.MaxIDSize)
+	if key == "" || len(key) > dedup.MaxIDBytes {
+		return "", fmt.Errorf("the Idempotency-Key has %s bytes, and must have 1 to %d", grouped(len(key)), dedup.MaxIDBytes)
 	}
 	return key, nil
 }

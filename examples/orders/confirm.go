@@ -57,7 +57,7 @@ func (s *shop) awaitCommitted(ctx context.Context, topic string) error {
 		if err != nil {
 			return err
 		}
-		done := backlog.Count == 0
+		done := backlog.Messages == 0
 		for m, err := range consumer.Scan(ctx, consumer.Config{Brokers: s.brokers, GroupID: topic, Logger: s.logger}, rest) {
 			if err != nil {
 				return err

@@ -80,7 +80,7 @@ func openDatabase(ctx context.Context, dir, dsn string, logger *slog.Logger) (d 
 		d.keys, err = d.newStore(ctx, d.pool, sqldedup.Config{Name: "api", Logger: logger})
 	}
 	if err == nil {
-		d.outbox, err = d.newOutbox(ctx, d.pool, outbox.Config{Lease: shortLease, Logger: logger})
+		d.outbox, err = d.newOutbox(ctx, d.pool, outbox.Config{LeaseTime: shortLease, Logger: logger})
 	}
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("%s: %w", d.label, err), d.close())

@@ -119,7 +119,7 @@ func TestDeleteOfWhatAnotherRelayHasSentWaitsForNoOpenRow(t *testing.T) {
 			}
 			return 0
 		})
-		stalled := f.NewRelay(outbox.Config{Lease: contract.ShortLease}, producer.Config{Balancer: freezeAtLast}).Start()
+		stalled := f.NewRelay(outbox.Config{LeaseTime: contract.ShortLease}, producer.Config{Balancer: freezeAtLast}).Start()
 		f.Await("all but the last are queued", atLast.Load)
 		_ = stalled.Producer.Flush(f.Ctx) // which fails if the lease has lapsed already
 		first := kafka.BalancerFunc(func(kafka.Message, ...int) int { return 0 })

@@ -119,7 +119,7 @@ func drain(ctx context.Context, t *testing.T, brokers []string, share int, group
 		c, err := consumer.New(consumer.Config{Brokers: brokers, GroupID: group, Topics: []string{"orders"}, Workers: 1, SessionTimeout: 3 * time.Second})
 		must(t, err)
 		t.Cleanup(func() { must(t, c.Close()) })
-		c.Pause()
+		c.PauseAll()
 		members[i] = c
 		running.Go(func() {
 			if err := c.Run(working, consumer.HandlerFunc(func(context.Context, *consumer.Message) error { handled[i]++; return nil })); err != nil {
@@ -133,8 +133,8 @@ func drain(ctx context.Context, t *testing.T, brokers []string, share int, group
 		}
 	}
 	await(func(c *consumer.Consumer) bool { return len(c.Health().Partitions) == share })
-	members[0].Resume()
-	members[1].Resume()
+	members[0].ResumeAll()
+	members[1].ResumeAll()
 	await(func(c *consumer.Consumer) bool {
 		lag, err := c.Lag(ctx)
 		must(t, err)

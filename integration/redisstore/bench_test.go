@@ -32,7 +32,7 @@ func guarded(b *testing.B, client *redis.Client, count bool) func(func() string)
 	})
 	return func(next func() string) (bool, error) {
 		var run []*consumer.Message
-		for range handler.Pace().Run {
+		for range handler.Pace().MaxRun {
 			if id := next(); id != "" {
 				run = append(run, message(id))
 			}

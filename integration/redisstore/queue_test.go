@@ -80,7 +80,7 @@ func TestBadCommandIsRefusedBeforeAnythingIsWritten(t *testing.T) {
 		"inside the script":   func(q redisdedup.Commands) { q.Do(r.ctx, "EVAL", "return 1", 1, key) },
 		"BinaryMarshaler":     func(q redisdedup.Commands) { q.Set(r.ctx, key, struct{}{}, 0) },
 		"4097 words":          func(q redisdedup.Commands) { q.RPush(r.ctx, key, make([]any, redisdedup.MaxCommandWords-1)...) },
-		"limit is 4194304":    func(q redisdedup.Commands) { q.Set(r.ctx, key, make([]byte, redisdedup.MaxQueuedSize), 0) },
+		"limit is 4194304":    func(q redisdedup.Commands) { q.Set(r.ctx, key, make([]byte, redisdedup.MaxQueuedBytes), 0) },
 		"1001 commands": func(q redisdedup.Commands) {
 			for range redisdedup.MaxCommands {
 				q.Incr(r.ctx, key)

@@ -182,7 +182,7 @@ func TestThreeProcessesKilledInTurnWhileMySQLIsKilledOnce(t *testing.T) {
 	f.until("the outbox is empty", func() bool {
 		backlog, err := box.Backlog(ctx)
 		f.must(err)
-		return backlog.Count == 0
+		return backlog.Messages == 0
 	})
 	f.until("the confirmations are handled", func() bool { return f.audit(db, confirmations)[dedup.Pending] == 0 })
 

@@ -51,7 +51,7 @@ func work(ctx context.Context) error {
 	}
 	books, err1 := sqldedup.MySQL(ctx, db, sqldedup.Config{Name: orders})
 	mails, err2 := sqldedup.MySQL(ctx, db, sqldedup.Config{Name: confirmations})
-	box, err3 := outbox.MySQL(ctx, db, outbox.Config{Lease: time.Second})
+	box, err3 := outbox.MySQL(ctx, db, outbox.Config{LeaseTime: time.Second})
 	p, err4 := producer.New(producer.Config{Brokers: brokers})
 	booker, err5 := consumer.New(groupOf(brokers, orders))
 	mailer, err6 := consumer.New(groupOf(brokers, confirmations))

@@ -114,7 +114,7 @@ func TestLargestMessageCanBeParkedAndRetried(t *testing.T) {
 		for _, interpolate := range []bool{false, true} {
 			f := contract.New(t, database(server, func(c *mysql.Config) { c.InterpolateParams = interpolate }))
 			m := contract.Messages("a1")[0]
-			m.Value = make([]byte, sqldedup.MaxKeptSize+1)
+			m.Value = make([]byte, sqldedup.MaxKeptBytes+1)
 			h := f.Store.Handler(func(ctx context.Context, tx *sqldedup.Tx, m *consumer.Message) error {
 				return contract.Write(ctx, tx, fmt.Sprint(len(m.Value)))
 			})
@@ -122,7 +122,7 @@ func TestLargestMessageCanBeParkedAndRetried(t *testing.T) {
 			contract.WantError(t, err, consumer.ErrCannotPark)
 			limit, err := strconv.Atoi(err.Error()[strings.LastIndex(err.Error(), " ")+1:])
 			contract.Must(t, err)
-			contract.Equal(t, "the limit is lowered", limit < sqldedup.MaxKeptSize, server == mysqltest.MariaDB)
+			contract.Equal(t, "the limit is lowered", limit < sqldedup.MaxKeptBytes, server == mysqltest.MariaDB)
 			m.Value = m.Value[:limit-len(m.Key)]
 			contract.Must(t, h.Park(t.Context(), m, errDownstream))
 			f.MaintainUntil(func() bool { return f.Store.Stats().Applied == 1 }, h)

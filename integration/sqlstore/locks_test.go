@@ -353,7 +353,7 @@ func TestLongListOfIDsWaitsForNoOtherClaim(t *testing.T) {
 
 		contract.Deliver(t, h, run)
 		contract.Equal(t, "stats", f.Store.Stats(), dedup.Stats{Applied: 2000, Duplicates: 2000})
-		contract.Equal(t, "the run, which a collision would cut", h.Pace().Run, 2048)
+		contract.Equal(t, "the run, which a collision would cut", h.Pace().MaxRun, 2048)
 		pruned, err := f.Store.Prune(t.Context())
 		contract.Must(t, err)
 		contract.Equal(t, "pruned", pruned, 2000)

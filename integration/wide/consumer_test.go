@@ -35,7 +35,7 @@ var (
 // runTaker asks for runs as a store does.
 type runTaker struct{ consumer.HandlerFunc }
 
-func (runTaker) Pace() consumer.Pace { return consumer.Pace{Run: 1000, Workers: 4} }
+func (runTaker) Pace() consumer.Pace { return consumer.Pace{MaxRun: 1000, Workers: 4} }
 
 func fetchAndCommit(ctx context.Context, member *consumer.Consumer, t *tally, n, every int) error {
 	var fetched []*consumer.Message

@@ -96,7 +96,7 @@ func (r *outboxRig) awaitEmpty(sent int) {
 		}
 		backlog, err := r.box.Backlog(r.Context())
 		must(r.B, err)
-		return backlog.Count == 0
+		return backlog.Messages == 0
 	})
 }
 

@@ -101,7 +101,7 @@ func describeParked(ctx context.Context, store *stores.Store) (string, error) {
 		return "", err
 	}
 	return fmt.Sprintf("messages parked: %d, of which for a person: %d, the oldest since %s",
-		w.Messages, w.Permanent, w.Since.UTC().Format(time.RFC3339)), nil
+		w.Messages, w.Permanent, w.Oldest.UTC().Format(time.RFC3339)), nil
 }
 
 // warnings makes a finding of each warning that a store logs as it opens.

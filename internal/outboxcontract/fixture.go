@@ -99,7 +99,7 @@ func (f *Fixture) AwaitBacklog(n int64) {
 	f.Await(fmt.Sprintf("the backlog is %d", n), func() bool {
 		backlog, err := f.Box.Backlog(f.Ctx)
 		f.Must(err)
-		return backlog.Count == n
+		return backlog.Messages == n
 	})
 }
 
@@ -159,8 +159,8 @@ func (f *Fixture) NewRelay(config outbox.Config, sending producer.Config) *Relay
 	f.Helper()
 	r := &Relay{SQL: new(Link), Cable: new(Cable), f: f}
 	logger := slog.New(slog.NewTextHandler(f.Output(), nil))
-	if config.Lease == 0 {
-		config.Lease = time.Hour
+	if config.LeaseTime == 0 {
+		config.LeaseTime = time.Hour
 	}
 	if config.PollInterval == 0 {
 		config.PollInterval = 20 * time.Millisecond

@@ -53,7 +53,7 @@ func relaysShareTheKeysAndHandThemOnWithoutCopies(f *Fixture) {
 func deadRelaysRowsAreSentAgainWithTheirIDs(f *Fixture) {
 	want := History{}
 	f.Commit(want.Add(20)...)
-	dead := f.NewRelay(outbox.Config{Lease: ShortLease}, producer.Config{})
+	dead := f.NewRelay(outbox.Config{LeaseTime: ShortLease}, producer.Config{})
 	dead.SQL.Cut(deleteRows)
 	dead.Start()
 	defer dead.SQL.Mend()
@@ -131,7 +131,7 @@ func (f *Fixture) leases() (leases string) {
 func stalledRelayIsReplaced(f *Fixture, frozen bool) {
 	want := History{}
 	f.Commit(append(want.Add(20), want.Add(20)...)...)
-	stalled := f.NewRelay(outbox.Config{Lease: ShortLease}, producer.Config{})
+	stalled := f.NewRelay(outbox.Config{LeaseTime: ShortLease}, producer.Config{})
 	release := stalled.Cable.Hold("key-")
 	defer release()
 	stalled.Start()

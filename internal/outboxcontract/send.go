@@ -129,7 +129,7 @@ func backlogOfManyPagesIsListedAndSentInOrder(f *Fixture) {
 	for _, err := range f.Box.Pending(f.Ctx) {
 		f.Must(err)
 		backlog, err := f.Box.Backlog(f.Ctx)
-		if want := (outbox.Backlog{Count: rows, Oldest: pending[0].EnqueuedAt}); err != nil || backlog != want {
+		if want := (outbox.Backlog{Messages: rows, Oldest: pending[0].EnqueuedAt}); err != nil || backlog != want {
 			f.Errorf("the backlog is %v, %v; want %v", backlog, err, want)
 		}
 		break
@@ -184,7 +184,7 @@ func (f *Fixture) AwaitLockRows(want int) {
 }
 
 func idleRelayOnlyReadsAndLeavesNothingBehind(f *Fixture) {
-	r := f.NewRelay(outbox.Config{Lease: ShortLease}, producer.Config{}).Start()
+	r := f.NewRelay(outbox.Config{LeaseTime: ShortLease}, producer.Config{}).Start()
 	f.Commit(History{}.Add(600)...)
 	f.AwaitBacklog(0)
 	f.AwaitLockRows(0)

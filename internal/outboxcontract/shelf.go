@@ -73,7 +73,7 @@ func shelvedKeyKeepsItsOrderUnderANewRelay(f *Fixture) {
 	if !slices.EqualFunc(before, f.Pending(), func(a, b outbox.Pending) bool { return a.Seq == b.Seq && a.ID == b.ID }) {
 		f.Error("the move changed what is pending")
 	}
-	if got, err := f.Box.Backlog(f.Ctx); err != nil || got != (outbox.Backlog{Count: backlog, Oldest: before[0].EnqueuedAt}) {
+	if got, err := f.Box.Backlog(f.Ctx); err != nil || got != (outbox.Backlog{Messages: backlog, Oldest: before[0].EnqueuedAt}) {
 		f.Errorf("the backlog is %v, %v", got, err)
 	}
 
@@ -166,7 +166,7 @@ func moveWhoseCopiesAreLostDeletesNothing(f *Fixture) {
 // The first relay goes on with its move when the second has sent the rows.
 func relayFrozenInAMoveIsReplaced(f *Fixture, copied bool) {
 	want := f.commitJam()
-	first := f.NewRelay(outbox.Config{Lease: ShortLease}, refusingLarge)
+	first := f.NewRelay(outbox.Config{LeaseTime: ShortLease}, refusingLarge)
 	var frozen atomic.Bool
 	woken := make(chan struct{})
 	wake := sync.OnceFunc(func() { close(woken) })
@@ -180,7 +180,7 @@ func relayFrozenInAMoveIsReplaced(f *Fixture, copied bool) {
 	if shelved := f.count("onceward_outbox_shelf"); (shelved > 0) != copied {
 		f.Errorf("%d rows are on the shelf", shelved)
 	}
-	if backlog, err := f.Box.Backlog(f.Ctx); err != nil || backlog.Count != manyRows+1 || len(f.Pending()) != manyRows+1 {
+	if backlog, err := f.Box.Backlog(f.Ctx); err != nil || backlog.Messages != manyRows+1 || len(f.Pending()) != manyRows+1 {
 		f.Errorf("of %d messages %d are pending, and the backlog is %v, %v", manyRows+1, len(f.Pending()), backlog, err)
 	}
 
@@ -199,7 +199,7 @@ func relayThatDiesWhileItClearsTheShelfAddsOnlyCopies(f *Fixture) {
 	f.awaitShelving()
 	first.Stop()
 
-	dead := f.NewRelay(outbox.Config{Lease: ShortLease}, producer.Config{})
+	dead := f.NewRelay(outbox.Config{LeaseTime: ShortLease}, producer.Config{})
 	die := sync.OnceFunc(func() { dead.SQL.Cut("") })
 	dead.SQL.Before = func(statement string) {
 		if strings.HasPrefix(statement, deleteRows) && strings.Contains(statement, "FROM onceward_outbox_shelf") {

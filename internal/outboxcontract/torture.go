@@ -86,7 +86,7 @@ type torture struct {
 func accountKey(id int) string { return fmt.Sprint("account-", id) }
 
 func (r *torture) startRelay() *Relay {
-	return r.NewRelay(outbox.Config{Lease: ShortLease}, producer.Config{MaxBatchBytes: batchBytes}).Start()
+	return r.NewRelay(outbox.Config{LeaseTime: ShortLease}, producer.Config{MaxBatchBytes: batchBytes}).Start()
 }
 
 func (r *torture) write(ctx context.Context, random *rand.Rand) {

@@ -103,7 +103,7 @@ func recordAll(ctx context.Context, tx *sqldedup.Tx, fresh []*consumer.Message) 
 }
 
 func measureSingly(b *testing.B, values [][]byte, workers int, handle func(*consumer.Message) error) {
-	measure(b, values, func() consumer.Pace { return consumer.Pace{Run: 1, Workers: workers} },
+	measure(b, values, func() consumer.Pace { return consumer.Pace{MaxRun: 1, Workers: workers} },
 		func(run []*consumer.Message) (int, error) { return 1, handle(run[0]) })
 }
 
@@ -125,7 +125,7 @@ func measure(b *testing.B, values [][]byte, pace func() consumer.Pace, handle fu
 	unfinished := make(chan []*consumer.Message)
 	for busy := 0; len(backlog) > 0 || busy > 0; {
 		if p := pace(); len(backlog) > 0 && busy < p.Workers {
-			run := backlog[:min(p.Run, len(backlog))]
+			run := backlog[:min(p.MaxRun, len(backlog))]
 			backlog, busy = backlog[len(run):], busy+1
 			group.Go(func() {
 				done, err := handle(run)

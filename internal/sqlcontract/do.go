@@ -46,14 +46,14 @@ func (f *Fixture) wantFresh(request dedup.Request) {
 
 func oversizedConflictIsKeptWithoutItsContent(t *testing.T, f *Fixture) {
 	f.wantFresh(dedup.Request{ID: "r1"})
-	_, err := f.Do(dedup.Request{ID: "r1", Payload: make([]byte, sqldedup.MaxKeptSize+1)}, nil)
+	_, err := f.Do(dedup.Request{ID: "r1", Payload: make([]byte, sqldedup.MaxKeptBytes+1)}, nil)
 	WantError(t, err, dedup.ErrConflict, `"r1"`)
 	c := f.conflicts()[0]
 	Equal(t, "id, size and omitted", fmt.Sprintln(c.ID, len(c.Message.Value), c.Omitted), "r1 0 true\n")
 }
 
 func idsCompareAsBytes(t *testing.T, f *Fixture) {
-	long := strings.Repeat("x", dedup.MaxIDSize-1)
+	long := strings.Repeat("x", dedup.MaxIDBytes-1)
 	ids := []string{"e", "E", "é", "e ", "e\x00", "\xff", "\xfe", "1", "01", "1.0", `'); --\?`, long + "a", long + "b"}
 	for _, id := range ids {
 		f.wantFresh(dedup.Request{ID: id})
@@ -67,7 +67,7 @@ func idsCompareAsBytes(t *testing.T, f *Fixture) {
 }
 
 func overlongIDIsRefusedByName(t *testing.T, f *Fixture) {
-	_, err := f.Do(dedup.Request{ID: strings.Repeat("x", dedup.MaxIDSize+1)}, nil)
+	_, err := f.Do(dedup.Request{ID: strings.Repeat("x", dedup.MaxIDBytes+1)}, nil)
 	WantError(t, err, dedup.ErrTooLarge, "id is", "256", "255")
 	f.WantEffects("")
 }

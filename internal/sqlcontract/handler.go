@@ -149,7 +149,7 @@ func stuckMessageIsNotBlamedAheadOfOthers(t *testing.T, f *Fixture) {
 
 func overlongTopicIsRefused(t *testing.T, f *Fixture) {
 	h, run := f.Handler(Record), Messages("a1 a2")
-	endless := consumer.NewMessage(kafka.Message{Topic: strings.Repeat("x", dedup.MaxScopeSize+1)}, "a1", 1)
+	endless := consumer.NewMessage(kafka.Message{Topic: strings.Repeat("x", dedup.MaxScopeBytes+1)}, "a1", 1)
 	done, err := Handle(t.Context(), h, append(run, endless))
 	Equal(t, "done", done, len(run))
 	WantError(t, err, dedup.ErrTooLarge, "topic")
@@ -199,7 +199,7 @@ func transactionsAreSharedUpToMaxBatch(t *testing.T, f *Fixture) {
 		want = []int{1, 1, 1, 1, 1}
 	}
 	Equal(t, "messages in each transaction", sizes, want)
-	Equal(t, "pace", h.Pace().Run, want[0])
+	Equal(t, "pace", h.Pace().MaxRun, want[0])
 }
 
 func replayGetsLongRunsButTheHandlerDoesNot(t *testing.T, f *Fixture) {
@@ -217,7 +217,7 @@ func replayGetsLongRunsButTheHandlerDoesNot(t *testing.T, f *Fixture) {
 		return nil
 	})
 	Deliver(t, h, old)
-	Equal(t, "pace in a replay", h.Pace().Run, len(fresh))
+	Equal(t, "pace in a replay", h.Pace().MaxRun, len(fresh))
 	Deliver(t, h, fresh)
 	Equal(t, "the first batch is shorter than that", sizes[0] < len(fresh), true)
 	Equal(t, "stats", f.Store.Stats(), dedup.Stats{Applied: 500, Duplicates: 100})
@@ -232,7 +232,7 @@ func slowHandlerGivesBackItsClaims(t *testing.T, f *Fixture) {
 	Equal(t, "done in one call", done, 1)
 	f.WantParked("p1")
 	Equal(t, "conflicts", len(f.conflicts()), 0)
-	Equal(t, "pace", h.Pace().Run, 1)
+	Equal(t, "pace", h.Pace().MaxRun, 1)
 
 	Deliver(t, h, run[done:])
 	f.WantEffects("a1 a2 b1")

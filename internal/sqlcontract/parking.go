@@ -40,7 +40,7 @@ func badMessagesAreParkedOnceWithTheirReason(t *testing.T, f *Fixture) {
 	run := Messages("a1=1 b1=1 c1 a2=2 d1={ e1=1 a3=3")
 	run[1] = consumer.NewMessage(run[1].Message, "", 1)
 	run[2].Value = nil
-	run[5] = consumer.NewMessage(run[5].Message, strings.Repeat("x", dedup.MaxIDSize+1), 1)
+	run[5] = consumer.NewMessage(run[5].Message, strings.Repeat("x", dedup.MaxIDBytes+1), 1)
 	for range 2 {
 		Consume(t, h, run)
 	}
@@ -144,7 +144,7 @@ func manyParkedKeysAllHoldTheirSuccessors(t *testing.T, f *Fixture) {
 
 func oversizedMessageCannotBeParked(t *testing.T, f *Fixture) {
 	h, run := f.Handler(Record), Messages("a1 b1 a2")
-	run[2].Value = make([]byte, sqldedup.MaxKeptSize)
+	run[2].Value = make([]byte, sqldedup.MaxKeptBytes)
 	Must(t, h.Park(t.Context(), run[0], errDownstream))
 	done, err := Handle(t.Context(), h, run)
 	Equal(t, "done", done, 2)

@@ -111,7 +111,7 @@ func correctedValueIsAppliedInPlace(t *testing.T, f *Fixture) {
 	h, run := f.Handler(picky), Messages("a1=bad a2=20")
 	Consume(t, h, run)
 	seq := f.SeqOf("a1")
-	WantError(t, f.Store.RetryWith(t.Context(), seq, make([]byte, sqldedup.MaxKeptSize)), dedup.ErrTooLarge)
+	WantError(t, f.Store.RetryWith(t.Context(), seq, make([]byte, sqldedup.MaxKeptBytes)), dedup.ErrTooLarge)
 	Equal(t, "permanent", f.parked()[0].Permanent, true)
 	Must(t, f.Store.RetryWith(t.Context(), seq, []byte("10")))
 	f.MaintainUntil(f.drained, h)
@@ -191,7 +191,7 @@ func parkingIsLoggedCountedAndAnnounced(t *testing.T, f *Fixture) {
 	}
 	waiting, err := f.Store.Waiting(t.Context())
 	Must(t, err)
-	Equal(t, "waiting", waiting, sqldedup.Waiting{Messages: 3, Keys: 2, Permanent: 2, Since: parked[0].ParkedAt})
+	Equal(t, "waiting", waiting, sqldedup.Waiting{Messages: 3, Keys: 2, Permanent: 2, Oldest: parked[0].ParkedAt})
 
 	Must(t, f.Store.Discard(t.Context(), parked[0].Seq))
 	f.MaintainUntil(func() bool { return len(told) > 0 }, h)

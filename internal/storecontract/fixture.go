@@ -113,7 +113,7 @@ func (f *fixture) never(Record) ([]byte, error) {
 func offer(ctx context.Context, handler consumer.Handler, run ...*consumer.Message) error {
 	backoff := retry.New(time.Millisecond, 20*time.Millisecond)
 	for len(run) > 0 {
-		size := min(len(run), max(handler.Pace().Run, 1))
+		size := min(len(run), max(handler.Pace().MaxRun, 1))
 		results := handler.Handle(ctx, run[:size])
 		done := 0
 		for done < size && (results == nil || results[done] == nil) {

@@ -48,7 +48,7 @@ func idsOfAnyBytesStayDistinct(f *fixture) {
 		run  []*consumer.Message
 		want []string
 	)
-	for _, id := range awkward(dedup.MaxIDSize) {
+	for _, id := range awkward(dedup.MaxIDBytes) {
 		m := f.message(id, "10")
 		m.Key = nil
 		run, want = append(run, m), append(want, id+"=10")
@@ -63,7 +63,7 @@ func scopesStayApart(f *fixture) {
 		{ID: "7"}, {Scope: "ab", ID: "c"}, {Scope: "a", ID: "bc"}, {ID: "abc"},
 		{Scope: "a:b", ID: "c"}, {Scope: "a", ID: "b:c"}, {ID: "1:a:b:c"},
 	}
-	for _, scope := range awkward(dedup.MaxScopeSize) {
+	for _, scope := range awkward(dedup.MaxScopeBytes) {
 		requests = append(requests, dedup.Request{Scope: scope, ID: "7"})
 	}
 	f.onceEach(f.store, requests)
@@ -98,8 +98,8 @@ func doRefusesMissingAndOverlongIDsByName(f *fixture) {
 	_, err := f.store.Do(f.ctx, dedup.Request{Scope: topic, Payload: []byte("10")}, f.never)
 	f.wantError(err, dedup.ErrNoID)
 	for part, request := range map[string]dedup.Request{
-		"id":    {ID: strings.Repeat("x", dedup.MaxIDSize+1)},
-		"scope": {Scope: strings.Repeat("x", dedup.MaxScopeSize+1), ID: "7"},
+		"id":    {ID: strings.Repeat("x", dedup.MaxIDBytes+1)},
+		"scope": {Scope: strings.Repeat("x", dedup.MaxScopeBytes+1), ID: "7"},
 	} {
 		_, err := f.store.Do(f.ctx, request, f.never)
 		if f.wantError(err, dedup.ErrTooLarge); !strings.Contains(err.Error(), part+" is") || !strings.Contains(err.Error(), "255") {
@@ -109,7 +109,7 @@ func doRefusesMissingAndOverlongIDsByName(f *fixture) {
 }
 
 func messageWithoutAUsableIDIsNeverGuessedAt(f *fixture) {
-	longest := strings.Repeat("x", dedup.MaxIDSize)
+	longest := strings.Repeat("x", dedup.MaxIDBytes)
 	f.wantSetAside(f.store, f.message("", "10"))
 	f.wantSetAside(f.store, f.message(longest+"x", "10"))
 	f.deliver(f.store, f.message(longest, "10"))

@@ -51,7 +51,7 @@ func doAndHandlerShareIDs(f *fixture) {
 
 func duplicateGetsTheFirstValue(f *fixture) {
 	other := f.open(Config{})
-	for i, value := range [][]byte{nil, {}, []byte("receipt"), {0, 0xff, '\'', '\\', '\r', '\n'}, bytes.Repeat([]byte{0xfe}, dedup.MaxValueSize)} {
+	for i, value := range [][]byte{nil, {}, []byte("receipt"), {0, 0xff, '\'', '\\', '\r', '\n'}, bytes.Repeat([]byte{0xfe}, dedup.MaxValueBytes)} {
 		request := dedup.Request{ID: strconv.Itoa(i)}
 		first, err := f.store.Do(f.ctx, request, func(Record) ([]byte, error) { return value, nil })
 		f.must(err)
@@ -67,7 +67,7 @@ func duplicateGetsTheFirstValue(f *fixture) {
 func oversizeValueKeepsNothing(f *fixture) {
 	request := dedup.Request{ID: "1"}
 	_, err := f.store.Do(f.ctx, request, func(record Record) ([]byte, error) {
-		return make([]byte, dedup.MaxValueSize+1), record("too large")
+		return make([]byte, dedup.MaxValueBytes+1), record("too large")
 	})
 	f.wantError(err, dedup.ErrTooLarge)
 	_, err = f.store.Do(f.ctx, request, recording("small"))

@@ -49,8 +49,8 @@ func (b *Outbox) Count(sent, failed int64) {
 
 // Backlog sums up the unsent rows. Oldest is zero if there is none.
 type Backlog struct {
-	Count  int64
-	Oldest time.Time
+	Messages int64
+	Oldest   time.Time
 }
 
 // Watch reports on a relay and its outbox until ctx ends.
@@ -60,7 +60,7 @@ func (b *Outbox) Watch(ctx context.Context, buckets func() int, backlog func(con
 	b.instruments.watch(ctx, func(ctx context.Context, o metric.Observer) {
 		o.ObserveInt64(b.buckets, int64(buckets()), b.name)
 		if read, ok := unsent.get(ctx); ok {
-			o.ObserveInt64(b.unsent, read.value.Count, b.name)
+			o.ObserveInt64(b.unsent, read.value.Messages, b.name)
 			o.ObserveFloat64(b.age, ageAt(read.at, read.value.Oldest), b.name)
 		}
 	})

@@ -112,10 +112,10 @@ func (s *Store) Do(ctx context.Context, scope, id string, f func(context.Context
 	answer = f(ctx)
 }
 
-// Waiting sums up what is parked. Since is zero if nothing is.
+// Waiting sums up what is parked. Oldest is zero if nothing is.
 type Waiting struct {
 	Messages, Keys, Permanent int64
-	Since                     time.Time
+	Oldest                    time.Time
 }
 
 // Watch reports what is parked until ctx ends.
@@ -127,7 +127,7 @@ func (s *Store) Watch(ctx context.Context, waiting func(context.Context) (Waitin
 			o.ObserveInt64(s.messages, read.value.Messages, s.name)
 			o.ObserveInt64(s.keys, read.value.Keys, s.name)
 			o.ObserveInt64(s.permanent, read.value.Permanent, s.name)
-			o.ObserveFloat64(s.age, ageAt(read.at, read.value.Since), s.name)
+			o.ObserveFloat64(s.age, ageAt(read.at, read.value.Oldest), s.name)
 		}
 	})
 }

@@ -19,7 +19,7 @@ const listRows = 1024
 
 // Backlog sums up the committed messages that no relay has yet sent and deleted.
 type Backlog struct {
-	Count int64
+	Messages int64
 	// Oldest is when the first of them was enqueued. It is zero if there is none.
 	Oldest time.Time
 }
@@ -32,7 +32,7 @@ func (o *Outbox) Backlog(ctx context.Context) (Backlog, error) {
 		(SELECT enqueued_at FROM onceward_outbox ORDER BY seq LIMIT 1), (SELECT enqueued_at FROM onceward_outbox_shelf ORDER BY seq LIMIT 1)`
 	found, err := collect(ctx, o.db, query, func(rows *sql.Rows, b *Backlog) error {
 		var firsts [2]sql.NullInt64
-		err := rows.Scan(&b.Count, &firsts[0], &firsts[1])
+		err := rows.Scan(&b.Messages, &firsts[0], &firsts[1])
 		for _, first := range firsts {
 			if at := time.UnixMilli(first.Int64); first.Valid && (b.Oldest.IsZero() || at.Before(b.Oldest)) {
 				b.Oldest = at

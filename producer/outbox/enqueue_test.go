@@ -113,7 +113,7 @@ func TestRelayLooksAtOnceForItsOwnProcessAndRarelyOtherwise(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const ms = time.Millisecond
 		config, _ := Config{}.filled()
-		l := newLoop(t.Context(), (&Outbox{config: config}).Relay(nil), newTenancy(nil, config.Lease))
+		l := newLoop(t.Context(), (&Outbox{config: config}).Relay(nil), newTenancy(nil, config.LeaseTime))
 		defer l.bell.remove()
 		expectPauses := func(when string, want ...time.Duration) {
 			t.Helper()
@@ -139,8 +139,8 @@ func TestRelayLooksAtOnceForItsOwnProcessAndRarelyOtherwise(t *testing.T) {
 }
 
 func TestEveryProblemOfAConfigIsNamed(t *testing.T) {
-	_, err := MySQL(t.Context(), nil, Config{Lease: time.Millisecond, PollInterval: -time.Second})
-	for _, mention := range []string{"db is nil", "Config.Lease is 1ms", "Config.PollInterval is -1s"} {
+	_, err := MySQL(t.Context(), nil, Config{LeaseTime: time.Millisecond, PollInterval: -time.Second})
+	for _, mention := range []string{"db is nil", "Config.LeaseTime is 1ms", "Config.PollInterval is -1s"} {
 		if err == nil || !strings.Contains(err.Error(), mention) {
 			t.Errorf("got %v; want %q", err, mention)
 		}

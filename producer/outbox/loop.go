@@ -103,7 +103,7 @@ func (l *loop) keepLease(ctx context.Context) error {
 		switch {
 		case p == nil && lane.forgettable(now):
 			delete(l.lanes, topic)
-		case lane.unansweredFor(now) > l.box.config.Lease:
+		case lane.unansweredFor(now) > l.box.config.LeaseTime:
 			w.stalled = true
 		case p != nil:
 			w.sending |= p.buckets

@@ -34,9 +34,9 @@ type Config struct {
 	// MySQLSchema and SQLiteSchema give the statements for a migration.
 	ExistingTables bool
 
-	// Lease is how long the keys of a relay that has died, or cannot reach the
+	// LeaseTime is how long the keys of a relay that has died, or cannot reach the
 	// brokers, wait for another. From 200 ms to 1 hour. Default: 5 s.
-	Lease time.Duration
+	LeaseTime time.Duration
 
 	// PollInterval is how often an idle relay looks for rows that other
 	// processes wrote. At least 1 ms. Default: 250 ms.
@@ -56,14 +56,14 @@ type Config struct {
 
 // filled returns c with its defaults, and every problem with it.
 func (c Config) filled() (Config, error) {
-	c.Lease = cmp.Or(c.Lease, defaultLease)
+	c.LeaseTime = cmp.Or(c.LeaseTime, defaultLease)
 	c.PollInterval = cmp.Or(c.PollInterval, defaultPollInterval)
 	c.Name = cmp.Or(c.Name, "default")
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 
 	var problems []error
-	if c.Lease < shortestLease || c.Lease > longestLease {
-		problems = append(problems, fmt.Errorf("Config.Lease is %v: it must be from %v to %v", c.Lease, shortestLease, longestLease))
+	if c.LeaseTime < shortestLease || c.LeaseTime > longestLease {
+		problems = append(problems, fmt.Errorf("Config.LeaseTime is %v: it must be from %v to %v", c.LeaseTime, shortestLease, longestLease))
 	}
 	if c.PollInterval < shortestPause {
 		problems = append(problems, fmt.Errorf("Config.PollInterval is %v: it must be at least %v", c.PollInterval, shortestPause))

@@ -67,7 +67,7 @@ func (r *Relay) Run(ctx context.Context) error {
 	if r.producer == nil {
 		return errors.New("outbox: the relay's producer is nil")
 	}
-	tenancy := newTenancy(r.box.db, r.box.config.Lease)
+	tenancy := newTenancy(r.box.db, r.box.config.LeaseTime)
 	if !r.running.CompareAndSwap(nil, tenancy) {
 		return errors.New("outbox: this Relay is running already: make another with Outbox.Relay")
 	}

@@ -42,7 +42,7 @@ type lease struct {
 	Buckets buckets `json:"buckets"`
 	// Expires is in Unix milliseconds, by the database's clock.
 	Expires int64 `json:"expires"`
-	// Length is how long it was taken for, as relays may differ in Config.Lease.
+	// Length is how long it was taken for, as relays may differ in Config.LeaseTime.
 	Length int64 `json:"length"`
 	// Leaving is true if the relay only waits for its sends to end.
 	Leaving bool `json:"leaving,omitempty"`

@@ -34,9 +34,9 @@ func dedupCost(ctx context.Context, r *rig) (contest, error) {
 		work: fmt.Sprintf("a batch handler with one insert and one upsert; random ids, among %d that are stored", thousands*1000),
 		size: r.sized(40_000),
 		ours: ours.trial(byConsumer(guarded)),
-		peer: search(consumer.Pace{Run: 2000, Workers: 2},
+		peer: search(consumer.Pace{MaxRun: 2000, Workers: 2},
 			func(pace consumer.Pace) trial { return peer.trial(byConsumer(unguarded{db: peer.db, pace: pace})) },
-			vary(func(p *consumer.Pace) *int { return &p.Run }, 500, 4096),
+			vary(func(p *consumer.Pace) *int { return &p.MaxRun }, 500, 4096),
 			vary(func(p *consumer.Pace) *int { return &p.Workers }, 1, 4, 8)),
 	}, nil
 }

@@ -79,8 +79,8 @@ func (r *rig) awaitWork(ctx context.Context, p *process, before int64) error {
 func (r *rig) awaitRelays(ctx context.Context, upTo time.Time) error {
 	return r.await(ctx, func(ctx context.Context) error {
 		backlog, err := r.ledgers.box.Backlog(ctx)
-		if err == nil && backlog.Count > 0 && backlog.Oldest.Before(upTo) {
-			err = fmt.Errorf("the outbox holds %d rows, one since %s", backlog.Count, backlog.Oldest.Format(time.TimeOnly))
+		if err == nil && backlog.Messages > 0 && backlog.Oldest.Before(upTo) {
+			err = fmt.Errorf("the outbox holds %d rows, one since %s", backlog.Messages, backlog.Oldest.Format(time.TimeOnly))
 		}
 		return err
 	})

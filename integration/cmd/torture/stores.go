@@ -80,9 +80,9 @@ func (s stores) store(ctx context.Context, db *sql.DB) (*sqldedup.Store, error) 
 
 func (s stores) outbox(ctx context.Context, db *sql.DB) (*outbox.Outbox, error) {
 	if s.MySQL == "" {
-		return outbox.SQLite(ctx, db, outbox.Config{Lease: lease})
+		return outbox.SQLite(ctx, db, outbox.Config{LeaseTime: lease})
 	}
-	return outbox.MySQL(ctx, db, outbox.Config{Lease: lease})
+	return outbox.MySQL(ctx, db, outbox.Config{LeaseTime: lease})
 }
 
 func (s stores) guard(ctx context.Context, client *redis.Client) (*redisdedup.Guard, error) {
