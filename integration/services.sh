@@ -27,7 +27,7 @@ home=${ONCEWARD_MYSQL_HOME:-$cache/mysql84}
 here=$(cd "$(dirname "$0")" && pwd)
 patience=120 # seconds for a server to start or stop
 PATH=$PATH:/usr/sbin
-source "$here/kafka/node.sh"
+source "$here/kafkatest/node.sh"
 
 fail() {
 	echo "services.sh: $*" >&2

@@ -6,5 +6,5 @@ import (
 	"go.uber.org/goleak"
 )
 
-// What needs a server is tested in integration/redisstore and integration/contract.
+// What needs a server is tested in integration/redisstore and integration/storecontract.
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }

@@ -1,4 +1,4 @@
-// Package commands_test runs the onceward command on Kafka.
+// Package commands_test runs the built onceward command on Kafka, MySQL and Redis.
 package commands_test
 
 import (

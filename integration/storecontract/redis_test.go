@@ -1,4 +1,4 @@
-package contract_test
+package storecontract_test
 
 import (
 	"context"

@@ -1,5 +1,6 @@
-// Package deduptest_test runs deduptest on the store that needs a server.
-package deduptest_test
+// Package handlers_test tries package deduptest, with which users test their
+// handlers, on the stores that need a server.
+package handlers_test
 
 import (
 	"context"

@@ -1,7 +1,7 @@
 # Installs and runs a Kafka node. services.sh reads this file, and sets the variables that it uses.
 
 # The folder is named after the list of jars, so that a changed list is fetched anew.
-kafka_jars=$cache/kafka-jars-$(cksum <"$here/kafka/pom.xml" | cut -d ' ' -f 1)
+kafka_jars=$cache/kafka-jars-$(cksum <"$here/kafkatest/pom.xml" | cut -d ' ' -f 1)
 # These favour a quick start over top speed.
 read -ra java_options <<<"${ONCEWARD_KAFKA_JAVA_OPTIONS:--Xmx384m -XX:+UseSerialGC -XX:TieredStopAtLevel=1}"
 
@@ -11,7 +11,7 @@ require_kafka() {
 	need mvn maven
 	local partial
 	partial=$(mktemp -d "$kafka_jars.XXXXXX")
-	mvn -B -q -f "$here/kafka/pom.xml" dependency:copy-dependencies -DoutputDirectory="$partial" >&2 ||
+	mvn -B -q -f "$here/kafkatest/pom.xml" dependency:copy-dependencies -DoutputDirectory="$partial" >&2 ||
 		fail "Maven could not fetch Kafka"
 	chmod 755 "$partial"
 	[[ -d $kafka_jars ]] || mv "$partial" "$kafka_jars"

@@ -1,4 +1,4 @@
-package deduptest_test
+package handlers_test
 
 import (
 	"context"

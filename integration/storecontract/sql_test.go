@@ -1,5 +1,5 @@
-// Package contract_test runs one suite on every store.
-package contract_test
+// Package storecontract_test runs the suite of internal/storecontract on every store.
+package storecontract_test
 
 import (
 	"context"
@@ -36,7 +36,7 @@ func TestSQLite(t *testing.T) {
 	})
 }
 
-func TestSQLServer(t *testing.T) {
+func TestMySQLAndMariaDB(t *testing.T) {
 	t.Parallel()
 	mysqltest.Each(t, func(t *testing.T, server mysqltest.Server) {
 		t.Parallel()

@@ -1,5 +1,4 @@
-// Package operations_test runs the parked, audit and doctor commands on Kafka, MySQL and Redis.
-package operations_test
+package commands_test
 
 import (
 	"context"
@@ -19,8 +18,6 @@ import (
 	"github.com/onceward/onceward/integration/redistest"
 	"github.com/onceward/onceward/internal/opscontract"
 )
-
-func TestMain(m *testing.M) { kafkatest.Main(m) }
 
 func run(t *testing.T, args ...string) (string, error) {
 	program, err := brokerproc.Build()
@@ -44,7 +41,7 @@ func database(t *testing.T, server mysqltest.Server) opscontract.Database {
 	return opscontract.Database{DB: mysqltest.Open(t, config), Open: sqldedup.MySQL, Flags: []string{"--mysql", config.FormatDSN()}}
 }
 
-func TestOnKafka(t *testing.T) {
+func TestParkedAuditAndDoctorOnKafka(t *testing.T) {
 	t.Parallel()
 	for name, test := range map[string]func(*testing.T, opscontract.Rig){
 		"DeadLetters": opscontract.DeadLetters, "OldLetter": opscontract.OldLetter, "RivalRetries": opscontract.RivalRetries, "Doctor": opscontract.Doctor,

@@ -1,4 +1,4 @@
-package operations_test
+package commands_test
 
 import (
 	"context"
