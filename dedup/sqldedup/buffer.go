@@ -62,9 +62,11 @@ func (t *Tx) Add(counter Counter, amount int64, key ...any) {
 	})
 }
 
-// Defer buffers work, to be sent after the rows and counters. It is how package
-// outbox writes; handlers have no use for it.
-func (t *Tx) Defer(work deferred.Work) {
+// deferring is a Tx as package outbox sees it.
+type deferring struct{ *Tx }
+
+// Defer buffers work, to be sent after the rows and counters.
+func (t deferring) Defer(work deferred.Work) {
 	t.queue(func(b *buffer) error {
 		b.work = append(b.work, work)
 		return nil

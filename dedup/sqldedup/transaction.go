@@ -9,6 +9,7 @@ import (
 
 	"github.com/onceward/onceward/dedup"
 	"github.com/onceward/onceward/dedup/internal/crashpoint"
+	"github.com/onceward/onceward/internal/deferred"
 )
 
 // endGrace is how long we wait for COMMIT or ROLLBACK once the context has
@@ -47,7 +48,9 @@ type transaction struct {
 }
 
 func (s *Store) newTransaction(ctx context.Context) *transaction {
-	return &transaction{Tx: Tx{store: s, direct: direct{dialect: &s.dialect}, lifetime: ctx}, token: rand.Int64()}
+	t := &transaction{Tx: Tx{store: s, direct: direct{dialect: &s.dialect}, lifetime: ctx}, token: rand.Int64()}
+	t.carrier = deferred.Carry(deferring{&t.Tx})
+	return t
 }
 
 // begin starts a transaction, which is rolled back as soon as ctx ends, even if

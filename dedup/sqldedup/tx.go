@@ -12,7 +12,7 @@ import (
 // Tx is the transaction that holds a message's claim. Its ExecContext,
 // QueryContext, QueryRowContext and PrepareContext are those of *sql.Tx, so
 // generated queries and ORMs can run on it. Each first sends what Insert, Add
-// and Defer have buffered, so a handler reads its own writes.
+// and outbox.Enqueue have buffered, so a handler reads its own writes.
 //
 // The store ends the transaction, and other messages may share it. Close all
 // Rows before the handler returns, and use neither Tx nor its statements
@@ -21,6 +21,7 @@ import (
 // If the database rolls the transaction back, as after a deadlock, nothing that
 // the handler goes on to write persists, even if it ignores the error.
 type Tx struct {
+	carrier
 	store  *Store
 	direct direct
 	// lifetime ends with the transaction. It serves the methods that take no context.
@@ -46,7 +47,8 @@ type Tx struct {
 	finished bool
 }
 
-var _ deferred.Tx = (*Tx)(nil)
+// carrier is an alias so that the embedded field is not exported.
+type carrier = deferred.Carrier
 
 // ExecContext is sql.Tx.ExecContext. A statement with arguments is prepared once
 // for all the messages that share the transaction.
@@ -74,8 +76,8 @@ func (t *Tx) QueryRowContext(ctx context.Context, query string, args ...any) *sq
 }
 
 // PrepareContext is sql.Tx.PrepareContext. The statement is closed with the
-// transaction. It runs without Tx knowing, so from here on Insert, Add and Defer
-// write at once, which they cannot while Rows are open.
+// transaction. It runs without Tx knowing, so from here on Insert, Add and
+// outbox.Enqueue write at once, which they cannot while Rows are open.
 func (t *Tx) PrepareContext(ctx context.Context, query string) (*sql.Stmt, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()

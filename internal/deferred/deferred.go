@@ -27,3 +27,20 @@ type Tx interface {
 	// AfterCommit has hook called once the transaction has committed.
 	AfterCommit(hook func())
 }
+
+// Carrier gives the struct that embeds it a Tx which only Of can reach, so that
+// Defer is no part of that struct's API.
+type Carrier struct{ tx Tx }
+
+// Carry returns the Carrier of tx.
+func Carry(tx Tx) Carrier { return Carrier{tx} }
+
+func (c Carrier) carried() Tx { return c.tx }
+
+// Of returns the Tx of the Carrier that tx embeds at any depth, or nil if it has none.
+func Of(tx Execer) Tx {
+	if c, ok := tx.(interface{ carried() Tx }); ok {
+		return c.carried()
+	}
+	return nil
+}

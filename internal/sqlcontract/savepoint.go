@@ -38,7 +38,7 @@ func savepointUndoesAllThatItsFunctionDid(t *testing.T, f *Fixture) {
 			Buffer(tx, "flushed")
 			Must(t, Write(ctx, tx, "direct"))
 			Buffer(tx, "buffered")
-			tx.Defer(note(name))
+			deferred.Of(tx).Defer(note(name))
 			tx.AfterCommit(func() { hooks = append(hooks, name) })
 		}
 		work("before")
@@ -82,7 +82,8 @@ func savepointReportsARefusedBufferedWrite(t *testing.T, f *Fixture) {
 func deferredWorkFollowsTheHandlersWrites(t *testing.T, f *Fixture) {
 	f.Batch = true
 	Deliver(t, f.Handler(func(_ context.Context, tx *sqldedup.Tx, m *consumer.Message) error {
-		tx.Defer(note(m.ID()))
+		wrapped := struct{ *sqldedup.Tx }{tx} // as a user's own type may
+		deferred.Of(wrapped).Defer(note(m.ID()))
 		Buffer(tx, m.ID())
 		return nil
 	}), Messages("a1 b1"))

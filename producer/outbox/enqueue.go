@@ -49,7 +49,7 @@ func Enqueue(ctx context.Context, tx Tx, msgs ...kafka.Message) error {
 			return fmt.Errorf("outbox: message %d of %d, for topic %.300q: %w", i+1, len(msgs), msgs[i].Topic, err)
 		}
 	}
-	if store, ok := tx.(deferred.Tx); ok {
+	if store := deferred.Of(tx); store != nil {
 		store.Defer(rows)
 		store.AfterCommit(ringCommitted)
 		return nil

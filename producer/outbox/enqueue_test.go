@@ -22,6 +22,7 @@ type (
 	plainTx struct{ statements []string }
 	storeTx struct {
 		plainTx
+		deferred.Carrier
 		work  []deferred.Work
 		hooks []func()
 	}
@@ -30,6 +31,12 @@ type (
 func (tx *plainTx) ExecContext(_ context.Context, query string, _ ...any) (sql.Result, error) {
 	tx.statements = append(tx.statements, query)
 	return nil, nil
+}
+
+func newStoreTx() *storeTx {
+	tx := new(storeTx)
+	tx.Carrier = deferred.Carry(tx)
+	return tx
 }
 
 func (tx *storeTx) Defer(work deferred.Work) { tx.work = append(tx.work, work) }
@@ -85,11 +92,11 @@ func TestCallersHeadersAreLeftAlone(t *testing.T) {
 }
 
 func TestSharedTransactionLocksInOrderAndWritesInTwoStatements(t *testing.T) {
-	var tx storeTx
+	tx := newStoreTx()
 	for i := range 500 {
-		enqueue(t, &tx, fmt.Sprint(i%3))
+		enqueue(t, tx, fmt.Sprint(i%3))
 	}
-	if err := tx.work[0].Flush(t.Context(), &tx, tx.work); err != nil || len(tx.statements) != 2 {
+	if err := tx.work[0].Flush(t.Context(), tx, tx.work); err != nil || len(tx.statements) != 2 {
 		t.Fatalf("%d statements, %v", len(tx.statements), err)
 	}
 	keys := []int64{hashKey("events", []byte("0")), hashKey("events", []byte("1")), hashKey("events", []byte("2"))}
@@ -130,8 +137,8 @@ func TestRelayLooksAtOnceForItsOwnProcessAndRarelyOtherwise(t *testing.T) {
 		enqueue(t, new(plainTx), "k")
 		expectPauses("after a plain transaction wrote", calming...)
 
-		var tx storeTx
-		enqueue(t, &tx, "k")
+		tx := newStoreTx()
+		enqueue(t, tx, "k")
 		expectPauses("before a store commits", 250*ms)
 		tx.hooks[0]()
 		expectPauses("after it has", 0)
