@@ -36,9 +36,9 @@ type Security struct {
 
 	// MaxConnections is how many clients a node admits. The default is 4,096.
 	MaxConnections int
-	// MaxIdle is how long a connection may go without a request or an answer.
+	// IdleTimeout is how long a connection may go without a request or an answer.
 	// The default is 10 minutes.
-	MaxIdle time.Duration
+	IdleTimeout time.Duration
 	// LoginTimeout is how long a client may take over TLS, and again over SASL.
 	// The default is 30 seconds.
 	LoginTimeout time.Duration

@@ -16,7 +16,7 @@ import (
 
 func TestLimitsCloseSilentConnections(t *testing.T) {
 	t.Parallel()
-	open := startGuarded(t, 1, broker.Security{MaxIdle: 100 * time.Millisecond})
+	open := startGuarded(t, 1, broker.Security{IdleTimeout: 100 * time.Millisecond})
 	locked := startGuarded(t, 1, broker.Security{Users: staff, LoginTimeout: 100 * time.Millisecond})
 	var clients []bareClient
 	for _, g := range []*guarded{open, locked} {

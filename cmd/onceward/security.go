@@ -32,7 +32,7 @@ func addSecurityFlags(flags *pflag.FlagSet) *securityFlags {
 	flags.BoolVar(&s.AllowUnauthenticated, "allow-unauthenticated", false, "listen beyond loopback although anyone may then read, write and delete")
 	flags.BoolVar(&s.AllowCleartextPasswords, "allow-cleartext-passwords", false, "offer PLAIN beyond loopback without TLS")
 	flags.IntVar(&s.MaxConnections, "max-connections", 0, "how many clients a node admits (default 4096)")
-	flags.DurationVar(&s.MaxIdle, "max-idle", 0, "how long a connection may stay unused (default 10m)")
+	flags.DurationVar(&s.IdleTimeout, "idle-timeout", 0, "how long a connection may stay unused (default 10m)")
 	flags.DurationVar(&s.LoginTimeout, "login-timeout", 0, "how long a client may take to log in (default 30s)")
 	flags.Int64Var(&s.MaxRequestMemory, "max-request-memory", 0, "the `bytes` that a node holds for requests and answers (default 512 MiB)")
 	return f

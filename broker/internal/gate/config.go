@@ -34,7 +34,7 @@ type Config struct {
 	AllowCleartextPasswords bool
 
 	MaxConnections   int
-	MaxIdle          time.Duration
+	IdleTimeout      time.Duration
 	LoginTimeout     time.Duration
 	MaxRequestMemory int64
 }
@@ -92,12 +92,12 @@ func (c *Config) fill(at Placement) error {
 	check(c.ClusterSecret == "" || len(c.ClusterSecret) >= minSecret, fmt.Sprintf(".ClusterSecret is too short: it must have at least %d bytes", minSecret))
 
 	c.MaxConnections = cmp.Or(c.MaxConnections, 4096)
-	c.MaxIdle = cmp.Or(c.MaxIdle, 10*time.Minute)
+	c.IdleTimeout = cmp.Or(c.IdleTimeout, 10*time.Minute)
 	c.LoginTimeout = cmp.Or(c.LoginTimeout, 30*time.Second)
 	c.MaxRequestMemory = cmp.Or(c.MaxRequestMemory, 512<<20)
 	check(c.ReauthAfter == 0 || c.ReauthAfter >= time.Second, fmt.Sprintf(".ReauthAfter is %v, and must be at least %v", c.ReauthAfter, time.Second))
 	check(c.MaxConnections > 0, fmt.Sprintf(".MaxConnections is %d, and must be positive", c.MaxConnections))
-	check(c.MaxIdle >= minDuration, fmt.Sprintf(".MaxIdle is %v, and must be at least %v", c.MaxIdle, minDuration))
+	check(c.IdleTimeout >= minDuration, fmt.Sprintf(".IdleTimeout is %v, and must be at least %v", c.IdleTimeout, minDuration))
 	check(c.LoginTimeout >= minDuration, fmt.Sprintf(".LoginTimeout is %v, and must be at least %v", c.LoginTimeout, minDuration))
 	check(c.MaxRequestMemory >= minMemory, fmt.Sprintf(".MaxRequestMemory is %d, and must be at least %d", c.MaxRequestMemory, minMemory))
 	return errors.Join(problems...)

@@ -70,7 +70,7 @@ type Visitor struct {
 func (d *Door) Admit(socket net.Conn) (Visitor, error) {
 	silence := d.LoginTimeout
 	if d.TLS == nil && len(d.Mechanisms) == 0 {
-		silence = d.MaxIdle // some clients connect long before they have anything to ask
+		silence = d.IdleTimeout // some clients connect long before they have anything to ask
 	}
 	_ = socket.SetDeadline(time.Now().Add(silence)) // fails only on a closed socket, as the read then does
 	first := make([]byte, 1)

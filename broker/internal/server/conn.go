@@ -101,7 +101,7 @@ func (c *conn) converse() (err error) {
 	if c.Visitor, err = c.Door.Admit(c.socket); err != nil {
 		return c.turnAway(err)
 	}
-	c.idle = time.AfterFunc(c.Door.MaxIdle, func() { c.end(nil) })
+	c.idle = time.AfterFunc(c.Door.IdleTimeout, func() { c.end(nil) })
 	defer c.idle.Stop()
 	if c.Peer {
 		c.idle.Stop()
@@ -140,7 +140,7 @@ func (c *conn) turnAway(reason error) error {
 // active puts off the closing of an idle client.
 func (c *conn) active() {
 	if !c.Peer {
-		c.idle.Reset(c.Door.MaxIdle)
+		c.idle.Reset(c.Door.IdleTimeout)
 	}
 }
 
