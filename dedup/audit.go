@@ -2,6 +2,7 @@ package dedup
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"iter"
 
@@ -57,6 +58,10 @@ type Finding struct {
 // it yields.
 func Audit(ctx context.Context, store Ledger, config consumer.Config, r consumer.Range) iter.Seq2[Finding, error] {
 	return func(yield func(Finding, error) bool) {
+		if config.GroupID == "" {
+			yield(Finding{}, errors.New("audit: Config.GroupID is empty: give that of the consumers, whose offsets tell a lost message from one that is yet to come"))
+			return
+		}
 		var page []consumer.Scanned
 		size := 0
 		for scanned, err := range consumer.Scan(ctx, config, r) {

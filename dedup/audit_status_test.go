@@ -1,6 +1,7 @@
 package dedup
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/onceward/onceward/consumer"
@@ -13,5 +14,16 @@ func TestConflictWithAFailedAttemptIsNotMissing(t *testing.T) {
 		if got := statusOf(consumer.Scanned{Committed: committed}, claim); got != want {
 			t.Errorf("committed %t: got %v; want %v", committed, got, want)
 		}
+	}
+}
+
+// With no group's offsets, every lost message would pass for pending.
+func TestAuditNeedsAGroup(t *testing.T) {
+	var errs []error
+	for _, err := range Audit(t.Context(), nil, consumer.Config{}, consumer.Range{Topic: "orders"}) {
+		errs = append(errs, err)
+	}
+	if len(errs) != 1 || errs[0] == nil || !strings.HasPrefix(errs[0].Error(), "audit: Config.GroupID is empty") {
+		t.Errorf("got %v; want only an error that asks for the group", errs)
 	}
 }
