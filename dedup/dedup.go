@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/segmentio/kafka-go"
+
+	"github.com/onceward/onceward/dedup/internal/bytelimit"
 )
 
 // The most bytes that a store accepts in each part of a Request and Result.
@@ -38,10 +40,10 @@ func (r Request) Validate() error {
 	if r.ID == "" {
 		return ErrNoID
 	}
-	if err := CheckSize("scope", len(r.Scope), MaxScopeBytes); err != nil {
+	if err := bytelimit.Check("scope", len(r.Scope), MaxScopeBytes); err != nil {
 		return err
 	}
-	return CheckSize("id", len(r.ID), MaxIDBytes)
+	return bytelimit.Check("id", len(r.ID), MaxIDBytes)
 }
 
 // Result is the outcome of a Request that has taken effect.

@@ -2,7 +2,8 @@ package dedup
 
 import (
 	"errors"
-	"fmt"
+
+	"github.com/onceward/onceward/dedup/internal/bytelimit"
 )
 
 var (
@@ -21,7 +22,7 @@ var (
 	// ErrNoID means that a Request's ID is empty.
 	ErrNoID = errors.New("request has no id: set Request.ID to a value that every resend repeats")
 	// ErrTooLarge means that something is over a stated limit, which the error names.
-	ErrTooLarge = errors.New("too large")
+	ErrTooLarge = bytelimit.ErrTooLarge
 	// ErrUnavailable means that the store could not do its part. Send the
 	// request again, with the same id.
 	ErrUnavailable = errors.New("store is unavailable")
@@ -29,12 +30,3 @@ var (
 	// taken effect. Sending it again, with the same id, tells.
 	ErrOutcomeUnknown = errors.New("the commit may or may not have happened")
 )
-
-// CheckSize returns an error that wraps ErrTooLarge and names what, if size is
-// over limit. Both are in bytes.
-func CheckSize(what string, size, limit int) error {
-	if size > limit {
-		return fmt.Errorf("%s is %w: %d bytes, and the limit is %d", what, ErrTooLarge, size, limit)
-	}
-	return nil
-}

@@ -13,6 +13,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/onceward/onceward/dedup"
+	"github.com/onceward/onceward/dedup/internal/bytelimit"
 )
 
 const (
@@ -83,8 +84,8 @@ type Config struct {
 func (c Config) complete(client redis.UniversalClient) (Config, error) {
 	problems := []error{
 		checkClient(client),
-		dedup.CheckSize("Config.Name", len(c.Name), MaxNameBytes),
-		dedup.CheckSize("Config.HashTag", len(c.HashTag), MaxNameBytes),
+		bytelimit.Check("Config.Name", len(c.Name), MaxNameBytes),
+		bytelimit.Check("Config.HashTag", len(c.HashTag), MaxNameBytes),
 	}
 	if c.Name == "" {
 		problems = append(problems, errors.New("Config.Name is empty"))

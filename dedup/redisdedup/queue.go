@@ -13,6 +13,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/onceward/onceward/dedup"
+	"github.com/onceward/onceward/dedup/internal/bytelimit"
 )
 
 // Limits on the commands queued on one Lease.
@@ -48,7 +49,7 @@ func appendCommands(args []any, commands []redis.Cmder) (_ []any, size int, err 
 			return nil, 0, fmt.Errorf("command %d of %d, %.200q: %w", i+1, len(commands), command.Name(), err)
 		}
 	}
-	return args, size, dedup.CheckSize("the queue", size, MaxQueuedBytes)
+	return args, size, bytelimit.Check("the queue", size, MaxQueuedBytes)
 }
 
 func checkCommand(command redis.Cmder) error {

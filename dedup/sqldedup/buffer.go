@@ -8,14 +8,14 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/onceward/onceward/dedup"
+	"github.com/onceward/onceward/dedup/internal/bytelimit"
 	"github.com/onceward/onceward/internal/deferred"
 )
 
 const (
-	// MaxBufferBytes is the most bytes that wait in a Tx. A value counts as its
-	// length plus 32. Handler sends them between messages long before that.
-	MaxBufferBytes = 256 << 20
+	// maxBufferBytes is the most bytes that wait in a Tx. A value counts as its
+	// length plus valueOverhead. Handler sends them between messages long before that.
+	maxBufferBytes = 256 << 20
 
 	valueOverhead = 32
 )
@@ -42,7 +42,8 @@ type Counter struct {
 // The rows of all messages in the transaction are sent together, before the next
 // direct statement or the commit. If one is refused, its message fails with that
 // error, whatever the handler returned, and the other messages are applied.
-// Inside Savepoint, it is that call that fails.
+// Inside Savepoint, it is that call that fails. Buffering over 256 MiB fails in
+// the same way, with dedup.ErrTooLarge.
 func (t *Tx) Insert(table Table, values ...any) {
 	t.queue(func(b *buffer) error { return b.add(b.target(table.Name, table.Columns, ""), values, 0) })
 }
@@ -159,7 +160,7 @@ func (b *buffer) add(to *target, values []any, amount int64) error {
 	}
 	b.writes = append(b.writes, write{to, b.values[start:], amount})
 	to.count++
-	return dedup.CheckSize("the buffer", b.size, MaxBufferBytes)
+	return bytelimit.Check("the buffer", b.size, maxBufferBytes)
 }
 
 // reset empties b, and keeps its memory.

@@ -13,6 +13,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/onceward/onceward/dedup"
+	"github.com/onceward/onceward/dedup/internal/bytelimit"
 )
 
 const (
@@ -110,7 +111,7 @@ func (c Config) complete(db *sql.DB) (Config, error) {
 	if c.Name == "" {
 		problems = append(problems, errors.New("Config.Name is empty"))
 	}
-	problems = append(problems, dedup.CheckSize("Config.Name", len(c.Name), MaxNameBytes))
+	problems = append(problems, bytelimit.Check("Config.Name", len(c.Name), MaxNameBytes))
 	switch c.Isolation {
 	case sql.LevelDefault:
 		c.Isolation = sql.LevelReadCommitted

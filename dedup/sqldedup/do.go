@@ -10,6 +10,7 @@ import (
 
 	"github.com/onceward/onceward/consumer"
 	"github.com/onceward/onceward/dedup"
+	"github.com/onceward/onceward/dedup/internal/bytelimit"
 	"github.com/onceward/onceward/dedup/internal/traced"
 )
 
@@ -145,7 +146,7 @@ func (t *transaction) applyRequest(ctx context.Context, e *entry, fn func(contex
 		if t.value, err = fn(ctx, &t.Tx); err != nil {
 			return err
 		}
-		return dedup.CheckSize("the value returned to Do", len(t.value), dedup.MaxValueBytes)
+		return bytelimit.Check("the value returned to Do", len(t.value), dedup.MaxValueBytes)
 	})
 	return t.value, err
 }

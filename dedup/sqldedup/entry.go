@@ -9,6 +9,7 @@ import (
 
 	"github.com/onceward/onceward/consumer"
 	"github.com/onceward/onceward/dedup"
+	"github.com/onceward/onceward/dedup/internal/bytelimit"
 )
 
 // standInPrefix begins the id under which a message with no usable id is parked.
@@ -46,7 +47,7 @@ func (s *Store) newEntry(m *consumer.Message) *entry {
 	e := &entry{message: m, key: claimKey{request.Scope, m.ID()}}
 	problem := m.IDError()
 	if problem == nil {
-		problem = dedup.CheckSize("id", len(m.ID()), dedup.MaxIDBytes)
+		problem = bytelimit.Check("id", len(m.ID()), dedup.MaxIDBytes)
 	}
 	if problem == nil {
 		err := recovering("Config.Fingerprint", func() error {

@@ -223,7 +223,7 @@ func badBufferedWritesFailByName(t *testing.T, f *Fixture) {
 			}
 		},
 		"the buffer is too large": func(tx *sqldedup.Tx) {
-			for range sqldedup.MaxBufferBytes / len(huge) {
+			for range 256 << 20 / len(huge) {
 				Buffer(tx, huge)
 			}
 		},
