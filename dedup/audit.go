@@ -38,14 +38,6 @@ const (
 	Missing
 )
 
-func (s Status) String() string {
-	names := [...]string{"applied", "duplicate", "conflicting", "parked", "discarded", "pending", "expired", "missing"}
-	if s < Applied || s > Missing {
-		return fmt.Sprintf("Status(%d)", int(s))
-	}
-	return names[s-Applied]
-}
-
 // Finding is the audit of one message.
 type Finding struct {
 	Message *consumer.Message
