@@ -3,6 +3,9 @@
 // A store knows a message by (store name, scope, id) and runs its effect once.
 // It also keeps a Fingerprint of the content, so that it can tell a second copy
 // of a message from another message that reuses the id.
+//
+// The stores are in packages sqldedup and redisdedup, and deduptest tests a handler
+// on either. Audit compares a topic with a store.
 package dedup
 
 import (
@@ -13,15 +16,17 @@ import (
 	"github.com/onceward/onceward/dedup/internal/bytelimit"
 )
 
-// The most bytes that a store accepts in each part of a Request and Result.
+// The most bytes that a store accepts in each part of a Request and Result. A later
+// version may raise them.
 const (
 	MaxScopeBytes = 255
 	MaxIDBytes    = 255
 	MaxValueBytes = 1 << 20
 )
 
-// Request is something to be done once. For a Kafka message, Scope is its
-// topic and Payload its value.
+// Request is something to be done once. For a Kafka message, Scope is the
+// topic to which it was first sent, as consumer.Message.FirstTopic gives it, and
+// Payload is its value.
 type Request struct {
 	// Scope keeps the ids of different topics or tenants apart. It may be empty.
 	Scope string

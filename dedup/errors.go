@@ -19,7 +19,8 @@ var (
 	// ErrExpired means that a message is so old that retention may have deleted its
 	// id, so the store cannot tell whether it has taken effect. It was not applied now.
 	ErrExpired = errors.New("the message is older than Config.Retention lets the store remember, and may have been applied")
-	// ErrNoID means that a Request's ID is empty.
+	// ErrNoID means that a Request's ID is empty. It does not match
+	// consumer.ErrNoID, which is for a message that comes to a handler.
 	ErrNoID = errors.New("request has no id: set Request.ID to a value that every resend repeats")
 	// ErrTooLarge means that something is over a stated limit, which the error names.
 	ErrTooLarge = bytelimit.ErrTooLarge
@@ -27,6 +28,7 @@ var (
 	// request again, with the same id.
 	ErrUnavailable = errors.New("store is unavailable")
 	// ErrOutcomeUnknown comes with ErrUnavailable when the request may have
-	// taken effect. Sending it again, with the same id, tells.
+	// taken effect. Sending it again, with the same id, tells. It does not
+	// match producer.ErrOutcomeUnknown, which is about a send to a broker.
 	ErrOutcomeUnknown = errors.New("the commit may or may not have happened")
 )

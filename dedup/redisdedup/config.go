@@ -16,10 +16,11 @@ import (
 	"github.com/onceward/onceward/dedup/internal/bytelimit"
 )
 
-const (
-	// MaxNameBytes is the most bytes in Config.Name, and in Config.HashTag.
-	MaxNameBytes = 64
+// MaxNameBytes is the most bytes in Config.Name, and in Config.HashTag. A later
+// version may raise it.
+const MaxNameBytes = 64
 
+const (
 	shortestLease, longestLease = 100 * time.Millisecond, 24 * time.Hour
 	longestRetention            = 100 * 365 * 24 * time.Hour
 )

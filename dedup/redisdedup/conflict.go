@@ -19,7 +19,7 @@ import (
 
 const (
 	// MaxKeptBytes is the most bytes of key, value and headers together that are
-	// kept of a conflict. A larger one is kept without them.
+	// kept of a conflict. A larger one is kept without them. A later version may raise it.
 	MaxKeptBytes = 1 << 20
 
 	conflictPage = 32

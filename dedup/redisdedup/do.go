@@ -58,7 +58,8 @@ func (g *Guard) do(ctx context.Context, request dedup.Request, fn effect) (dedup
 
 // Discard gives up an id whose attempts have failed, or that is partly applied.
 // Its messages are skipped from then on, and Do returns dedup.ErrDiscarded. scope
-// is a message's topic. It refuses an id that is unknown, done or locked.
+// is a message's FirstTopic, which for a dead letter or a repartitioned copy is not
+// the topic that it was read from. It refuses an id that is unknown, done or locked.
 func (g *Guard) Discard(ctx context.Context, scope, id string) error {
 	if err := (dedup.Request{Scope: scope, ID: id}).Validate(); err != nil {
 		return fmt.Errorf("redisdedup: %w", err)

@@ -25,7 +25,8 @@ var (
 	ErrUnsafeServer = errors.New("the server may lose markers")
 	// ErrStoreLost means that Redis no longer holds the store that New opened, as
 	// after a flush or a restart without data. Restore the data, or call New
-	// again to go on with no ids.
+	// again to go on with no ids. Under Config.ExistingKeys New returns it too, until
+	// the data is back; check Name and HashTag, as a mistyped one looks the same.
 	ErrStoreLost = errors.New("the store's keys are gone from Redis")
 
 	errLocked = errors.New("another worker holds the message's lock")

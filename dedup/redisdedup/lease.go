@@ -44,7 +44,10 @@ func (l *Lease) Queue() Commands {
 	return l.queue
 }
 
-// Commands is the part of go-redis that can be queued on a Lease.
+// Commands is the part of go-redis that can be queued on a Lease. Replies are never
+// filled in, so Get and the other reads are of no use here.
+//
+// Do not implement it: only Lease.Queue gives one, and it gains methods as go-redis does.
 type Commands interface {
 	redis.BitMapCmdable
 	redis.GenericCmdable

@@ -16,7 +16,7 @@ import (
 	"github.com/onceward/onceward/dedup/internal/bytelimit"
 )
 
-// Limits on the commands queued on one Lease.
+// Limits on the commands queued on one Lease. A later version may raise them.
 const (
 	// MaxCommands is the most commands.
 	MaxCommands = 1000

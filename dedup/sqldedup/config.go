@@ -16,6 +16,7 @@ import (
 	"github.com/onceward/onceward/dedup/internal/bytelimit"
 )
 
+// Limits of a Store. A later version may raise them.
 const (
 	// MaxNameBytes is the most bytes in Config.Name.
 	MaxNameBytes = 64
@@ -23,9 +24,10 @@ const (
 	// message that is parked, or whose content is kept as a conflict. A small
 	// max_allowed_packet lowers it.
 	MaxKeptBytes = 16 << 20
-
-	batchLimit = 4096
 )
+
+// batchLimit is the largest Config.MaxBatch.
+const batchLimit = 4096
 
 // Config sets up a Store. Only Name is required.
 type Config struct {

@@ -22,7 +22,7 @@ const callColumns = "store, scope, id, fingerprint, started_at"
 // Effect is what an outside call needs in order to happen once.
 type Effect struct {
 	// IdempotencyKey is for the provider: 32 hexadecimal digits that depend only
-	// on the store's name and the message's topic and id.
+	// on the store's name and the message's FirstTopic and id.
 	IdempotencyKey string
 	// MayHaveRun is false only if no call was ever begun for this message, in any
 	// process. If it is true, and the provider ignores idempotency keys, ask the

@@ -10,10 +10,10 @@ import (
 	"github.com/onceward/onceward/internal/sqlrow"
 )
 
-// Names returns, sorted, the Config.Name of every store in s's database that has
-// ever claimed an id. Opening a store leaves no trace, so this is how a tool tells a
-// mistyped name from a store in which nothing is wrong.
-func (s *Store) Names(ctx context.Context) ([]string, error) {
+// StoreNames returns, sorted, the Config.Name of every store in s's database that
+// holds, or has pruned, an id. Any name can be opened, so this is how a tool tells a
+// mistyped one from a store in which nothing is wrong.
+func (s *Store) StoreNames(ctx context.Context) ([]string, error) {
 	var names []string
 	err := s.alone(ctx, func(conn *sql.Conn) error {
 		names = nil

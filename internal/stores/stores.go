@@ -151,7 +151,7 @@ func openSQL(ctx context.Context, db *sql.DB, kind sqlKind, name string, options
 }
 
 func checkName(ctx context.Context, store *sqldedup.Store, name string) error {
-	switch names, err := store.Names(ctx); {
+	switch names, err := store.StoreNames(ctx); {
 	case err != nil || slices.Contains(names, name):
 		return err
 	case len(names) == 0:
