@@ -3,6 +3,7 @@ package embedded_test
 import (
 	"archive/zip"
 	"bytes"
+	"crypto/sha256"
 	"errors"
 	"flag"
 	"fmt"
@@ -22,20 +23,30 @@ import (
 
 var newSample = flag.String("sample", "", "a new file in which to save a cluster's folder in today's formats")
 
-// samples are never changed: each release must open them all. A new version of a format gets another, by -sample.
-func samples() []string { return []string{"testdata/formats-1.zip"} }
+// sample is a cluster's folder as a release wrote it. testdata/README.md says how it was made, and why it never changes.
+type sample struct{ name, sha256 string }
+
+func samples() []sample {
+	return []sample{{"testdata/formats-1.zip", "a30cfa6cd9e5f98dfd7725b4554ff5213ffa1dcace920881ec79e7050f9aab09"}}
+}
 
 // folder has the files of a stopped cluster, by their paths from its Dir.
 type folder map[string][]byte
 
 func prefixOf(id int32) string { return fmt.Sprintf("node-%d/", id) }
 
-func readSample(t *testing.T, name string) folder {
-	archive, err := zip.OpenReader(name)
+func readSample(t *testing.T, s sample) folder {
+	content, err := os.ReadFile(s.name)
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer func() { _ = archive.Close() }()
+	if fmt.Sprintf("%x", sha256.Sum256(content)) != s.sha256 {
+		t.Fatalf("%s has changed: restore it, since it stands for data that users have (see testdata/README.md)", s.name)
+	}
+	archive, err := zip.NewReader(bytes.NewReader(content), int64(len(content)))
+	if err != nil {
+		t.Fatal(err)
+	}
 	files := folder{}
 	for _, file := range archive.File {
 		if files[file.Name], err = fs.ReadFile(archive, file.Name); err != nil {
@@ -115,8 +126,8 @@ func expectWhole(t *testing.T, files folder) {
 }
 
 func TestFoldersOfEveryReleaseOpenWhole(t *testing.T) {
-	for _, name := range samples() {
-		t.Run(name, func(t *testing.T) { expectWhole(t, readSample(t, name)) })
+	for _, s := range samples() {
+		t.Run(s.name, func(t *testing.T) { expectWhole(t, readSample(t, s)) })
 	}
 	t.Run("today", func(t *testing.T) {
 		var files folder
@@ -133,13 +144,13 @@ func TestFoldersOfEveryReleaseOpenWhole(t *testing.T) {
 }
 
 func TestAnyFileOfANewerVersionIsRefusedAndNothingChanged(t *testing.T) {
-	sample := readSample(t, samples()[0])
+	first := readSample(t, samples()[0])
 	simulate(t, -1, func(r *rig) {
-		for name, content := range sample {
+		for name, content := range first {
 			if !strings.HasPrefix(name, prefixOf(1)) {
 				continue
 			}
-			newer, files := disk.Format{Magic: string(content[4:8]), Version: 1000}, maps.Clone(sample)
+			newer, files := disk.Format{Magic: string(content[4:8]), Version: 1000}, maps.Clone(first)
 			if files[name] = newer.Seal(content[disk.Overhead:]); path.Ext(name) == ".log" {
 				files[name] = append(newer.Seal(nil), content[disk.Overhead:]...)
 			}
