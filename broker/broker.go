@@ -102,6 +102,9 @@ func (c *Cluster) Addrs() []string { return c.nodes.Addrs() }
 // Dialer returns a dialer by which this program's own clients reach the nodes, whatever
 // Security demands of others. It proves that it knows the cluster secret, as the nodes
 // do, and like them it counts toward none of Security's limits.
+//
+// Each call returns a new Dialer, on which ClientID may be set; leave TLS and
+// SASLMechanism unset. It reaches no other cluster, so drop it when moving to Kafka.
 func (c *Cluster) Dialer() *kafka.Dialer { return c.nodes.Dialer() }
 
 // CreateTopic creates a topic with three replicas, or as many as there are

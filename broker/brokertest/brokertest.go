@@ -14,6 +14,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/segmentio/kafka-go"
+
 	"github.com/onceward/onceward/broker"
 	"github.com/onceward/onceward/broker/internal/embedded"
 	"github.com/onceward/onceward/broker/internal/gate"
@@ -96,6 +98,13 @@ func (c *Cluster) Addrs() []string { return c.nodes.Addrs() }
 func (c *Cluster) CreateTopic(ctx context.Context, name string, partitions int) error {
 	return c.nodes.CreateTopic(ctx, name, partitions)
 }
+
+// Dialer is that of broker.Cluster. Faults treat its connections as any client's.
+func (c *Cluster) Dialer() *kafka.Dialer { return c.nodes.Dialer() }
+
+// Failed is closed once a node has stopped by itself, as one does that starts on a
+// failing disk. Kill, Stop and PowerLoss do not close it. To start such a node again, Kill it first.
+func (c *Cluster) Failed() <-chan struct{} { return c.nodes.Failed() }
 
 // Close mends the disks and stops the running nodes cleanly. It may be repeated.
 func (c *Cluster) Close() error {

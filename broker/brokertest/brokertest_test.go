@@ -172,6 +172,45 @@ func TestUnknownPartitionIsAnError(t *testing.T) {
 	}
 }
 
+func TestDialerPassesSecurityAndMeetsFaults(t *testing.T) {
+	t.Parallel()
+	c := brokertest.New(t, func(c *broker.Config) { c.Security.Users = map[string]string{"billing": "sesame"} })
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	r := &rig{T: t, Cluster: c, ctx: ctx}
+	r.must(c.CreateTopic(ctx, topic, 1))
+	var err error
+	r.producer, err = producer.New(producer.Config{Brokers: c.Addrs(), Dialer: c.Dialer()})
+	r.must(err)
+	defer func() { r.must(r.producer.Close()) }()
+	c.DropAcks(1)
+	if r.send(); c.Stats().DroppedAcks != 1 {
+		t.Errorf("stats: %+v", c.Stats())
+	}
+	r.expectWhole()
+}
+
+func TestOnlyANodeThatStopsByItselfHasFailed(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.Kill(1)
+	r.PowerLoss(2)
+	select {
+	case <-r.Failed():
+		t.Fatal("a killed node counts as failed")
+	default:
+	}
+	r.FailDisk(1, brokertest.DiskWrite, "checkpoint", syscall.EIO)
+	r.must(r.Restart())
+	select {
+	case <-r.Failed():
+	case <-r.ctx.Done():
+		t.Fatal("the node goes on without its disk")
+	}
+	r.Kill(1)
+	r.expectWhole()
+}
+
 // openFiles returns what the process has open, on systems that tell.
 func openFiles(t *testing.T) (files []string) {
 	names, err := filepath.Glob("/proc/self/fd/*")

@@ -16,10 +16,22 @@ type DiskOp int
 
 // The operations that FailDisk can fail.
 const (
-	DiskRead  = DiskOp(simdisk.Read)
-	DiskWrite = DiskOp(simdisk.Write)
-	DiskSync  = DiskOp(simdisk.Sync)
+	DiskRead DiskOp = iota
+	DiskWrite
+	DiskSync
 )
+
+func (op DiskOp) simulated() simdisk.Op {
+	switch op {
+	case DiskRead:
+		return simdisk.Read
+	case DiskWrite:
+		return simdisk.Write
+	case DiskSync:
+		return simdisk.Sync
+	}
+	panic(fmt.Sprintf("brokertest: there is no DiskOp %d; use DiskRead, DiskWrite or DiskSync", op))
+}
 
 // FailDisk makes an operation fail with err, such as syscall.EIO, on those of
 // a node's files whose path within its folder starts with prefix. It replaces
@@ -27,10 +39,10 @@ const (
 func (c *Cluster) FailDisk(node int, op DiskOp, prefix string, err error) {
 	c.faults.Lock()
 	defer c.faults.Unlock()
-	m := c.machine(node)
+	m, failing := c.machine(node), op.simulated()
 	m.failing = err != nil
 	m.disk.Fail(func(tried simdisk.Op, name string) error {
-		if DiskOp(tried) != op || !strings.HasPrefix(name, prefix) {
+		if tried != failing || !strings.HasPrefix(name, prefix) {
 			return nil
 		}
 		return err

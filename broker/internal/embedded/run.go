@@ -59,8 +59,10 @@ func (c *Cluster) Start(id int32, machine node.Machine) error {
 		defer stop()
 		if err := n.Run(ctx); err != nil {
 			r.err = fmt.Errorf("node %d in %s: %w", id, c.Config.Dir, err)
-			logger.Error("node has stopped", "error", err)
-			c.fail()
+			if !muted.Load() { // or it was told to stop, and Stop returns the error
+				logger.Error("node has stopped", "error", err)
+				c.fail()
+			}
 		}
 	}()
 	return nil
