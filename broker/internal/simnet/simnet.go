@@ -34,12 +34,16 @@ func New() *Network {
 	return &Network{hosts: map[string]*Host{}, conns: map[*conn]struct{}{}, healed: make(chan struct{})}
 }
 
-// Add takes over socket as a host whose node is down.
+// Add takes over a TCP socket as a host whose node is down.
 func (n *Network) Add(socket net.Listener) *Host {
 	h := &Host{network: n, socket: socket}
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.hosts[socket.Addr().String()] = h
+	addr := *socket.Addr().(*net.TCPAddr)
+	if addr.IP.IsUnspecified() { // where the nodes of one process dial it
+		addr.IP = net.IPv4(127, 0, 0, 1)
+	}
+	n.hosts[addr.String()] = h
 	n.accepting.Go(h.accept)
 	return h
 }
