@@ -3,8 +3,10 @@ package server
 import (
 	"encoding/binary"
 	"errors"
+	"math"
 	"runtime"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -44,6 +46,16 @@ func TestAListIsCountedBeforeItIsAllocated(t *testing.T) {
 		runtime.ReadMemStats(&after)
 		if spent := after.TotalAlloc - before.TotalAlloc; !errors.Is(err, wire.ErrMalformed) || spent > size/8 {
 			t.Errorf("%d topics cost %d bytes, and gave %v", topics, spent, err)
+		}
+	}
+}
+
+// A group's record has 16 bits for the length of each name, whatever the request had.
+func TestAStringIsNoLongerThanOldVersionsAllow(t *testing.T) {
+	for length, want := range map[int]error{math.MaxInt16: nil, math.MaxInt16 + 1: wire.ErrMalformed} {
+		req := &kmsg.JoinGroupRequest{Version: 9, InstanceID: new(strings.Repeat("x", length))}
+		if _, _, err := parseRequest(kmsg.NewRequestFormatter().AppendRequest(nil, req, 1)[4:]); !errors.Is(err, want) {
+			t.Errorf("an instance id of %d bytes: got %v, want %v", length, err, want)
 		}
 	}
 }

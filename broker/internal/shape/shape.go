@@ -4,13 +4,20 @@
 package shape
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"math"
 )
 
-// ErrCutShort means that a body ends before its last field.
-var ErrCutShort = errors.New("it is cut short")
+// maxText is Kafka's limit on a string, also in the versions that could encode a longer one.
+const maxText = math.MaxInt16
+
+var (
+	errCutShort = errors.New("it is cut short")
+	errLongText = fmt.Errorf("it has a string of more than %d bytes", maxText)
+)
 
 type kind int8
 
@@ -39,15 +46,15 @@ type Shape struct {
 }
 
 // Count returns how many list elements body has, or an error if that is over
-// limit. A null list counts as perNull. A tagged field counts with each of its
-// bytes, as it may hold lists.
+// limit, or body is cut short or has too long a string. A null list counts as
+// perNull. A tagged field counts with each of its bytes, as it may hold lists.
 func (s *Shape) Count(body []byte, limit, perNull int) (int, error) {
 	w := walker{rest: body, flexible: s.flexible, left: int64(limit), perNull: int64(perNull)}
 	switch w.walk(&s.body); {
 	case w.left < 0:
 		return 0, fmt.Errorf("it names more than %d things", limit)
-	case w.short:
-		return 0, ErrCutShort
+	case w.err != nil:
+		return 0, w.err
 	}
 	return limit - int(w.left), nil
 }
@@ -56,17 +63,24 @@ type walker struct {
 	rest          []byte
 	flexible      bool
 	left, perNull int64
-	short         bool
+	err           error
 }
 
-func (w *walker) ok() bool { return !w.short && w.left >= 0 }
+func (w *walker) ok() bool { return w.err == nil && w.left >= 0 }
+
+// fail ends the walk, and keeps the first cause.
+func (w *walker) fail(cause error) { w.err, w.rest = cmp.Or(w.err, cause), nil }
 
 func (w *walker) walk(f *field) {
 	switch f.kind {
 	case fixed:
 		w.take(int64(f.size))
 	case text:
-		w.take(max(0, w.length(2)))
+		if n := w.length(2); n > maxText {
+			w.fail(errLongText)
+		} else {
+			w.take(max(0, n))
+		}
 	case blob:
 		w.take(max(0, w.length(4)))
 	case list:
@@ -117,7 +131,7 @@ func (w *walker) length(width int64) int64 {
 func (w *walker) uvarint() int64 {
 	v, n := binary.Uvarint(w.rest[:min(len(w.rest), binary.MaxVarintLen32)])
 	if n <= 0 {
-		w.short, w.rest = true, nil
+		w.fail(errCutShort)
 		return 0
 	}
 	w.rest = w.rest[n:]
@@ -126,7 +140,7 @@ func (w *walker) uvarint() int64 {
 
 func (w *walker) take(n int64) (taken []byte) {
 	if n > int64(len(w.rest)) {
-		w.short, w.rest = true, nil
+		w.fail(errCutShort)
 		return nil
 	}
 	taken, w.rest = w.rest[:n], w.rest[n:]

@@ -76,7 +76,7 @@ func TestEveryRequestThatKmsgKnows(t *testing.T) {
 			t.Errorf("%s %d: counted %d of %d: %v", name, version, got, want, err)
 		}
 		if len(body) > 0 {
-			if _, err := s.Count(body[:len(body)-1], 1<<20, 0); !errors.Is(err, ErrCutShort) {
+			if _, err := s.Count(body[:len(body)-1], 1<<20, 0); !errors.Is(err, errCutShort) {
 				t.Errorf("%s %d: the last byte is not missed: %v", name, version, err)
 			}
 		}
