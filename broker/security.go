@@ -49,7 +49,8 @@ type Security struct {
 
 // LoadTLS returns a Security.TLS for a certificate chain and its key, in PEM
 // files. If clientCAFile is not empty, clients must show a certificate from an
-// authority in it.
+// authority in it. Set any other field, such as MinVersion, on the result itself
+// and before Start: what is set on a Clone of it has no effect.
 //
 // New connections get what the files hold at the time, so renewing takes no
 // restart. While they are unusable, as between writing a certificate and its

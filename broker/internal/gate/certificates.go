@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"cmp"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
@@ -17,9 +18,11 @@ type pem struct{ cert, key, clientCA string }
 type certificates struct {
 	certFile, keyFile, clientCAFile string
 
-	mu     sync.Mutex
-	tried  pem
-	config *tls.Config
+	mu    sync.Mutex
+	tried pem
+	// These are from the last content that was usable. clientCAs is nil without a clientCAFile.
+	own       []tls.Certificate
+	clientCAs *x509.CertPool
 }
 
 // LoadTLS is broker.LoadTLS.
@@ -28,14 +31,20 @@ func LoadTLS(certFile, keyFile, clientCAFile string) (*tls.Config, error) {
 	if err := c.refresh(); err != nil {
 		return nil, err
 	}
-	config := c.config.Clone()
+	// A resumed session would outlast the certificates that it began with.
+	config := &tls.Config{Certificates: c.own, ClientCAs: c.clientCAs, MinVersion: tls.VersionTLS12, SessionTicketsDisabled: true}
+	if clientCAFile != "" {
+		config.ClientAuth = tls.RequireAndVerifyClientCert
+	}
 	config.GetConfigForClient = func(*tls.ClientHelloInfo) (*tls.Config, error) {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		if err := c.refresh(); err != nil {
 			slog.Warn("the broker keeps its earlier certificates", "error", err)
 		}
-		return c.config, nil
+		current := config.Clone() // with whatever the caller has set since
+		current.Certificates, current.ClientCAs = c.own, cmp.Or(c.clientCAs, config.ClientCAs)
+		return current, nil
 	}
 	return config, nil
 }
@@ -52,7 +61,7 @@ func (c *certificates) refresh() (err error) {
 	if c.clientCAFile != "" {
 		now.clientCA = read(c.clientCAFile)
 	}
-	if c.config != nil && now == c.tried {
+	if c.own != nil && now == c.tried {
 		return nil
 	}
 	if c.tried = now; err != nil {
@@ -62,14 +71,12 @@ func (c *certificates) refresh() (err error) {
 	if err != nil {
 		return fmt.Errorf("certificate %s with key %s: %w", c.certFile, c.keyFile, err)
 	}
-	// A resumed session would outlast the certificates that it began with.
-	config := &tls.Config{Certificates: []tls.Certificate{pair}, MinVersion: tls.VersionTLS12, SessionTicketsDisabled: true}
+	var clientCAs *x509.CertPool
 	if c.clientCAFile != "" {
-		config.ClientAuth, config.ClientCAs = tls.RequireAndVerifyClientCert, x509.NewCertPool()
-		if !config.ClientCAs.AppendCertsFromPEM([]byte(now.clientCA)) {
+		if clientCAs = x509.NewCertPool(); !clientCAs.AppendCertsFromPEM([]byte(now.clientCA)) {
 			return fmt.Errorf("%s holds no certificate in PEM form", c.clientCAFile)
 		}
 	}
-	c.config = config
+	c.own, c.clientCAs = []tls.Certificate{pair}, clientCAs
 	return nil
 }

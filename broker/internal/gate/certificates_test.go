@@ -56,3 +56,16 @@ func TestALaxerConfigForOneClientAdmitsNobody(t *testing.T) {
 		t.Error("a client without a certificate got in")
 	}
 }
+
+func TestSettingsMadeOnALoadedConfigHold(t *testing.T) {
+	ca := tlstest.NewAuthority(t)
+	own := ca.Issue(t, time.Hour)
+	config, err := LoadTLS(own.CertFile, own.KeyFile, "")
+	must(t, err)
+	config.MinVersion = tls.VersionTLS13
+	g, old := newGate(t, Config{TLS: config}), ca.Client(nil)
+	must(t, visit(t, g, ca.Client(nil)))
+	if old.MaxVersion = tls.VersionTLS12; visit(t, g, old) == nil {
+		t.Error("a client of TLS 1.2 got in")
+	}
+}
