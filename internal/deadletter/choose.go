@@ -20,7 +20,6 @@ var ErrNeedsRestamp = errors.New("it cannot go back with its own time")
 // task is one message to resolve, with all its letters that wait.
 type task struct {
 	letters []mark
-	id      string
 	// These say where the message stood, and how many bytes it has.
 	topic           string
 	partition, size int
@@ -38,7 +37,7 @@ func (t *Topic) choose(ctx context.Context, d Decision, resolved outcomes) ([]*t
 		unseen[ref] = true
 	}
 	var chosen []*task
-	waiting, settings := map[Source]*task{}, map[string]map[string]admin.Setting{}
+	waiting, listed, settings := map[Source]*task{}, map[Source]bool{}, map[string]map[string]admin.Setting{}
 	err := t.letters(ctx, resolved, func(l *Letter) (err error) {
 		named := unseen[l.Ref]
 		delete(unseen, l.Ref)
@@ -49,11 +48,16 @@ func (t *Topic) choose(ctx context.Context, d Decision, resolved outcomes) ([]*t
 			return nil
 		}
 		m, source := &l.Message, l.source()
+		letter := mark{ref: l.Ref, place: l.place, id: l.ID, repeat: listed[source]}
+		listed[source] = true
+		if d.Outcome == Retried { // one copy reaches every group, and so answers the letters of all
+			source = SourceOf("", m)
+		}
 		if waiting[source] == nil {
-			waiting[source] = &task{id: l.ID, topic: m.Topic, partition: m.Partition, offset: m.Offset, size: sizeOf(m)}
+			waiting[source] = &task{topic: m.Topic, partition: m.Partition, offset: m.Offset, size: sizeOf(m)}
 		}
 		next := waiting[source]
-		if next.letters = append(next.letters, mark{l.Ref, l.place}); next.chosen || !named && !d.All {
+		if next.letters = append(next.letters, letter); next.chosen || !named && !d.All {
 			return nil
 		}
 		if next.chosen, chosen = true, append(chosen, next); d.Outcome == Discarded {

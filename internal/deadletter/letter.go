@@ -68,13 +68,16 @@ func letterOf(m *kafka.Message) (Letter, bool) {
 		return Letter{}, false
 	}
 	original := header.Copy(m, string(id), topic)
+	if place := text(header.DeadPlace); place != "" { // the id is only this group's
+		original = header.Copy(m, "", topic, kafka.Header{Key: header.FirstPlace, Value: []byte(place)})
+	}
 	original.Partition, original.Offset, original.Time = int(partition), int64(offset), time.Time{}
 	if millis >= 0 {
 		original.Time = time.UnixMilli(millis)
 	}
 	original.Headers = slices.DeleteFunc(original.Headers, func(h kafka.Header) bool {
 		return slices.Contains([]string{
-			header.DeadTopic, header.DeadPartition, header.DeadOffset, header.DeadGroup, header.DeadReason, header.DeadTime,
+			header.DeadTopic, header.DeadPartition, header.DeadOffset, header.DeadGroup, header.DeadReason, header.DeadTime, header.DeadPlace,
 		}, h.Key)
 	})
 	return Letter{

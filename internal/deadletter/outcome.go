@@ -41,10 +41,12 @@ type record struct {
 	ID     string `json:"id"`
 }
 
-// mark is what a record needs of a letter.
+// mark is what resolving needs of a letter.
 type mark struct {
-	ref   Ref
-	place string
+	ref       Ref
+	place, id string
+	// repeat means that its group has an earlier letter for the message, which the list shows in its stead.
+	repeat bool
 }
 
 // outcomes has the resolved letters by place.
@@ -52,8 +54,8 @@ type outcomes map[string]Outcome
 
 func (t *Topic) resolvedTopic() string { return t.config.Topic + ResolvedSuffix }
 
-func (t *Topic) recordOf(l mark, id string, outcome Outcome) (kafka.Message, error) {
-	value, err := json.Marshal(record{recordVersion, outcome, l.ref.String(), fmt.Sprintf("%.255s", id)})
+func (t *Topic) recordOf(l mark, outcome Outcome) (kafka.Message, error) {
+	value, err := json.Marshal(record{recordVersion, outcome, l.ref.String(), fmt.Sprintf("%.255s", l.id)})
 	return kafka.Message{Topic: t.resolvedTopic(), Key: []byte(l.place), Value: value}, err
 }
 

@@ -26,11 +26,12 @@ type Decision struct {
 }
 
 // Resolve carries d out, on the letters that it names and on their copies, and calls done
-// for each message once that has committed. If any letter is unfit it changes nothing.
+// for each that Waiting gave, once that has committed. If any letter is unfit it changes nothing.
 //
-// A retried message goes to the partition from which it came, with its first topic and
-// id, and those of one partition keep their order. Resolve fences any other call on the
-// topic, in any process, so that no letter is resolved twice.
+// A retried message goes to the partition from which it came, with its identity, and
+// those of one partition keep their order. It goes once for the letters of all groups, which
+// are all resolved by it. Resolve fences any other call on the topic, in any process, so
+// that no letter is resolved twice.
 func (t *Topic) Resolve(ctx context.Context, d Decision, done func(ref Ref, id string)) error {
 	// A first look keeps a mistake from creating a topic, or fencing a colleague.
 	resolved, err := t.outcomesIfAny(ctx)

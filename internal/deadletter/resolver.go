@@ -119,8 +119,12 @@ func (r *resolver) commit(ctx context.Context, batch []*task) error {
 		return err
 	}
 	for _, t := range batch {
-		r.topic.Resolved.Add(1)
-		r.done(t.letters[0].ref, t.id)
+		for _, letter := range t.letters {
+			if !letter.repeat {
+				r.topic.Resolved.Add(1)
+				r.done(letter.ref, letter.id)
+			}
+		}
 	}
 	return nil
 }
@@ -141,7 +145,7 @@ func (r *resolver) send(ctx context.Context, tx *producer.Tx, t *task, wait bool
 		}
 	}
 	for _, letter := range t.letters {
-		record, err := r.topic.recordOf(letter, t.id, r.decision.Outcome)
+		record, err := r.topic.recordOf(letter, r.decision.Outcome)
 		if err == nil {
 			err = tx.SendAsync(ctx, record, func(stored kafka.Message, _ error) { r.last = stored })
 		}
