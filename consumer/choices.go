@@ -1,9 +1,6 @@
 package consumer
 
-import (
-	"github.com/onceward/onceward/consumer/internal/group"
-	"github.com/onceward/onceward/internal/fetch"
-)
+import "github.com/onceward/onceward/internal/fetch"
 
 // Start is where a partition is read from if the group has no offset for it. A
 // partition that appears after the consumer has joined is always read from its
@@ -47,11 +44,11 @@ type Strategy string
 
 const (
 	// CooperativeSticky divides as Sticky does, and stops only the partitions that move.
-	CooperativeSticky Strategy = group.CooperativeSticky
+	CooperativeSticky Strategy = "cooperative-sticky"
 	// Sticky divides evenly, and moves as few partitions as it can.
-	Sticky Strategy = group.Sticky
+	Sticky Strategy = "sticky"
 	// RangeStrategy gives each member a consecutive stretch of each topic.
-	RangeStrategy Strategy = group.Range
+	RangeStrategy Strategy = "range"
 	// RoundRobin deals the partitions of all topics out in turn.
-	RoundRobin Strategy = group.RoundRobin
+	RoundRobin Strategy = "roundrobin"
 )

@@ -109,7 +109,8 @@ type Config struct {
 	// TracerProvider gets a span for each call of a handler's function, a store's
 	// included, in the trace of the message's sender. Default: no spans.
 	TracerProvider trace.TracerProvider
-	// Propagator finds that trace in the headers. W3C Trace Context is read in any case.
+	// Propagator finds that trace in the headers, and needs a TracerProvider.
+	// Default: W3C Trace Context, which is read beside any other too.
 	Propagator propagation.TextMapPropagator
 	// MeterProvider gets the Consumer's metrics. Default: none.
 	MeterProvider metric.MeterProvider

@@ -81,7 +81,7 @@ type delivery interface {
 }
 
 // New checks config and reports all its problems. The consumer connects and
-// joins its group at the first call of Run or Fetch.
+// joins its group at the first call of Run, Transform or Fetch.
 func New(config Config) (*Consumer, error) {
 	config = config.withDefaults()
 	brokers, err := cluster.New(config.Brokers, config.Dialer)

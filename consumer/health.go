@@ -11,7 +11,8 @@ const starvedAfter = 15 * time.Second
 
 var errNotMember = errors.New("the consumer is not a confirmed member of its group")
 
-// Health is the state of a Consumer at one moment.
+// Health is the state of a Consumer at one moment. It is not made for JSON, in
+// which an error loses its text: serve Err.Error() and the figures that you want.
 type Health struct {
 	// Err is nil if the consumer is in its group and every partition can flow. Else
 	// it says why the consumer has stopped or is outside its group, or joins the
@@ -24,7 +25,7 @@ type Health struct {
 
 // PartitionHealth is the state of one partition.
 type PartitionHealth struct {
-	Partition
+	Partition Partition
 	// Committed is the group's offset as far as this consumer knows, or -1.
 	Committed int64
 	// Oldest is the offset of the oldest message that is fetched and unfinished, or -1.
@@ -123,7 +124,7 @@ func (cl *claim) health(overdue *Message) PartitionHealth {
 		h.Err = fmt.Errorf("no leader has answered for %v", starved.Round(time.Second))
 	}
 	if h.Err != nil {
-		h.Err = fmt.Errorf("topic %q partition %d: %w", h.Topic, h.Number, h.Err)
+		h.Err = fmt.Errorf("topic %q partition %d: %w", h.Partition.Topic, h.Partition.Number, h.Err)
 	}
 	return h
 }

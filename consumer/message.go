@@ -10,6 +10,7 @@ import (
 )
 
 // ErrNoID means that a message has nothing by which a store could recognise it again.
+// A store's Do, which takes no Message, returns dedup.ErrNoID instead.
 var ErrNoID = errors.New("message has no id: send it with producer.WithID or an idempotency-key header, " +
 	"or set consumer.Config.MessageID")
 
@@ -36,7 +37,8 @@ type origin struct {
 }
 
 // NewMessage makes a Message that comes from no consumer, for a store that
-// delivers it again or for a test of a handler. An empty id means none.
+// delivers it again or for a test of a handler. Its ID is id, whatever headers m
+// has, and an empty id means none.
 func NewMessage(m kafka.Message, id string, attempt int) *Message {
 	return &Message{Message: m, id: id, attempt: attempt}
 }

@@ -88,7 +88,7 @@ func TestStuckPartitionsThatHoldAllTheMemoryKeepNoOtherOut(t *testing.T) {
 			return nil
 		}))
 		r.until("each "+how+" partition holds its message", func() bool {
-			return len(slices.DeleteFunc(c.Health().Partitions, func(p consumer.PartitionHealth) bool { return p.Number == stuck || p.Window == 0 })) == stuck
+			return len(slices.DeleteFunc(c.Health().Partitions, func(p consumer.PartitionHealth) bool { return p.Partition.Number == stuck || p.Window == 0 })) == stuck
 		})
 		for range 2 { // a request in flight may bring the first
 			r.must(p.Send(r.ctx, kafka.Message{Topic: topic, Key: []byte{stuck}, Value: []byte(how)}))

@@ -87,7 +87,8 @@ type Config struct {
 	// TracerProvider gets a span for each message, whose context then travels in
 	// the message's headers. Default: no spans, and no such headers.
 	TracerProvider trace.TracerProvider
-	// Propagator writes those headers. Default: W3C Trace Context.
+	// Propagator writes those headers, and needs a TracerProvider.
+	// Default: W3C Trace Context.
 	Propagator propagation.TextMapPropagator
 	// MeterProvider gets the Producer's metrics. Default: none.
 	MeterProvider metric.MeterProvider

@@ -12,6 +12,7 @@ import (
 var (
 	// ErrOutcomeUnknown means that the message may be stored, or the transaction
 	// committed, now or later. Any error that does not wrap it means that it is not.
+	// It is not dedup.ErrOutcomeUnknown, which speaks of a store's commit.
 	ErrOutcomeUnknown = errors.New("the message may be stored: send it again with the same id")
 
 	// ErrEarlierFailed means that the message was queued behind one that

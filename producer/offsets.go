@@ -20,6 +20,9 @@ const (
 // GroupOffsets is what a member of a consumer group has finished, for a
 // transaction to commit. The coordinator refuses it unless the member still
 // belongs to the group in that generation.
+//
+// consumer.Transform does this for you: fill one in only for messages that another
+// client has read. A Generation or LeaderEpoch of 0 is a real one; none is -1.
 type GroupOffsets struct {
 	GroupID    string
 	MemberID   string // empty, with Generation -1, for a caller that is in no group

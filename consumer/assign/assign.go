@@ -1,6 +1,9 @@
 // Package assign divides partitions among the members of a consumer group. Its
 // functions are pure, and their results do not depend on the order of members.
 //
+// Package consumer calls them for the Strategies in its Config. Call them yourself
+// to predict an assignment; a consumer takes no strategy of your own.
+//
 // Each strategy takes the number of partitions by topic. Other topics are left out.
 package assign
 

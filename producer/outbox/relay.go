@@ -38,7 +38,8 @@ type Stats struct {
 	Sent int64
 	// Failed counts the times that sending stopped at a failure, to be tried again.
 	Failed int64
-	// Buckets is how many of the 64 buckets of keys it holds now. An idle relay holds none.
+	// Buckets is how many buckets of keys it holds now. Relays share the keys by
+	// bucket, and an idle one holds none.
 	Buckets int
 }
 
