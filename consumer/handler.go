@@ -6,10 +6,14 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/internal/handling"
+	"github.com/onceward/onceward/internal/telemetry"
 )
 
 // Handler is what Run feeds. Most programs use HandlerFunc or a store's
 // handler. To add logging or the like, wrap the function that you give those.
+//
+// You may implement it, so it will never gain a method. A struct that embeds a
+// Handler keeps the methods that it does not replace, and their spans.
 type Handler interface {
 	// Handle works through a run of messages, which may mix keys, partitions
 	// and topics. Those of one key are in log order, and no other call has that
@@ -31,7 +35,8 @@ type Handler interface {
 
 	// Maintain does the handler's own work, such as retrying parked messages.
 	// topics are the consumer's: messages of other topics are not this handler's
-	// to retry. Run calls it once and ends ctx when it stops. An error stops Run.
+	// to retry. Run calls it once and ends ctx when it stops. An error stops Run;
+	// nil may come at any time, and at once if there is no such work.
 	Maintain(ctx context.Context, topics []string) error
 }
 
@@ -58,8 +63,13 @@ var (
 // HandlerFunc handles one message at a time. Returning nil commits it.
 type HandlerFunc func(ctx context.Context, m *Message) error
 
-// Handle calls f for each message up to the first that fails.
+// Handle calls f for each message up to the first that fails. Under Run, each
+// call is traced as by Consumer.Trace.
 func (f HandlerFunc) Handle(ctx context.Context, run []*Message) []error {
+	return f.traced(telemetry.From(ctx)).each(ctx, run)
+}
+
+func (f HandlerFunc) each(ctx context.Context, run []*Message) []error {
 	for i, m := range run {
 		if err := f(ctx, m); err != nil {
 			results := make([]error, len(run))

@@ -14,20 +14,27 @@ func (c Config) providers() telemetry.Providers {
 // Trace calls f with m and returns its error. With a Config.TracerProvider the call
 // has a span in the trace of m's sender, and with a MeterProvider it is timed.
 //
-// Run does this itself for a HandlerFunc and for the stores' handlers, and so does
-// Transform. Trace is for a loop around Fetch, and for a Handler of your own.
+// A HandlerFunc, the stores' handlers and Transform do this themselves. Trace is
+// for a loop around Fetch, and for a Handle method of your own that calls none of them.
 func (c *Consumer) Trace(ctx context.Context, m *Message, f HandlerFunc) error {
-	d := telemetry.Delivery{Message: &m.Message, ID: m.id, Attempt: m.attempt}
-	return c.telemetry.Handle(ctx, telemetry.Process, d, func(ctx context.Context) error { return f(ctx, m) })
+	return f.traced(c.telemetry)(ctx, m)
 }
 
-// observed traces h if it is a HandlerFunc. A store's handler traces its own calls.
-func (c *Consumer) observed(h Handler) Handler {
-	if f, isFunc := h.(HandlerFunc); isFunc {
-		return HandlerFunc(func(ctx context.Context, m *Message) error { return c.Trace(ctx, m, f) })
+// traced returns f itself if t is nil.
+func (f HandlerFunc) traced(t *telemetry.Consumer) HandlerFunc {
+	if t == nil {
+		return f
 	}
-	return h
+	return func(ctx context.Context, m *Message) error {
+		d := telemetry.Delivery{Message: &m.Message, ID: m.id, Attempt: m.attempt}
+		return t.Handle(ctx, telemetry.Process, d, func(ctx context.Context) error { return f(ctx, m) })
+	}
 }
+
+// untraced is a HandlerFunc that does not search its context for telemetry at each message.
+type untraced struct{ HandlerFunc }
+
+func (u untraced) Handle(ctx context.Context, run []*Message) []error { return u.each(ctx, run) }
 
 type transformFunc = func(context.Context, *producer.Tx, *Message) error
 

@@ -33,7 +33,9 @@ func (c *Consumer) run(ctx context.Context, h Handler, transactional bool) error
 		return nil
 	}
 	if c.telemetry != nil {
-		ctx, h = c.telemetry.Attach(ctx), c.observed(h)
+		ctx = c.telemetry.Attach(ctx)
+	} else if f, isFunc := h.(HandlerFunc); isFunc {
+		h = untraced{f}
 	}
 	s, err := c.startShift(ctx, h, transactional)
 	if err != nil {

@@ -38,7 +38,7 @@ type Delivery struct {
 
 type consumerKey struct{}
 
-// Attach returns the context for a handler, from which a store gets c with From.
+// Attach returns the context for a handler, from which that gets c with From.
 func (c *Consumer) Attach(ctx context.Context) context.Context {
 	if c.tracer != nil {
 		ctx = WithoutSpan(ctx)

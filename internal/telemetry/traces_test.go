@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/segmentio/kafka-go"
@@ -78,6 +79,29 @@ func TestOutboxCarriesATraceThroughARelayThatMakesNoSpans(t *testing.T) {
 	r.must(err)
 	r.must(c.Trace(r.ctx, m, succeed))
 	r.wantLineage(r.awaitSpans("process orders", 1)[0], "process orders", "request")
+}
+
+// paced is a user's Handler that replaces one method of a HandlerFunc.
+type paced struct{ consumer.HandlerFunc }
+
+func (paced) Pace() consumer.Pace { return consumer.Pace{MaxRun: 8} }
+
+func TestHandlerThatEmbedsAHandlerFuncHasOneSpanForEachMessage(t *testing.T) {
+	const n = 20
+	r := newRig(t)
+	r.sendTraced(n)
+	var handled atomic.Int64
+	stop := r.run(r.observedConsumer("orders"), paced{func(context.Context, *consumer.Message) error {
+		handled.Add(1)
+		return nil
+	}})
+	r.await("the messages", func() bool { return handled.Load() == n })
+	stop()
+	spans := r.ended("process orders")
+	if len(spans) != n {
+		t.Fatalf("%d spans for %d messages", len(spans), n)
+	}
+	r.wantLineage(spans[0], "process orders", "send orders", "request")
 }
 
 func TestBatchLinksToItsMessages(t *testing.T) {
