@@ -117,7 +117,7 @@ func TestRebalancesOnAQuietPartitionLeaveItsOffsetAlone(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, 1)
 	r.send(keys(5, 5)...)
-	r.setOffset(5, "onceward2:bm90IG91cnM, or another client's")
+	r.setOffset(5, "onceward1:bm90IG91cnM, or another client's")
 	var l ledger
 	for generation := 1; generation <= 20; generation++ {
 		c := r.consumer(consumer.Config{})

@@ -18,8 +18,10 @@ import (
 //	uint32   CRC-32 of the above and the committed offset
 //
 // The checksum voids the marks when a tool moves the offset and keeps the metadata.
+// The prefix holds the format's version. Under any other there are no marks, and
+// their messages come again.
 const (
-	marksPrefix = "onceward2:"
+	marksPrefix = "onceward1:"
 	// maxMarkBytes keeps the text within Kafka's default offset.metadata.max.bytes of 4096.
 	maxMarkBytes = 3000
 	maxSpans     = maxMarkBytes / 2
