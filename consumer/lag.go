@@ -54,10 +54,7 @@ func (c *Consumer) addLag(ctx context.Context, topic string, lag map[Partition]i
 
 // committed returns the first count partitions of topic, and the group's offsets for them.
 func (c *Consumer) committed(ctx context.Context, topic string, count int) ([]group.Partition, group.Checkpoints, error) {
-	partitions := make([]group.Partition, count)
-	for i := range partitions {
-		partitions[i] = group.Partition{Topic: topic, Number: int32(i)}
-	}
+	partitions := group.Partitions(topic, count)
 	committed, err := c.member.Committed(ctx, partitions)
 	if err != nil {
 		return nil, nil, fmt.Errorf("read the offsets of group %q: %w", c.config.GroupID, err)

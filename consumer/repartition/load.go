@@ -19,7 +19,7 @@ func (c *copier) load(ctx context.Context, fenced bool) (*state, error) {
 	if err != nil {
 		return nil, err
 	}
-	asked := slices.Concat(partitions(c.config.Source, len(source)), partitions(c.config.Destination, c.config.Partitions))
+	asked := slices.Concat(group.Partitions(c.config.Source, len(source)), group.Partitions(c.config.Destination, c.config.Partitions))
 	var stored group.Checkpoints
 	err = c.patiently(ctx, func() (err error) {
 		stored, err = group.Offsets(ctx, c.cluster, c.config.Logger, c.config.name(), asked, fenced)

@@ -157,12 +157,3 @@ func asJSON[T plan | tally](value T) string {
 	text, _ := json.Marshal(value) // numbers and strings cannot fail
 	return string(text)
 }
-
-// partitions lists the first count partitions of a topic.
-func partitions(topic string, count int) []group.Partition {
-	list := make([]group.Partition, count)
-	for i := range list {
-		list[i] = group.Partition{Topic: topic, Number: int32(i)}
-	}
-	return list
-}

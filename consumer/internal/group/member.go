@@ -18,12 +18,6 @@ import (
 	"github.com/onceward/onceward/internal/wire"
 )
 
-// Partition names a partition of a topic.
-type Partition struct {
-	Topic  string
-	Number int32
-}
-
 // Checkpoints are a group's offsets by partition.
 type Checkpoints map[Partition]progress.Checkpoint
 

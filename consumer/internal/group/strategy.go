@@ -1,9 +1,7 @@
 package group
 
 import (
-	"cmp"
 	"context"
-	"maps"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -79,34 +77,4 @@ func (c candidate) rank() string {
 		return "0" + *c.instance
 	}
 	return "1" + c.id
-}
-
-func flatten(a assign.Assignment) (partitions []Partition) {
-	for _, topic := range slices.Sorted(maps.Keys(a)) {
-		for _, number := range a[topic] {
-			partitions = append(partitions, Partition{topic, number})
-		}
-	}
-	return partitions
-}
-
-func byTopic(partitions []Partition) assign.Assignment {
-	a := assign.Assignment{}
-	for _, p := range slices.SortedFunc(slices.Values(partitions), Partition.Compare) {
-		a[p.Topic] = append(a[p.Topic], p.Number)
-	}
-	return a
-}
-
-func without(all, unwanted []Partition) []Partition {
-	set := make(map[Partition]bool, len(unwanted))
-	for _, p := range unwanted {
-		set[p] = true
-	}
-	return slices.DeleteFunc(slices.Clone(all), func(p Partition) bool { return set[p] })
-}
-
-// Compare orders partitions by topic and number.
-func (p Partition) Compare(other Partition) int {
-	return cmp.Or(cmp.Compare(p.Topic, other.Topic), cmp.Compare(p.Number, other.Number))
 }
