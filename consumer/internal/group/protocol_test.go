@@ -99,3 +99,15 @@ func TestDivide(t *testing.T) {
 		t.Errorf("the first cooperative round gave %v", got)
 	}
 }
+
+// Members of two releases share a group during an upgrade.
+func TestOurUserDataKeepsItsForm(t *testing.T) {
+	const wantSubscription = "\x00\x00" + "\x00\x00\x00\x01\x00\x01a" + "\x00\x00\x00\x14\x00\x00\x00\x03onceward:working"
+	if got := (subscription{topics: []string{"a"}, working: true}).encode(Range, map[string]int{"a": 3}); string(got) != wantSubscription {
+		t.Errorf("the subscription is %q", got)
+	}
+	const wantShare = "\x00\x00" + "\x00\x00\x00\x00" + "\x00\x00\x00\x12onceward:hand-over"
+	if got := (share{handOver: true}).encode(); string(got) != wantShare {
+		t.Errorf("the share is %q", got)
+	}
+}
