@@ -142,10 +142,10 @@ func (c Config) withDefaults() Config {
 }
 
 // check reports every problem, except with Brokers, of a Config that has its defaults.
-func (c Config) check() error {
+func (c Config) check(needsGroup bool) error {
 	problems := []error{c.providers().Check()}
 	switch {
-	case c.GroupID == "":
+	case c.GroupID == "" && needsGroup:
 		problems = append(problems, errors.New("Config.GroupID is empty: name the group under which offsets are stored"))
 	case len(c.GroupID) > maxGroupID:
 		problems = append(problems, fmt.Errorf("Config.GroupID has %d bytes: the limit is %d", len(c.GroupID), maxGroupID))

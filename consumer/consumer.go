@@ -82,10 +82,12 @@ type delivery interface {
 
 // New checks config and reports all its problems. The consumer connects and
 // joins its group at the first call of Run, Transform or Fetch.
-func New(config Config) (*Consumer, error) {
+func New(config Config) (*Consumer, error) { return newConsumer(config, true) }
+
+func newConsumer(config Config, needsGroup bool) (*Consumer, error) {
 	config = config.withDefaults()
 	brokers, err := cluster.New(config.Brokers, config.Dialer)
-	if err := errors.Join(err, config.check()); err != nil {
+	if err := errors.Join(err, config.check(needsGroup)); err != nil {
 		return nil, err
 	}
 	refresh := min(config.SessionTimeout/3, longestRefresh)

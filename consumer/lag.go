@@ -52,9 +52,13 @@ func (c *Consumer) addLag(ctx context.Context, topic string, lag map[Partition]i
 	return nil
 }
 
-// committed returns the first count partitions of topic, and the group's offsets for them.
+// committed returns the first count partitions of topic, and the group's offsets for
+// them. A Scan may have no group, and then gets no offsets.
 func (c *Consumer) committed(ctx context.Context, topic string, count int) ([]group.Partition, group.Checkpoints, error) {
 	partitions := group.Partitions(topic, count)
+	if c.config.GroupID == "" {
+		return partitions, nil, nil
+	}
 	committed, err := c.member.Committed(ctx, partitions)
 	if err != nil {
 		return nil, nil, fmt.Errorf("read the offsets of group %q: %w", c.config.GroupID, err)

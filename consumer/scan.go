@@ -34,14 +34,17 @@ type Range struct {
 // Scanned is a message that Scan found.
 type Scanned struct {
 	*Message
-	// Committed means that the group's offset was past it when the scan began.
+	// Committed means that the offset of Config.GroupID was past it when the scan
+	// began. It is false if there is no GroupID.
 	Committed bool
 }
 
 // Scan yields the messages of r up to where the topic ended when it began, one
 // partition after another, as a consumer with that config would see them. It
-// neither joins the group nor commits, and ignores config.Topics. It waits out
-// an outage until ctx ends. An error is the last thing that it yields.
+// waits out an outage until ctx ends. An error is the last thing that it yields.
+//
+// Of config only Brokers is required, and Topics is ignored. A GroupID serves
+// for Scanned.Committed alone: Scan neither joins the group nor commits.
 func Scan(ctx context.Context, config Config, r Range) iter.Seq2[Scanned, error] {
 	return func(yield func(Scanned, error) bool) {
 		err := scan(ctx, config, r, func(s Scanned) bool { return yield(s, nil) })
@@ -64,7 +67,8 @@ func scan(ctx context.Context, config Config, r Range, yield func(Scanned) bool)
 		return fmt.Errorf("Range.Topic: %w", err)
 	}
 	config.Topics, config.DeadLetterTopic = []string{r.Topic}, ""
-	c, err := New(config)
+	config.TracerProvider, config.Propagator, config.MeterProvider = nil, nil, nil // it is no member to report on
+	c, err := newConsumer(config, false)
 	if err != nil {
 		return err
 	}

@@ -8,8 +8,10 @@ import (
 	"time"
 
 	"github.com/segmentio/kafka-go"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/onceward/onceward/consumer"
+	"github.com/onceward/onceward/internal/wire/wiretest"
 )
 
 // scan returns the offsets found, and how many of them were committed.
@@ -65,6 +67,26 @@ func TestScanReadsFromItsStartToTheEndThatItFound(t *testing.T) {
 		t.Errorf("while the topic grew: offsets %v, %v", got, err)
 	}
 	r.wantCommitted(3)
+}
+
+func TestScanNeedsNoGroup(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, 1)
+	r.send("a", "b")
+	r.setOffset(2, "")
+	var relay wiretest.Relay
+	relay.Always(kmsg.FindCoordinator, func(_ kmsg.Request, forward func() kmsg.Response) kmsg.Response {
+		t.Error("it looks for a group's coordinator")
+		return forward()
+	})
+	var committed []bool
+	for m, err := range consumer.Scan(r.ctx, consumer.Config{Brokers: r.Addrs(), Dialer: relay.Dialer()}, consumer.Range{Topic: topic}) {
+		r.must(err)
+		committed = append(committed, m.Committed)
+	}
+	if !slices.Equal(committed, []bool{false, false}) {
+		t.Errorf("Committed is %v", committed)
+	}
 }
 
 func TestScanOutlastsAFailover(t *testing.T) {

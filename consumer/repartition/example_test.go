@@ -41,7 +41,7 @@ func ExampleShuffle() {
 		fmt.Println("copied", progress.Messages-progress.Earlier)
 	}
 
-	for m, err := range consumer.Scan(ctx, consumer.Config{Brokers: cluster.Addrs(), GroupID: "billing"}, consumer.Range{Topic: "orders-8"}) {
+	for m, err := range consumer.Scan(ctx, consumer.Config{Brokers: cluster.Addrs()}, consumer.Range{Topic: "orders-8"}) {
 		check(err)
 		fmt.Println(m.Topic, "has", m.ID(), "of", m.FirstTopic())
 	}

@@ -73,7 +73,7 @@ func (c *copier) findForeign(ctx context.Context, s *state, fenced bool) error {
 		}
 		rest.Offsets[i] = min(max(s.written[i], starts[i]), ends[i])
 	}
-	reader := consumer.Config{Brokers: c.config.Brokers, Dialer: c.config.Dialer, GroupID: c.config.name(), Logger: c.config.Logger}
+	reader := consumer.Config{Brokers: c.config.Brokers, Dialer: c.config.Dialer, Logger: c.config.Logger}
 	for m, err := range consumer.Scan(ctx, reader, rest) {
 		if err != nil {
 			return err

@@ -108,7 +108,7 @@ func (r *rig) send(count int) { r.t.Helper(); r.put(producer.Config{}, r.orders(
 
 func (r *rig) scan(topic string, id func(*consumer.Message) (string, error)) (messages []*consumer.Message) {
 	r.t.Helper()
-	for m, err := range consumer.Scan(r.ctx, consumer.Config{Brokers: r.Addrs(), GroupID: "reader", MessageID: id, Logger: quiet}, consumer.Range{Topic: topic}) {
+	for m, err := range consumer.Scan(r.ctx, consumer.Config{Brokers: r.Addrs(), MessageID: id, Logger: quiet}, consumer.Range{Topic: topic}) {
 		r.must(err)
 		messages = append(messages, m.Message)
 	}
