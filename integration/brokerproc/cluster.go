@@ -1,17 +1,14 @@
 package brokerproc
 
 import (
-	"context"
 	"fmt"
 	"strconv"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/onceward/onceward/integration/internal/service"
+	"github.com/onceward/onceward/integration/internal/wait"
 )
-
-const patience = 2 * time.Minute
 
 // Cluster is a process for each node. Node n is Nodes[n-1], at Addrs[n-1].
 type Cluster struct {
@@ -71,9 +68,7 @@ func launch(t testing.TB, flags []string) *Process {
 
 func await(t testing.TB, p *Process) []string {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
-	defer cancel()
-	addrs, err := p.Ready(ctx)
+	addrs, err := p.Ready(wait.Context(t))
 	if err != nil {
 		t.Fatal(err)
 	}

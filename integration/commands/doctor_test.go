@@ -7,6 +7,7 @@ import (
 
 	"github.com/onceward/onceward/dedup/redisdedup"
 	"github.com/onceward/onceward/dedup/sqldedup"
+	"github.com/onceward/onceward/integration/internal/must"
 	"github.com/onceward/onceward/integration/mysqltest"
 	"github.com/onceward/onceward/integration/redistest"
 )
@@ -17,11 +18,11 @@ func TestDoctorOnMySQL(t *testing.T) {
 	db, flags := mysqltest.Open(t, config), []string{"--mysql", config.FormatDSN()}
 	execute := func(statement string) {
 		_, err := db.ExecContext(t.Context(), statement)
-		must(t, err)
+		must.Succeed(t, err)
 	}
 	examine(t, "MySQL", flags, []string{"warning store"}, "none of Onceward's tables")
 	_, err := sqldedup.MySQL(t.Context(), db, sqldedup.Config{Name: "billing"})
-	must(t, err)
+	must.Succeed(t, err)
 	examine(t, "MySQL", flags, nil)
 	examine(t, "MySQL", append(flags, "--store", "biling"), []string{"failure store"}, "biling")
 
@@ -41,14 +42,14 @@ func TestDoctorOnRedis(t *testing.T) {
 	t.Parallel()
 	server := redistest.Private(t)
 	client, flags := redistest.Open(t, server.Options()), urlOf(server.Options())
-	set := func(name, value string) { must(t, client.ConfigSet(t.Context(), name, value).Err()) }
+	set := func(name, value string) { must.Succeed(t, client.ConfigSet(t.Context(), name, value).Err()) }
 	examine(t, "Redis", flags, nil)
 	examine(t, "Redis", append(flags, "--store", "mailer"), []string{"failure store"}, "no store named")
 	if keys, err := client.DBSize(t.Context()).Result(); keys != 0 || err != nil {
 		t.Errorf("doctor has left %d keys: %v", keys, err)
 	}
 	_, err := redisdedup.New(t.Context(), client, redisdedup.Config{Name: "mailer"})
-	must(t, err)
+	must.Succeed(t, err)
 	flags = append(flags, "--store", "mailer")
 	examine(t, "Redis", flags, nil)
 
@@ -70,14 +71,14 @@ func TestDoctorChecksEveryMasterOfARedisCluster(t *testing.T) {
 	t.Parallel()
 	cluster := redistest.NewCluster(t)
 	guard, err := redisdedup.New(t.Context(), cluster.Client(t), redisdedup.Config{Name: "mailer"})
-	must(t, err)
+	must.Succeed(t, err)
 	_, home := cluster.Home(t, "{mailer}")
 	flags := append(urlOf(cluster.Masters[(home+1)%3].Options()), "--store", "mailer")
 	examine(t, "Redis", flags, nil)
 	third := cluster.Masters[(home+2)%3]
 	discardAPartlyAppliedMessage(t, guard, "--redis", flags[1]+"?addr="+third.Addr(), "--store", "mailer")
-	must(t, third.Client.ConfigSet(t.Context(), "min-replicas-to-write", "1").Err())
+	must.Succeed(t, third.Client.ConfigSet(t.Context(), "min-replicas-to-write", "1").Err())
 	examine(t, "Redis", flags, []string{"failure in-sync"}, third.Addr())
-	must(t, third.Client.ConfigSet(t.Context(), "maxmemory-policy", "volatile-lru").Err())
+	must.Succeed(t, third.Client.ConfigSet(t.Context(), "maxmemory-policy", "volatile-lru").Err())
 	examine(t, "Redis", flags, []string{"failure settings"}, "volatile-lru", third.Addr())
 }

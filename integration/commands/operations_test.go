@@ -13,6 +13,7 @@ import (
 	"github.com/onceward/onceward/dedup/redisdedup"
 	"github.com/onceward/onceward/dedup/sqldedup"
 	"github.com/onceward/onceward/integration/brokerproc"
+	"github.com/onceward/onceward/integration/internal/must"
 	"github.com/onceward/onceward/integration/kafkatest"
 	"github.com/onceward/onceward/integration/mysqltest"
 	"github.com/onceward/onceward/integration/redistest"
@@ -57,7 +58,7 @@ func TestParkedAuditAndDoctorOnKafka(t *testing.T) {
 		"AuditOfRedis": func(t *testing.T, rig opscontract.Rig) {
 			name := redistest.Name(t)
 			guard, err := redisdedup.New(t.Context(), redistest.Client(t), redisdedup.Config{Name: name, HashTag: name + "-tag"})
-			must(t, err)
+			must.Succeed(t, err)
 			handler := guard.Handler(func(context.Context, *redisdedup.Lease, *consumer.Message) error { return nil })
 			flags := []string{"--redis", redistest.URL(t), "--store", name, "--hash-tag", name + "-tag"}
 			opscontract.Conflicts(t, rig, handler, flags...)
@@ -68,13 +69,6 @@ func TestParkedAuditAndDoctorOnKafka(t *testing.T) {
 			t.Parallel()
 			test(t, onKafka(t))
 		})
-	}
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
 	}
 }
 

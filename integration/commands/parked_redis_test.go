@@ -10,6 +10,7 @@ import (
 
 	"github.com/onceward/onceward/dedup"
 	"github.com/onceward/onceward/dedup/redisdedup"
+	"github.com/onceward/onceward/integration/internal/must"
 	"github.com/onceward/onceward/integration/redistest"
 )
 
@@ -32,12 +33,12 @@ func discardAPartlyAppliedMessage(t *testing.T, guard *redisdedup.Guard, flags .
 		}
 		return out
 	}
-	must(t, do("whole", "1"))
+	must.Succeed(t, do("whole", "1"))
 	if err := do("half", "no number"); !errors.Is(err, redisdedup.ErrPartlyApplied) {
 		t.Fatalf("got %v; want it partly applied", err)
 	}
 	var listed struct{ Ref, State, ID, Reason string }
-	must(t, json.Unmarshal([]byte(parked("", "list", "--json")), &listed))
+	must.Succeed(t, json.Unmarshal([]byte(parked("", "list", "--json")), &listed))
 	if listed.State != "partial" || listed.ID != "half" || !strings.Contains(listed.Reason, "command 2 of 2") {
 		t.Errorf("the list has %+v", listed)
 	}
@@ -57,7 +58,7 @@ func TestParkedThroughASentinel(t *testing.T) {
 	t.Parallel()
 	servers := redistest.NewSentinel(t)
 	guard, err := redisdedup.New(t.Context(), servers.Client(t), redisdedup.Config{Name: "mailer"})
-	must(t, err)
+	must.Succeed(t, err)
 	discardAPartlyAppliedMessage(t, guard, "--redis", servers.URL(), "--store", "mailer")
 	sentinel, _, _ := strings.Cut(servers.URL(), "?")
 	examine(t, "Redis", []string{"--redis", sentinel}, []string{"failure store"}, "?master_name=NAME")

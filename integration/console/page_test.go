@@ -8,6 +8,7 @@ import (
 
 	"github.com/onceward/onceward/broker/brokertest"
 	"github.com/onceward/onceward/integration/browsertest"
+	"github.com/onceward/onceward/integration/internal/must"
 	"github.com/onceward/onceward/integration/kafkatest"
 )
 
@@ -64,14 +65,14 @@ func alterState(page *browsertest.Page, statement string) {
 func TestPageFollowsFaults(t *testing.T) {
 	t.Parallel()
 	cluster := brokertest.New(t)
-	check(t, cluster.CreateTopic(t.Context(), "orders", 1))
+	must.Succeed(t, cluster.CreateTopic(t.Context(), "orders", 1))
 	send(t, cluster.Addrs(), "orders", 1000)
 	url, stop := serve(t, cluster.Addrs())
 	page := browsertest.Open(t, url)
 	page.AwaitText(".topic .pill", "in sync")
 
 	leader, err := cluster.Leader(t.Context(), "orders", 0)
-	check(t, err)
+	must.Succeed(t, err)
 	follower := leader%3 + 1
 	cluster.Kill(follower)
 	send(t, cluster.Addrs(), "orders", 2)
@@ -79,7 +80,7 @@ func TestPageFollowsFaults(t *testing.T) {
 	page.AwaitText(".replica.warn .number", "unknown")
 
 	cluster.SlowFollower(follower, time.Hour)
-	check(t, cluster.Restart(follower))
+	must.Succeed(t, cluster.Restart(follower))
 	page.AwaitText(".replica.warn .number", "−2")
 	// Two records in a thousand are enough to leave the bar visibly short of the line.
 	page.Await(`document.querySelector(".replica.warn line")?.x1.baseVal.value > document.querySelector(".replica.warn .log")?.width.baseVal.value + 5`)
@@ -93,7 +94,7 @@ func TestPageFollowsFaults(t *testing.T) {
 	page.Screenshot("unreachable")
 
 	cluster.Heal()
-	check(t, cluster.Restart())
+	must.Succeed(t, cluster.Restart())
 	page.AwaitText("main:not(.stale) .topic .pill", "in sync")
 
 	// A real cluster passes through these states too quickly, or takes too long to reach them.
@@ -108,7 +109,7 @@ func TestPageFollowsFaults(t *testing.T) {
 func TestPageWithAThousandPartitionsInEachSchemeAndOnAPhone(t *testing.T) {
 	t.Parallel()
 	cluster := brokertest.New(t)
-	check(t, cluster.CreateTopic(t.Context(), "wide", 1000))
+	must.Succeed(t, cluster.CreateTopic(t.Context(), "wide", 1000))
 	url, _ := serve(t, cluster.Addrs())
 	page := browsertest.Open(t, url)
 	page.AwaitText(".topic .pill", "in sync")

@@ -13,6 +13,7 @@ import (
 	"github.com/segmentio/kafka-go"
 
 	"github.com/onceward/onceward/consumer"
+	"github.com/onceward/onceward/integration/internal/must"
 	"github.com/onceward/onceward/integration/kafkatest"
 	"github.com/onceward/onceward/internal/console"
 	"github.com/onceward/onceward/producer"
@@ -20,20 +21,13 @@ import (
 
 func TestMain(m *testing.M) { kafkatest.Main(m) }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // serve mounts a console under a prefix, as another site would.
 func serve(t *testing.T, brokers []string) (url string, stop func()) {
 	t.Helper()
 	c, err := console.New(console.Config{Brokers: brokers, Interval: console.MinInterval})
-	check(t, err)
+	must.Succeed(t, err)
 	listener, err := console.Listen(":0")
-	check(t, err)
+	must.Succeed(t, err)
 	mux := http.NewServeMux()
 	mux.Handle("/inside/console/", http.StripPrefix("/inside/console", c))
 	ctx, cancel := context.WithCancel(t.Context())
@@ -56,28 +50,28 @@ func serve(t *testing.T, brokers []string) (url string, stop func()) {
 func send(t *testing.T, brokers []string, topic string, n int) {
 	t.Helper()
 	p, err := producer.New(producer.Config{Brokers: brokers})
-	check(t, err)
+	must.Succeed(t, err)
 	for range n {
-		check(t, p.SendAsync(t.Context(), kafka.Message{Topic: topic, Key: []byte("customer-1")}, func(_ kafka.Message, err error) {
+		must.Succeed(t, p.SendAsync(t.Context(), kafka.Message{Topic: topic, Key: []byte("customer-1")}, func(_ kafka.Message, err error) {
 			if err != nil {
 				t.Error(err)
 			}
 		}))
 	}
-	check(t, p.Flush(t.Context()))
-	check(t, p.Close())
+	must.Succeed(t, p.Flush(t.Context()))
+	must.Succeed(t, p.Close())
 }
 
 // join returns a member of a group, which has committed n messages.
 func join(t *testing.T, brokers []string, topic, group, client string, n int) *consumer.Consumer {
 	t.Helper()
 	c, err := consumer.New(consumer.Config{Brokers: brokers, GroupID: group, Topics: []string{topic}, Dialer: &kafka.Dialer{ClientID: client}})
-	check(t, err)
+	must.Succeed(t, err)
 	t.Cleanup(func() { _ = c.Close() })
 	for range n {
 		m, err := c.Fetch(t.Context())
-		check(t, err)
-		check(t, c.Commit(t.Context(), m))
+		must.Succeed(t, err)
+		must.Succeed(t, c.Commit(t.Context(), m))
 	}
 	return c
 }
@@ -86,11 +80,11 @@ func join(t *testing.T, brokers []string, topic, group, client string, n int) *c
 func scrape(t *testing.T, url, gauge, label, value string) (values []float64) {
 	t.Helper()
 	resp, err := http.Get(url + "metrics")
-	check(t, err)
+	must.Succeed(t, err)
 	defer func() { _ = resp.Body.Close() }()
 	parser := expfmt.NewTextParser(model.LegacyValidation)
 	families, err := parser.TextToMetricFamilies(resp.Body)
-	check(t, err)
+	must.Succeed(t, err)
 	for _, metric := range families[gauge].GetMetric() {
 		for _, pair := range metric.GetLabel() {
 			if pair.GetName() == label && pair.GetValue() == value {

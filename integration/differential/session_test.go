@@ -1,7 +1,6 @@
 package differential_test
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -12,7 +11,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/onceward/onceward/integration/internal/service"
+	"github.com/onceward/onceward/integration/internal/wait"
 )
 
 const nodes = 3
@@ -79,12 +78,7 @@ func (s *session) must(err error) {
 // await polls until a step that a cluster takes after its answer is done.
 func (s *session) await(what string, done func() bool) {
 	s.t.Helper()
-	service.Await(s.t, fmt.Sprintf("%s at %s", what, s.addrs[0]), func(context.Context) error {
-		if !done() {
-			return errors.New("not yet")
-		}
-		return nil
-	})
+	wait.Until(s.t, fmt.Sprintf("%s at %s", what, s.addrs[0]), done)
 }
 
 func (s *session) dial(node int32) conn {

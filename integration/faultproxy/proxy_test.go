@@ -7,14 +7,8 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/integration/faultproxy"
+	"github.com/onceward/onceward/integration/internal/must"
 )
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 // target is a proxy and what it forwards to.
 type target struct {
@@ -25,8 +19,8 @@ type target struct {
 // connect returns both ends of a link through a new proxy.
 func connect(t *testing.T) (proxy target, client, server net.Conn) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
-	t.Cleanup(func() { must(t, listener.Close()) })
+	must.Succeed(t, err)
+	t.Cleanup(func() { must.Succeed(t, listener.Close()) })
 	proxy = target{faultproxy.New(t, listener.Addr().String()), listener}
 	client, server = dial(t, proxy)
 	return proxy, client, server
@@ -34,9 +28,9 @@ func connect(t *testing.T) (proxy target, client, server net.Conn) {
 
 func dial(t *testing.T, proxy target) (client, server net.Conn) {
 	client, err := net.Dial("tcp", proxy.Addr())
-	must(t, err)
+	must.Succeed(t, err)
 	server, err = proxy.listener.Accept()
-	must(t, err)
+	must.Succeed(t, err)
 	t.Cleanup(func() { _, _ = client.Close(), server.Close() })
 	return client, server
 }
@@ -44,7 +38,7 @@ func dial(t *testing.T, proxy target) (client, server net.Conn) {
 func send(t *testing.T, conn net.Conn, text string) {
 	t.Helper()
 	_, err := io.WriteString(conn, text)
-	must(t, err)
+	must.Succeed(t, err)
 }
 
 func expect(t *testing.T, conn net.Conn, text string) {

@@ -15,7 +15,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/kversion"
 
-	"github.com/onceward/onceward/integration/internal/service"
+	"github.com/onceward/onceward/integration/internal/must"
+	"github.com/onceward/onceward/integration/internal/wait"
 )
 
 // client is a Cluster. It speaks through franz-go, so that it shares no mistake
@@ -40,16 +41,9 @@ func connect(t testing.TB, addrs []string) *client {
 	versions.SetMaxKeyVersion(kmsg.OffsetFetch.Int16(), 7)
 	versions.SetMaxKeyVersion(kmsg.DeleteTopics.Int16(), 5)
 	conn, err := kgo.NewClient(kgo.SeedBrokers(addrs...), kgo.MaxVersions(versions), kgo.DisableClientMetrics())
-	must(t, err)
+	must.Succeed(t, err)
 	t.Cleanup(conn.Close)
 	return &client{addrs: addrs, seeds: conn.SeedBrokers(), prefix: "test-" + strings.ToLower(rand.Text()[:12])}
-}
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 func (c *client) Addrs() []string { return slices.Clone(c.addrs) }
@@ -82,10 +76,10 @@ func (c *client) nextNode() *kgo.Broker {
 	return c.seeds[c.turn%nodeCount]
 }
 
-// await is service.Await, but fails at once on a refusal that time does not cure.
+// await is wait.For, but fails at once on a refusal that time does not cure.
 func await(t testing.TB, what string, check func(ctx context.Context) error) {
 	t.Helper()
-	service.Await(t, what, func(ctx context.Context) error {
+	wait.For(t, what, func(ctx context.Context) error {
 		err := check(ctx)
 		if refusal, ok := errors.AsType[*kerr.Error](err); ok && !refusal.Retriable {
 			t.Fatalf("waiting for %s: %v", what, err)

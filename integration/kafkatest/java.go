@@ -17,6 +17,7 @@ import (
 
 	"github.com/segmentio/kafka-go"
 
+	"github.com/onceward/onceward/integration/internal/must"
 	"github.com/onceward/onceward/integration/internal/service"
 )
 
@@ -34,16 +35,13 @@ const (
 // Java returns a command that runs a program of one source file with Kafka's jars.
 func Java(t testing.TB, source []byte, args ...string) *exec.Cmd {
 	t.Helper()
-	script, err := service.Script("home", "kafka")
-	must(t, err)
-	script.Stderr = t.Output()
-	jars, err := script.Output()
-	must(t, err)
+	classpath, err := service.KafkaClasspath()
+	must.Succeed(t, err)
 	file := filepath.Join(t.TempDir(), "Main.java")
-	must(t, os.WriteFile(file, source, 0o600))
+	must.Succeed(t, os.WriteFile(file, source, 0o600))
 	cmd := exec.Command("java", append([]string{
 		"-Xmx128m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
-		"-cp", filepath.Join(strings.TrimSpace(string(jars)), "*"), file,
+		"-cp", classpath, file,
 	}, args...)...)
 	cmd.Stderr = t.Output()
 	service.DieWithParent(cmd)
@@ -73,7 +71,7 @@ func JavaProduce(t testing.TB, c Cluster, topic string, messages []kafka.Message
 	for i := range stored {
 		stored[i].Topic = topic
 		_, err := fmt.Fscanln(results, &stored[i].Partition, &stored[i].Offset)
-		must(t, err)
+		must.Succeed(t, err)
 	}
 	return stored
 }
@@ -101,10 +99,10 @@ func (m JavaMember) Join(t testing.TB, c Cluster) (leave func()) {
 		"auto.offset.reset=earliest", "auto.commit.interval.ms=100", "heartbeat.interval.ms=100",
 	}, m.Settings...))
 	in, err := cmd.StdinPipe()
-	must(t, err)
+	must.Succeed(t, err)
 	out, err := cmd.StdoutPipe()
-	must(t, err)
-	must(t, cmd.Start())
+	must.Succeed(t, err)
+	must.Succeed(t, cmd.Start())
 	var reader sync.WaitGroup
 	reader.Go(func() {
 		// A bufio.Scanner would limit the size of a record.

@@ -7,24 +7,18 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/onceward/onceward/integration/internal/must"
 	"github.com/onceward/onceward/integration/kafkatest"
 )
 
 func TestMain(m *testing.M) { kafkatest.Main(m) }
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func connect(t *testing.T, c kafkatest.Cluster, options ...kgo.Opt) *kgo.Client {
 	t.Helper()
 	// By default, franz-go waits 5 s if it asks a dead node for metadata.
 	client, err := kgo.NewClient(append(options, kgo.SeedBrokers(c.Addrs()...), kgo.MetadataMinAge(10*time.Millisecond),
 		kgo.RecordPartitioner(kgo.ManualPartitioner()))...)
-	must(t, err)
+	must.Succeed(t, err)
 	t.Cleanup(client.Close)
 	return client
 }
@@ -32,7 +26,7 @@ func connect(t *testing.T, c kafkatest.Cluster, options ...kgo.Opt) *kgo.Client 
 func write(t *testing.T, c kafkatest.Cluster, topic string, partition int32) (offset int64) {
 	t.Helper()
 	record, err := connect(t, c).ProduceSync(t.Context(), &kgo.Record{Topic: topic, Partition: partition}).First()
-	must(t, err)
+	must.Succeed(t, err)
 	return record.Offset
 }
 
@@ -50,9 +44,9 @@ func TestEachChangeHasHappenedOnReturn(t *testing.T) {
 
 		member := connect(t, c, kgo.ConsumerGroup(group), kgo.ConsumeTopics(topic), kgo.DisableAutoCommit())
 		fetches := member.PollFetches(t.Context())
-		must(t, fetches.Err())
+		must.Succeed(t, fetches.Err())
 		first := fetches.Records()[0]
-		must(t, member.CommitRecords(t.Context(), first))
+		must.Succeed(t, member.CommitRecords(t.Context(), first))
 		member.Close()
 		if got := c.Committed(t, group, topic); first.Offset != 2 || !maps.Equal(got, map[int]int64{1: 3}) {
 			t.Errorf("the first record has offset %d, and the group %v; want 2, and 3 in partition 1", first.Offset, got)

@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/onceward/onceward/integration/internal/must"
 )
 
 // machine runs one node: in this process, in another, or in a container.
@@ -28,12 +30,12 @@ type killable struct {
 
 func (k *killable) Kill(t testing.TB, node int) {
 	t.Helper()
-	must(t, k.setDown(node, true))
+	must.Succeed(t, k.setDown(node, true))
 }
 
 func (k *killable) Restart(t testing.TB, node int) {
 	t.Helper()
-	must(t, k.setDown(node, false))
+	must.Succeed(t, k.setDown(node, false))
 }
 
 func (k *killable) setDown(node int, down bool) error {
@@ -70,7 +72,7 @@ func (k *killable) crashed() error {
 func (k *killable) Settle(t testing.TB) {
 	t.Helper()
 	await(t, "the cluster to settle", func(ctx context.Context) error {
-		must(t, k.crashed())
+		must.Succeed(t, k.crashed())
 		live := k.live()
 		for _, node := range live {
 			view, err := k.metadata(ctx, node)

@@ -4,6 +4,8 @@ import (
 	"os"
 	"sync"
 	"testing"
+
+	"github.com/onceward/onceward/integration/internal/must"
 )
 
 // quickFailover replaces a killed leader after 3 s, not 9.
@@ -25,7 +27,7 @@ func Private(t testing.TB) Killable {
 	private.turn.Lock()
 	t.Cleanup(private.turn.Unlock)
 	if !private.sound {
-		must(t, private.cluster.stop())
+		must.Succeed(t, private.cluster.stop())
 		private.cluster.start(t, os.Getenv(sharedVariable) == "", quickFailover)
 	}
 	private.sound = false

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/onceward/onceward/integration/internal/containers"
+	"github.com/onceward/onceward/integration/internal/must"
 	"github.com/onceward/onceward/integration/internal/service"
 )
 
@@ -58,15 +59,15 @@ func (c *kafkaCluster) startContainers(t testing.TB, ports []int, settings []str
 func (c *kafkaCluster) startProcesses(t testing.TB, ports []int, settings []string) {
 	t.Helper()
 	dir, err := os.MkdirTemp("", "kafkatest-") //nolint:usetesting // The cluster outlives t.
-	must(t, err)
+	must.Succeed(t, err)
 	c.remove = func() error { return os.RemoveAll(dir) }
 	controllers := fmt.Sprintf("%d,%d,%d", service.FreePort(t), service.FreePort(t), service.FreePort(t))
 	for i, port := range ports {
 		id := strconv.Itoa(i + 1)
 		node := &service.Program{Kind: "kafka", Dir: filepath.Join(dir, id), Port: port, Options: append([]string{id, controllers}, settings...)}
 		c.nodes = append(c.nodes, node)
-		must(t, os.Mkdir(node.Dir, 0o700))
-		must(t, node.Start())
+		must.Succeed(t, os.Mkdir(node.Dir, 0o700))
+		must.Succeed(t, node.Start())
 	}
 }
 

@@ -24,35 +24,30 @@ import (
 	"github.com/onceward/onceward/broker/brokertest"
 	"github.com/onceward/onceward/consumer"
 	"github.com/onceward/onceward/dedup/sqldedup"
+	"github.com/onceward/onceward/integration/internal/must"
 	"github.com/onceward/onceward/producer"
 	"github.com/onceward/onceward/producer/outbox"
 )
 
 func TestAlertsNameWhatPrometheusGets(t *testing.T) {
-	must := func(err error) {
-		t.Helper()
-		if err != nil {
-			t.Fatal(err)
-		}
-	}
 	ctx, stop := context.WithTimeout(t.Context(), time.Minute) // only turns a hang into a failure
 	defer stop()
 	registry := prometheus.NewRegistry()
 	exporter, err := otelprom.New(otelprom.WithRegisterer(registry))
-	must(err)
+	must.Succeed(t, err)
 	meters, cluster := sdkmetric.NewMeterProvider(sdkmetric.WithReader(exporter)), brokertest.New(t)
-	must(cluster.CreateTopic(ctx, "orders", 1))
+	must.Succeed(t, cluster.CreateTopic(ctx, "orders", 1))
 	db, err := sql.Open("sqlite", filepath.Join(t.TempDir(), "shop.db"))
-	must(err)
+	must.Succeed(t, err)
 	store, err := sqldedup.SQLite(ctx, db, sqldedup.Config{Name: "billing", MeterProvider: meters})
-	must(err)
+	must.Succeed(t, err)
 	box, err := outbox.SQLite(ctx, db, outbox.Config{MeterProvider: meters})
-	must(err)
+	must.Succeed(t, err)
 	p, err := producer.New(producer.Config{Brokers: cluster.Addrs(), MeterProvider: meters})
-	must(err)
+	must.Succeed(t, err)
 	c, err := consumer.New(consumer.Config{Brokers: cluster.Addrs(), GroupID: "billing", Topics: []string{"orders"}, MeterProvider: meters})
-	must(err)
-	must(p.Send(ctx, producer.WithID(kafka.Message{Topic: "orders"}, "order-7")))
+	must.Succeed(t, err)
+	must.Succeed(t, p.Send(ctx, producer.WithID(kafka.Message{Topic: "orders"}, "order-7")))
 
 	var loops errgroup.Group
 	loops.Go(func() error { return box.Relay(p).Run(ctx) })
@@ -61,11 +56,11 @@ func TestAlertsNameWhatPrometheusGets(t *testing.T) {
 	})
 	defer func() {
 		stop()
-		must(errors.Join(loops.Wait(), c.Close(), p.Close(), db.Close()))
+		must.Succeed(t, errors.Join(loops.Wait(), c.Close(), p.Close(), db.Close()))
 	}()
 
 	page, err := os.ReadFile("../../docs/observability.md")
-	must(err)
+	must.Succeed(t, err)
 	name := regexp.MustCompile(`\b(?:onceward|messaging)_[a-z_]+`)
 	missing := name.FindAllString(string(page), -1)
 	if len(missing) == 0 {

@@ -23,6 +23,14 @@ const (
 	MariaDB Server = "MariaDB"
 )
 
+// IsolationVariable is the name for the isolation level that every supported release of s knows.
+func (s Server) IsolationVariable() string {
+	if s == MariaDB {
+		return "tx_isolation"
+	}
+	return "transaction_isolation"
+}
+
 // Each runs test as a subtest on MySQL, and then on MariaDB.
 func Each(t *testing.T, test func(t *testing.T, server Server)) {
 	t.Helper()

@@ -2,15 +2,14 @@
 package outbox_test
 
 import (
-	"crypto/rand"
 	"errors"
-	"fmt"
 	"testing"
 
 	"github.com/go-sql-driver/mysql"
 	"go.uber.org/goleak"
 
 	"github.com/onceward/onceward/dedup/sqldedup"
+	"github.com/onceward/onceward/integration/internal/must"
 	"github.com/onceward/onceward/integration/mysqltest"
 	contract "github.com/onceward/onceward/internal/outboxcontract"
 	"github.com/onceward/onceward/producer/outbox"
@@ -43,11 +42,7 @@ func isDeadlock(err error) bool {
 }
 
 func isolation(server mysqltest.Server, level string) func(*mysql.Config) {
-	name := "transaction_isolation"
-	if server == mysqltest.MariaDB {
-		name = "tx_isolation"
-	}
-	return func(c *mysql.Config) { c.Params[name] = "'" + level + "'" }
+	return func(c *mysql.Config) { c.Params[server.IsolationVariable()] = "'" + level + "'" }
 }
 
 func otherOptions(c *mysql.Config) {
@@ -59,20 +54,8 @@ func otherOptions(c *mysql.Config) {
 func asOrdinaryUser(asRoot func(testing.TB) string) func(testing.TB) string {
 	return func(t testing.TB) string {
 		config, err := mysql.ParseDSN(asRoot(t))
-		if err != nil {
-			t.Fatal(err)
-		}
-		root := mysqltest.Open(t, config)
-		exec := func(format string, args ...any) {
-			if _, err := root.Exec(fmt.Sprintf(format, args...)); err != nil {
-				t.Fatal(err)
-			}
-		}
-		config.User, config.Passwd = "u"+rand.Text(), rand.Text()
-		exec("CREATE USER %s IDENTIFIED BY '%s'", config.User, config.Passwd)
-		t.Cleanup(func() { exec("DROP USER %s", config.User) })
-		exec("GRANT SELECT, INSERT, UPDATE, DELETE, CREATE, ALTER, DROP ON %s.* TO %s", config.DBName, config.User)
-		return config.FormatDSN()
+		must.Succeed(t, err)
+		return mysqltest.User(t, config, "SELECT, INSERT, UPDATE, DELETE, CREATE, ALTER, DROP").FormatDSN()
 	}
 }
 

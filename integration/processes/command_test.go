@@ -13,7 +13,9 @@ import (
 
 	"github.com/onceward/onceward/consumer"
 	"github.com/onceward/onceward/integration/brokerproc"
+	"github.com/onceward/onceward/integration/internal/must"
 	"github.com/onceward/onceward/integration/internal/service"
+	"github.com/onceward/onceward/integration/internal/wait"
 	"github.com/onceward/onceward/internal/cluster"
 	"github.com/onceward/onceward/producer"
 )
@@ -22,9 +24,9 @@ func expectFailure(t *testing.T, flags []string, words string) {
 	t.Helper()
 	var said strings.Builder
 	p := &brokerproc.Process{Flags: flags, Log: &said}
-	must(t, p.Start())
+	must.Succeed(t, p.Start())
 	defer p.Kill()
-	if _, err := p.Ready(patient(t)); err == nil {
+	if _, err := p.Ready(wait.Context(t)); err == nil {
 		t.Fatalf("%q was not refused", flags)
 	}
 	if p.Kill(); p.Wait(t.Context()) == nil || !strings.Contains(said.String(), words) {
@@ -34,14 +36,14 @@ func expectFailure(t *testing.T, flags []string, words string) {
 
 func TestOneNodeServesGroupsAndTransactionsThroughAKill(t *testing.T) {
 	t.Parallel()
-	ctx := patient(t)
+	ctx := wait.Context(t)
 	p, addrs := brokerproc.Run(t, "--dir", t.TempDir(), "--nodes", "1", "--listen", service.Address(service.FreePort(t)))
 	admin, err := cluster.New(addrs, nil)
-	must(t, err)
+	must.Succeed(t, err)
 	defer admin.Close()
 	writer, err := producer.New(producer.Config{Brokers: addrs, TransactionalID: "checkout", Logger: logger(t)})
-	must(t, err, admin.CreateTopic(ctx, topic, 1))
-	defer func() { must(t, writer.Close()) }()
+	must.Succeed(t, err, admin.CreateTopic(ctx, topic, 1))
+	defer func() { must.Succeed(t, writer.Close()) }()
 	transact := func(value string, outcome error) {
 		t.Helper()
 		err := writer.Transact(ctx, func(tx *producer.Tx) error {
@@ -54,10 +56,10 @@ func TestOneNodeServesGroupsAndTransactionsThroughAKill(t *testing.T) {
 	expect := func(want string) {
 		t.Helper()
 		reader, err := consumer.New(consumer.Config{Brokers: addrs, GroupID: "billing", Topics: []string{topic}, Logger: logger(t)})
-		must(t, err)
+		must.Succeed(t, err)
 		m, err := reader.Fetch(ctx)
-		must(t, err)
-		if must(t, reader.Commit(ctx, m), reader.Close()); string(m.Value) != want {
+		must.Succeed(t, err)
+		if must.Succeed(t, reader.Commit(ctx, m), reader.Close()); string(m.Value) != want {
 			t.Errorf("read %q, want %q", m.Value, want)
 		}
 	}
@@ -67,7 +69,7 @@ func TestOneNodeServesGroupsAndTransactionsThroughAKill(t *testing.T) {
 	brokerproc.Restart(t, p)
 	transact("second", nil)
 	expect("second")
-	must(t, p.Terminate(ctx))
+	must.Succeed(t, p.Terminate(ctx))
 }
 
 func TestDirectoryInUseIsRefused(t *testing.T) {
@@ -95,6 +97,6 @@ func TestNodeOfAnotherClusterEndsAndHarmsNothing(t *testing.T) {
 func TestNodeThatCannotGoOnEndsTheProcess(t *testing.T) {
 	t.Parallel()
 	c := brokerproc.New(t, 1)
-	must(t, c.Nodes[0].Terminate(patient(t)), os.RemoveAll(filepath.Join(c.Dir, "node-1", "controller")))
+	must.Succeed(t, c.Nodes[0].Terminate(wait.Context(t)), os.RemoveAll(filepath.Join(c.Dir, "node-1", "controller")))
 	expectFailure(t, c.Nodes[0].Flags, "restore the whole directory")
 }

@@ -3,7 +3,6 @@ package processes_test
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -17,7 +16,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/onceward/onceward/consumer"
-	"github.com/onceward/onceward/integration/internal/service"
+	"github.com/onceward/onceward/integration/internal/must"
+	"github.com/onceward/onceward/integration/internal/wait"
 	"github.com/onceward/onceward/internal/cluster"
 	"github.com/onceward/onceward/producer"
 )
@@ -27,22 +27,7 @@ const (
 	partitions = 6
 	// burst is how many messages a partition has on their way at once.
 	burst = 8
-	// patience only ends a test that hangs.
-	patience = 2 * time.Minute
 )
-
-func must(t testing.TB, errs ...error) {
-	t.Helper()
-	if err := errors.Join(errs...); err != nil {
-		t.Fatal(err)
-	}
-}
-
-func patient(t testing.TB) context.Context {
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
-	t.Cleanup(cancel)
-	return ctx
-}
 
 func logger(t testing.TB) *slog.Logger {
 	return slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn}))
@@ -54,7 +39,7 @@ type sender func(ctx context.Context, partition int, value []byte, done func(err
 func ourProducer(t testing.TB, addrs []string) sender {
 	byKey := kafka.BalancerFunc(func(m kafka.Message, _ ...int) int { return int(m.Key[0]) })
 	p, err := producer.New(producer.Config{Brokers: addrs, Balancer: byKey, Logger: logger(t)})
-	must(t, err)
+	must.Succeed(t, err)
 	t.Cleanup(func() { _ = p.Close() }) // each send has had its own outcome
 	return func(ctx context.Context, partition int, value []byte, done func(error)) {
 		m := kafka.Message{Topic: topic, Key: []byte{byte(partition)}, Value: value}
@@ -66,7 +51,7 @@ func ourProducer(t testing.TB, addrs []string) sender {
 
 func franzGo(t testing.TB, addrs []string) sender {
 	client, err := kgo.NewClient(kgo.SeedBrokers(addrs...), kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.MetadataMinAge(250*time.Millisecond))
-	must(t, err)
+	must.Succeed(t, err)
 	t.Cleanup(client.Close)
 	return func(ctx context.Context, partition int, value []byte, done func(error)) {
 		client.Produce(ctx, &kgo.Record{Topic: topic, Partition: int32(partition), Value: value}, func(_ *kgo.Record, err error) { done(err) })
@@ -88,17 +73,17 @@ type load struct {
 }
 
 func startLoad(t testing.TB, addrs []string, connect func(testing.TB, []string) sender) *load {
-	ctx, cancel := context.WithCancel(patient(t))
+	ctx, cancel := context.WithCancel(wait.Context(t))
 	admin, err := cluster.New(addrs, nil)
-	must(t, err)
+	must.Succeed(t, err)
 	t.Cleanup(admin.Close)
-	must(t, admin.CreateTopic(ctx, topic, partitions))
+	must.Succeed(t, admin.CreateTopic(ctx, topic, partitions))
 	l, send := &load{t: t, admin: admin, stop: make(chan struct{})}, connect(t, addrs)
 	for partition := range partitions {
 		l.writers.Go(func() { l.write(ctx, send, partition) })
 	}
 	reader, err := consumer.New(consumer.Config{Brokers: addrs, GroupID: "billing", Topics: []string{topic}, Logger: logger(t)})
-	must(t, err)
+	must.Succeed(t, err)
 	var reading sync.WaitGroup
 	reading.Go(func() {
 		if err := reader.Run(ctx, consumer.HandlerFunc(l.check)); err != nil {
@@ -109,7 +94,7 @@ func startLoad(t testing.TB, addrs []string, connect func(testing.TB, []string) 
 		cancel()
 		l.writers.Wait()
 		reading.Wait()
-		must(t, reader.Close())
+		must.Succeed(t, reader.Close())
 	})
 	l.advance()
 	return l
@@ -154,7 +139,7 @@ func (l *load) check(_ context.Context, m *consumer.Message) error {
 // until waits for reached to hold of each partition. It is called under the lock.
 func (l *load) until(what string, reached func(partition int) bool) {
 	l.t.Helper()
-	service.Await(l.t, what, func(context.Context) error {
+	wait.For(l.t, what, func(context.Context) error {
 		if l.t.Failed() {
 			l.t.FailNow()
 		}
@@ -190,7 +175,7 @@ func (l *load) finish() {
 // awaitLeading makes sure that a fault of the node will hit a leader.
 func (l *load) awaitLeading(node int) {
 	l.t.Helper()
-	service.Await(l.t, fmt.Sprint("node ", node, " to lead"), func(ctx context.Context) error {
+	wait.For(l.t, fmt.Sprint("node ", node, " to lead"), func(ctx context.Context) error {
 		if err := l.admin.Refresh(ctx, topic); err != nil {
 			return err
 		}

@@ -13,7 +13,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/onceward/onceward/integration/brokerproc"
-	"github.com/onceward/onceward/integration/internal/service"
+	"github.com/onceward/onceward/integration/internal/must"
+	"github.com/onceward/onceward/integration/internal/wait"
 	"github.com/onceward/onceward/internal/wire"
 )
 
@@ -22,7 +23,7 @@ const eager = "--preferred-leader-delay=100ms"
 
 func (l *load) controller() (node int) {
 	l.t.Helper()
-	service.Await(l.t, "a controller", func(ctx context.Context) error {
+	wait.For(l.t, "a controller", func(ctx context.Context) error {
 		req := kmsg.DescribeQuorumRequest{Topics: []kmsg.DescribeQuorumRequestTopic{{Topic: "__cluster_metadata", Partitions: make([]kmsg.DescribeQuorumRequestTopicPartition, 1)}}}
 		resp, err := req.RequestWith(ctx, l.admin)
 		if err != nil {
@@ -66,7 +67,7 @@ func TestKillOfAllNodesLosesAndDoublesNothing(t *testing.T) {
 		p.Kill()
 	}
 	for _, p := range slices.Backward(c.Nodes) {
-		must(t, p.Start())
+		must.Succeed(t, p.Start())
 	}
 	l.advance()
 	l.finish()
@@ -79,7 +80,7 @@ func TestRollingRestartFailsNoSend(t *testing.T) {
 			c := brokerproc.New(t, 3, eager)
 			l := startLoad(t, c.Addrs, connect)
 			l.inTurn(c, func(p *brokerproc.Process) {
-				must(t, p.Terminate(patient(t)))
+				must.Succeed(t, p.Terminate(wait.Context(t)))
 				l.advance()
 				brokerproc.Restart(t, p)
 			})
@@ -93,9 +94,9 @@ func TestFrozenControllerIsReplacedAndComesBack(t *testing.T) {
 	l := startLoad(t, c.Addrs, ourProducer)
 	frozen := l.controller()
 	l.awaitLeading(frozen)
-	must(t, c.Nodes[frozen-1].Signal(syscall.SIGSTOP))
+	must.Succeed(t, c.Nodes[frozen-1].Signal(syscall.SIGSTOP))
 	l.advance()
-	must(t, c.Nodes[frozen-1].Signal(syscall.SIGCONT))
+	must.Succeed(t, c.Nodes[frozen-1].Signal(syscall.SIGCONT))
 	l.awaitLeading(frozen)
 	l.advance()
 	l.finish()
@@ -105,10 +106,10 @@ func TestAllNodesEndInGoodOrderTogether(t *testing.T) {
 	t.Parallel()
 	c := brokerproc.New(t, 3)
 	for _, p := range c.Nodes {
-		must(t, p.Signal(syscall.SIGTERM))
+		must.Succeed(t, p.Signal(syscall.SIGTERM))
 	}
 	for _, p := range c.Nodes {
-		must(t, p.Wait(patient(t)))
+		must.Succeed(t, p.Wait(wait.Context(t)))
 	}
 }
 
@@ -116,8 +117,8 @@ func TestSecondSignalEndsAHandOverThatCannotFinish(t *testing.T) {
 	t.Parallel()
 	c := brokerproc.New(t, 3, "--session-timeout", "30s")
 	p := c.Nodes[0]
-	must(t, c.Nodes[1].Signal(syscall.SIGSTOP), c.Nodes[2].Signal(syscall.SIGSTOP), p.Signal(syscall.SIGTERM), p.Signal(syscall.SIGINT))
-	if exit, ok := errors.AsType[*exec.ExitError](p.Wait(patient(t))); !ok || exit.ExitCode() != 1 {
+	must.Succeed(t, c.Nodes[1].Signal(syscall.SIGSTOP), c.Nodes[2].Signal(syscall.SIGSTOP), p.Signal(syscall.SIGTERM), p.Signal(syscall.SIGINT))
+	if exit, ok := errors.AsType[*exec.ExitError](p.Wait(wait.Context(t))); !ok || exit.ExitCode() != 1 {
 		t.Errorf("it ended with %v", exit)
 	}
 }
@@ -136,7 +137,7 @@ func BenchmarkStall(b *testing.B) {
 					l.awaitLeading(node)
 					l.advance()
 					l.takeStall()
-					must(b, c.Nodes[node-1].Signal(signal))
+					must.Succeed(b, c.Nodes[node-1].Signal(signal))
 					<-c.Nodes[node-1].Exited()
 					l.advance()
 					longest = max(longest, l.takeStall())

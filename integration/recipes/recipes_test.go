@@ -20,6 +20,7 @@ import (
 	"github.com/onceward/onceward/consumer"
 	"github.com/onceward/onceward/dedup"
 	"github.com/onceward/onceward/dedup/redisdedup"
+	"github.com/onceward/onceward/integration/internal/must"
 	"github.com/onceward/onceward/integration/mysqltest"
 	"github.com/onceward/onceward/integration/redistest"
 	"github.com/onceward/onceward/internal/retry"
@@ -28,28 +29,21 @@ import (
 
 const deliveries = 3
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func TestKeyThatIncludesAnAutoIncrementIDAcceptsAnOrderManyTimes(t *testing.T) {
 	t.Parallel()
 	const duplicateEntry = 1062
 	for keys, want := range map[string]int{"PRIMARY KEY (id, order_id)": deliveries, "PRIMARY KEY (id), UNIQUE (order_id)": 1} {
 		db := mysqltest.Open(t, mysqltest.Config(t))
 		_, err := db.ExecContext(t.Context(), "CREATE TABLE orders (id BIGINT AUTO_INCREMENT, order_id VARBINARY(64) NOT NULL, "+keys+")")
-		must(t, err)
+		must.Succeed(t, err)
 		for range deliveries {
 			_, err := db.ExecContext(t.Context(), "INSERT INTO orders (order_id) VALUES ('order-7')")
 			if refusal, is := errors.AsType[*mysql.MySQLError](err); !is || refusal.Number != duplicateEntry {
-				must(t, err)
+				must.Succeed(t, err)
 			}
 		}
 		var rows int
-		if must(t, db.QueryRowContext(t.Context(), "SELECT count(*) FROM orders").Scan(&rows)); rows != want {
+		if must.Succeed(t, db.QueryRowContext(t.Context(), "SELECT count(*) FROM orders").Scan(&rows)); rows != want {
 			t.Errorf("with %s the order has %d rows; want %d", keys, rows, want)
 		}
 	}
@@ -60,7 +54,7 @@ func TestLockWithoutADoneMarkerLetsARedeliveryThrough(t *testing.T) {
 	ctx, client, name := t.Context(), redistest.Client(t), redistest.Name(t)
 	locks := redsync.New(goredis.NewPool(client))
 	guard, err := redisdedup.New(ctx, client, redisdedup.Config{Name: name})
-	must(t, err)
+	must.Succeed(t, err)
 
 	var underLock, underGuard int
 	for range deliveries {
@@ -70,13 +64,13 @@ func TestLockWithoutADoneMarkerLetsARedeliveryThrough(t *testing.T) {
 				t.Error("the lock let in a second worker at once")
 			}
 			_, err := lock.UnlockContext(ctx)
-			must(t, err)
+			must.Succeed(t, err)
 		}
 		_, err := guard.Do(ctx, dedup.Request{ID: "order-7"}, func(context.Context, *redisdedup.Lease) ([]byte, error) {
 			underGuard++
 			return nil, nil
 		})
-		must(t, err)
+		must.Succeed(t, err)
 	}
 	if underLock != deliveries || underGuard != 1 {
 		t.Errorf("the work was done %d times under the lock, and %d under the guard", underLock, underGuard)
@@ -89,13 +83,13 @@ func TestSecondGroupRepeatsABacklogThatASecondMemberShares(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
 	cluster := brokertest.New(t)
-	must(t, cluster.CreateTopic(ctx, "orders", 2))
+	must.Succeed(t, cluster.CreateTopic(ctx, "orders", 2))
 	p, err := producer.New(producer.Config{Brokers: cluster.Addrs(), Balancer: &kafka.RoundRobin{}})
-	must(t, err)
+	must.Succeed(t, err)
 	for i := range backlog {
-		must(t, p.Send(ctx, kafka.Message{Topic: "orders", Value: fmt.Append(nil, i)}))
+		must.Succeed(t, p.Send(ctx, kafka.Message{Topic: "orders", Value: fmt.Append(nil, i)}))
 	}
-	must(t, p.Close())
+	must.Succeed(t, p.Close())
 
 	if handled := drain(ctx, t, cluster.Addrs(), 2, "first", "second"); handled != [2]int{backlog, backlog} {
 		t.Errorf("two groups handled %v of %d messages", handled, backlog)
@@ -117,8 +111,8 @@ func drain(ctx context.Context, t *testing.T, brokers []string, share int, group
 	defer stop()
 	for i, group := range groups {
 		c, err := consumer.New(consumer.Config{Brokers: brokers, GroupID: group, Topics: []string{"orders"}, Workers: 1, SessionTimeout: 3 * time.Second})
-		must(t, err)
-		t.Cleanup(func() { must(t, c.Close()) })
+		must.Succeed(t, err)
+		t.Cleanup(func() { must.Succeed(t, c.Close()) })
 		c.PauseAll()
 		members[i] = c
 		running.Go(func() {
@@ -129,7 +123,7 @@ func drain(ctx context.Context, t *testing.T, brokers []string, share int, group
 	}
 	await := func(reached func(*consumer.Consumer) bool) {
 		for pause := retry.New(time.Millisecond, 50*time.Millisecond); !reached(members[0]) || !reached(members[1]); {
-			must(t, pause.Wait(ctx))
+			must.Succeed(t, pause.Wait(ctx))
 		}
 	}
 	await(func(c *consumer.Consumer) bool { return len(c.Health().Partitions) == share })
@@ -137,7 +131,7 @@ func drain(ctx context.Context, t *testing.T, brokers []string, share int, group
 	members[1].ResumeAll()
 	await(func(c *consumer.Consumer) bool {
 		lag, err := c.Lag(ctx)
-		must(t, err)
+		must.Succeed(t, err)
 		return !slices.ContainsFunc(slices.Collect(maps.Values(lag)), func(behind int64) bool { return behind > 0 })
 	})
 	stop()

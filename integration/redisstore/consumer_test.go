@@ -20,6 +20,7 @@ import (
 	"github.com/onceward/onceward/dedup"
 	"github.com/onceward/onceward/dedup/redisdedup"
 	"github.com/onceward/onceward/integration/faultproxy"
+	"github.com/onceward/onceward/integration/internal/wait"
 	"github.com/onceward/onceward/integration/redistest"
 	"github.com/onceward/onceward/producer"
 )
@@ -115,10 +116,10 @@ func TestRivalConsumersApplyEachOrderOnceAndInOrder(t *testing.T) {
 		s := guard.Stats()
 		return int(s.Applied + s.Duplicates + s.Conflicts)
 	}
-	r.await("both to reach the end", func() bool { return seen(r.Guard) >= len(sent) && seen(proxied) > len(sent) })
+	wait.Until(r.t, "both to reach the end", func() bool { return seen(r.Guard) >= len(sent) && seen(proxied) > len(sent) })
 	stopFirst()
 	stopSecond()
-	r.must(errors.Join(receive(r, firstEnded), receive(r, secondEnded)))
+	r.must(errors.Join(wait.Receive(r.t, firstEnded), wait.Receive(r.t, secondEnded)))
 
 	got := make(map[string][]string)
 	for _, effect := range r.effects() {
@@ -154,11 +155,11 @@ func TestFailingKeyHoldsUpNoOtherAndThenDrainsInOrder(t *testing.T) {
 		}
 		return r.record(ctx, lease, m)
 	}))
-	r.await("the other key to pass", func() bool { return r.Stats().Applied == 2 && failures.Load() > 2 })
+	wait.Until(r.t, "the other key to pass", func() bool { return r.Stats().Applied == 2 && failures.Load() > 2 })
 	healed.Store(true)
-	r.await("the busy key to drain", func() bool { return r.Stats().Applied == 4 })
+	wait.Until(r.t, "the busy key to drain", func() bool { return r.Stats().Applied == 4 })
 	stop()
-	r.must(receive(r, ended))
+	r.must(wait.Receive(r.t, ended))
 	r.wantEffects("other=3", "other=4", "busy=1", "busy=2")
 }
 
@@ -168,7 +169,7 @@ func TestMessageWithoutAnIDEndsRunAndStaysUncommitted(t *testing.T) {
 	cluster := r.publish(order("1", "k", ""), order("", "k", ""), order("3", "k", ""))
 	for range 2 {
 		ended, _ := r.consume(cluster, "mailer", r.Handler(r.record))
-		r.wantError(receive(r, ended), consumer.ErrNoID)
+		r.wantError(wait.Receive(r.t, ended), consumer.ErrNoID)
 	}
 	r.wantEffects("k=1")
 }
@@ -186,13 +187,13 @@ func TestPartlyAppliedMessageEndsRunUntilItIsDiscarded(t *testing.T) {
 	}
 	for range 2 {
 		ended, _ := r.consume(cluster, "mailer", r.Handler(fn))
-		r.wantError(receive(r, ended), redisdedup.ErrPartlyApplied)
+		r.wantError(wait.Receive(r.t, ended), redisdedup.ErrPartlyApplied)
 	}
 	r.must(r.Discard(r.ctx, topic, "1"))
 	ended, stop := r.consume(cluster, "mailer", r.Handler(fn))
-	r.await("the next message", func() bool { return r.Stats().Applied == 1 })
+	wait.Until(r.t, "the next message", func() bool { return r.Stats().Applied == 1 })
 	stop()
-	r.must(receive(r, ended))
+	r.must(wait.Receive(r.t, ended))
 	r.wantEffects("first", "k=2")
 
 	var statuses []dedup.Status

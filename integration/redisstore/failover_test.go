@@ -14,6 +14,7 @@ import (
 	"github.com/onceward/onceward/dedup"
 	"github.com/onceward/onceward/dedup/redisdedup"
 	"github.com/onceward/onceward/integration/faultproxy"
+	"github.com/onceward/onceward/integration/internal/wait"
 	"github.com/onceward/onceward/integration/redistest"
 )
 
@@ -51,7 +52,7 @@ func (r *rig) throughFault(strike func()) {
 			})
 		}
 	}
-	receive(r, due)
+	wait.Receive(r.t, due)
 	strike()
 	close(struck)
 	r.must(workers.Wait())
@@ -78,7 +79,7 @@ func TestSentinelFailoverLosesAndRepeatsNothing(t *testing.T) {
 		s.Master.Kill()
 		s.AwaitPromotion(t)
 	})
-	if !r.logs.has("restarted or changed") {
+	if !r.logs.Has("restarted or changed") {
 		t.Error("the failover was not noticed")
 	}
 }
@@ -91,7 +92,7 @@ func TestClusterFailoverLosesAndRepeatsNothing(t *testing.T) {
 	r := newRigOn(t, c.Client(t), redisdedup.Config{Name: "mailer"})
 	r.throughFault(func() {
 		c.Masters[home].Kill()
-		r.await("the replica's promotion", func() bool {
+		wait.Until(r.t, "the replica's promotion", func() bool {
 			return strings.Contains(replica.Client.Info(r.ctx, "replication").Val(), "role:master")
 		})
 	})
@@ -107,21 +108,21 @@ func lagging(t *testing.T) (master, replica *redistest.Server, link *faultproxy.
 func TestNothingIsAcknowledgedBeforeTheReplicaHasIt(t *testing.T) {
 	t.Parallel()
 	master, _, link := lagging(t)
-	r := newRigOn(t, master.Client, redisdedup.Config{LeaseTime: testTimeout})
+	r := newRigOn(t, master.Client, redisdedup.Config{LeaseTime: longLease})
 	r.must(handle(r.ctx, r.Guard, message("warm-up"), r.push("warm-up")))
 	rival := r.open(redistest.Open(t, master.Options()))
 	first := r.pause(r.Guard, "7", r.push("7"))
 
 	silence := link.Arm("ACK", faultproxy.Hold)
-	receive(r, silence.Happened())
+	wait.Receive(r.t, silence.Happened())
 	close(first.resume)
-	r.await("the marker to reach the master", func() bool { return len(r.effects()) == 2 })
+	wait.Until(r.t, "the marker to reach the master", func() bool { return len(r.effects()) == 2 })
 	// A duplicate must wait as well: once it is committed, nothing would bring the message back.
 	duplicate := start(func() error {
 		_, err := rival.Do(r.ctx, request("7"), r.never)
 		return err
 	})
-	r.await("both to wait for the replica", func() bool {
+	wait.Until(r.t, "both to wait for the replica", func() bool {
 		return len(first.result)+len(duplicate) > 0 || strings.Contains(master.Client.Info(r.ctx, "clients").Val(), "blocked_clients:2")
 	})
 	select {
@@ -132,7 +133,7 @@ func TestNothingIsAcknowledgedBeforeTheReplicaHasIt(t *testing.T) {
 	default:
 	}
 	silence.Release()
-	r.must(errors.Join(receive(r, first.result), receive(r, duplicate)))
+	r.must(errors.Join(wait.Receive(r.t, first.result), wait.Receive(r.t, duplicate)))
 	r.wantEffects("warm-up", "7")
 }
 
@@ -141,29 +142,29 @@ func TestNothingIsAcknowledgedBeforeTheReplicaHasIt(t *testing.T) {
 func TestMarkerThatIsSentAgainStillWaitsForTheReplica(t *testing.T) {
 	t.Parallel()
 	master, _, link := lagging(t)
-	r := newRigOn(t, master.Client, redisdedup.Config{LeaseTime: testTimeout})
+	r := newRigOn(t, master.Client, redisdedup.Config{LeaseTime: longLease})
 	guard, proxy := r.behindProxy(master.Options())
 	call := r.pause(guard, "7", r.push("the effect"))
 	silence := link.Arm("ACK", faultproxy.Hold)
-	receive(r, silence.Happened())
+	wait.Receive(r.t, silence.Happened())
 	proxy.Arm("the effect", faultproxy.CutAfter)
 	again := proxy.Arm("the effect", faultproxy.Hold)
 	close(call.resume)
-	receive(r, again.Happened())
+	wait.Receive(r.t, again.Happened())
 
 	blocked := func() string { return master.Client.InfoMap(r.ctx, "clients").Item("Clients", "blocked_clients") }
-	r.await("the first connection to end", func() bool { return blocked() == "0" })
+	wait.Until(r.t, "the first connection to end", func() bool { return blocked() == "0" })
 	changes := func() string {
 		return master.Client.InfoMap(r.ctx, "persistence").Item("Persistence", "rdb_changes_since_last_save")
 	}
 	before := changes()
 	again.Release()
-	r.await("the second try to run", func() bool { return len(call.result) > 0 || blocked() == "1" })
+	wait.Until(r.t, "the second try to run", func() bool { return len(call.result) > 0 || blocked() == "1" })
 	if len(call.result) > 0 || changes() == before {
 		t.Fatal("the second try vouches for a marker that the replica may lack")
 	}
 	silence.Release()
-	r.must(receive(r, call.result))
+	r.must(wait.Receive(r.t, call.result))
 	r.wantEffects("the effect")
 }
 
@@ -173,7 +174,7 @@ func TestMasterWithoutItsReplicaCanLoseMarkersUnlessToldToStop(t *testing.T) {
 	master, replica, link := lagging(t)
 	r := newRigOn(t, master.Client, redisdedup.Config{LeaseTime: shortLease})
 	link.Down()
-	r.await("the master to miss its replica", func() bool {
+	wait.Until(r.t, "the master to miss its replica", func() bool {
 		return strings.Contains(master.Client.Info(r.ctx, "replication").Val(), "connected_slaves:0")
 	})
 	var tokens []int64
@@ -201,7 +202,7 @@ func TestPromotedMasterIsCheckedBeforeItIsUsed(t *testing.T) {
 	r.must(s.Replica.Client.ConfigSet(r.ctx, "maxmemory-policy", "allkeys-lru").Err())
 	s.Master.Kill()
 	s.AwaitPromotion(t)
-	r.await("the new master to be refused", func() bool {
+	wait.Until(r.t, "the new master to be refused", func() bool {
 		return errors.Is(handle(r.ctx, r.Guard, message("7"), r.never), redisdedup.ErrUnsafeServer)
 	})
 	r.must(s.Replica.Client.ConfigSet(r.ctx, "maxmemory-policy", "noeviction").Err())

@@ -13,6 +13,7 @@ import (
 	"github.com/onceward/onceward/dedup"
 	"github.com/onceward/onceward/dedup/redisdedup"
 	"github.com/onceward/onceward/integration/faultproxy"
+	"github.com/onceward/onceward/integration/internal/wait"
 	"github.com/onceward/onceward/integration/redistest"
 )
 
@@ -99,7 +100,7 @@ func TestMarkerThatArrivesLateDoesNotRunItsCommandsAgain(t *testing.T) {
 	writes := func() string { return r.client.HGet(r.ctx, "onceward:{"+r.config.Name+"}:store", "writes").Val() }
 	before := writes()
 	late.Release()
-	r.await("the first request to run", func() bool { return writes() != before })
+	wait.Until(r.t, "the first request to run", func() bool { return writes() != before })
 	r.wantEffects("the effect")
 }
 
@@ -159,14 +160,14 @@ func TestLockGrantedAfterItsCallerLeftIsFreed(t *testing.T) {
 	held := proxy.Arm(r.recordKey("7"), faultproxy.Hold)
 	ctx, cancel := context.WithCancel(r.ctx)
 	left := start(func() error { return handle(ctx, guard, message("7"), r.never) })
-	receive(r, held.Happened())
+	wait.Receive(r.t, held.Happened())
 	cancel()
-	r.wantError(receive(r, left), context.Canceled, dedup.ErrUnavailable)
+	r.wantError(wait.Receive(r.t, left), context.Canceled, dedup.ErrUnavailable)
 
 	lastToken := func() string { return r.client.HGet(r.ctx, "onceward:{"+r.config.Name+"}:store", "token").Val() }
 	before := lastToken()
 	held.Release()
-	r.await("the claim to land", func() bool { return lastToken() != before })
+	wait.Until(r.t, "the claim to land", func() bool { return lastToken() != before })
 	_, err := r.Do(r.ctx, request("7"), r.push("7"))
 	r.must(err)
 	r.wantEffects("7")
@@ -184,12 +185,12 @@ func TestStuckRequestHoldsUpNoOtherMessage(t *testing.T) {
 		fault := proxy.Arm(r.recordKey(id), faultproxy.Hold)
 		faults = append(faults, fault)
 		results = append(results, start(func() error { return handle(r.ctx, guard, message(id), r.push("stuck")) }))
-		receive(r, fault.Happened())
+		wait.Receive(r.t, fault.Happened())
 	}
 	r.must(handle(r.ctx, guard, message("7"), r.push("free")))
 	for i, fault := range faults {
 		fault.Release()
-		r.must(receive(r, results[i]))
+		r.must(wait.Receive(r.t, results[i]))
 	}
 	r.wantEffects("free", "stuck", "stuck", "stuck")
 }

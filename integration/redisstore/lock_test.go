@@ -18,6 +18,7 @@ import (
 	"github.com/onceward/onceward/consumer"
 	"github.com/onceward/onceward/dedup"
 	"github.com/onceward/onceward/dedup/redisdedup"
+	"github.com/onceward/onceward/integration/internal/wait"
 	"github.com/onceward/onceward/integration/redistest"
 )
 
@@ -43,7 +44,7 @@ func TestWorkerPausedPastItsLeaseIsCancelledAndCanNeitherMarkNorUnlock(t *testin
 			})
 			proxy.Down()
 			b := r.pause(r.Guard, "7", r.push("B"))
-			receive(r, a.ctx.Done())
+			wait.Receive(r.t, a.ctx.Done())
 			r.wantError(context.Cause(a.ctx), redisdedup.ErrLockLost)
 			if b.lease.Token() <= a.lease.Token() || !b.lease.MayHaveRun() || a.lease.MayHaveRun() {
 				t.Errorf("A's lease is %+v and B's %+v; want a higher token and word of A for B", a.lease, b.lease)
@@ -136,10 +137,10 @@ func TestLockIsExtendedForAsLongAsTheHandlerRuns(t *testing.T) {
 		_, err := r.open(r.client).Do(r.ctx, request("7"), r.never)
 		return err
 	})
-	r.await("a lease and a half", func() bool { return r.client.Exists(r.ctx, r.Key("clock")).Val() == 0 })
+	wait.Until(r.t, "a lease and a half", func() bool { return r.client.Exists(r.ctx, r.Key("clock")).Val() == 0 })
 	r.must(context.Cause(slow.ctx))
 	r.must(slow.finish())
-	r.must(receive(r, rival))
+	r.must(wait.Receive(r.t, rival))
 	r.wantEffects("slow")
 }
 
@@ -148,7 +149,7 @@ func TestDeletedLockCancelsTheHandler(t *testing.T) {
 	r := newRig(t, redisdedup.Config{LeaseTime: shortLease})
 	a := r.pause(r.Guard, "7", r.push("A"))
 	r.must(r.client.Del(r.ctx, r.lockKey("7")).Err())
-	receive(r, a.ctx.Done())
+	wait.Receive(r.t, a.ctx.Done())
 	r.wantError(context.Cause(a.ctx), redisdedup.ErrLockLost)
 	r.wantError(a.finish(), redisdedup.ErrLockLost, dedup.ErrOutcomeUnknown)
 	r.wantEffects()
@@ -179,7 +180,7 @@ func TestLockIsAnOrdinaryRedsyncMutex(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, redisdedup.Config{})
 	held := r.pause(r.Guard, "7", r.push("7"))
-	plain := redsync.New(goredis.NewPool(r.client)).NewMutex(r.lockKey("7"), redsync.WithExpiry(testTimeout))
+	plain := redsync.New(goredis.NewPool(r.client)).NewMutex(r.lockKey("7"), redsync.WithExpiry(longLease))
 	if _, taken := errors.AsType[*redsync.ErrTaken](plain.TryLockContext(r.ctx)); !taken {
 		t.Error("redsync does not find the guard's lock taken")
 	}

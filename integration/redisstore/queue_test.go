@@ -15,6 +15,7 @@ import (
 	"github.com/onceward/onceward/consumer"
 	"github.com/onceward/onceward/dedup"
 	"github.com/onceward/onceward/dedup/redisdedup"
+	"github.com/onceward/onceward/integration/internal/wait"
 )
 
 // wrongType queues a command that works, one that fails, and one more.
@@ -167,7 +168,7 @@ func TestQueueTakesEveryKindOfCommand(t *testing.T) {
 	})
 	r.must(err)
 	got := fmt.Sprintln(r.client.HGet(r.ctx, r.Key("hash"), "cents").Val(), r.client.ZScore(r.ctx, r.Key("union"), "m").Val(),
-		r.client.XLen(r.ctx, r.Key("stream")).Val(), receive(r, news.Channel()).Payload, receive(r, news.Channel()).Payload)
+		r.client.XLen(r.ctx, r.Key("stream")).Val(), wait.Receive(r.t, news.Channel()).Payload, wait.Receive(r.t, news.Channel()).Payload)
 	if want := fmt.Sprintln(1<<60+1, 1.5, 1, "typed", "by name"); got != want {
 		t.Errorf("got %swant %s", got, want)
 	}

@@ -11,13 +11,14 @@ import (
 	"github.com/onceward/onceward/consumer"
 	"github.com/onceward/onceward/dedup"
 	"github.com/onceward/onceward/dedup/redisdedup"
+	"github.com/onceward/onceward/integration/internal/wait"
 	"github.com/onceward/onceward/integration/redistest"
 )
 
 // pruneUntil returns once n ids have been deleted.
 func (r *rig) pruneUntil(n int) {
 	r.t.Helper()
-	r.await("ids to be pruned", func() bool {
+	wait.Until(r.t, "ids to be pruned", func() bool {
 		deleted, err := r.Prune(r.ctx)
 		r.must(err)
 		n -= deleted
@@ -102,7 +103,7 @@ func TestThreeInstancesPruneALargeStoreUnderLoad(t *testing.T) {
 		instances.Go(func() error { return handler.Maintain(ctx, []string{topic}) })
 	}
 	r.must(load("new", time.Now().Add(time.Hour)))
-	r.await("the old ids to go", func() bool { return len(server.Client.Keys(r.ctx, "*:old*").Val()) == 0 })
+	wait.Until(r.t, "the old ids to go", func() bool { return len(server.Client.Keys(r.ctx, "*:old*").Val()) == 0 })
 	stop()
 	r.must(instances.Wait())
 

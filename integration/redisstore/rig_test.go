@@ -7,7 +7,6 @@ import (
 	"errors"
 	"log/slog"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -18,14 +17,15 @@ import (
 	"github.com/onceward/onceward/dedup"
 	"github.com/onceward/onceward/dedup/redisdedup"
 	"github.com/onceward/onceward/integration/faultproxy"
-	"github.com/onceward/onceward/integration/internal/service"
+	"github.com/onceward/onceward/integration/internal/logbook"
+	"github.com/onceward/onceward/integration/internal/wait"
 	"github.com/onceward/onceward/integration/redistest"
 )
 
 const (
 	topic = "orders"
-	// testTimeout only turns a hang into a failure.
-	testTimeout = 2 * time.Minute
+	// longLease outlasts a test.
+	longLease = 2 * time.Minute
 	// shortLease is for tests that wait for a lock to run out, or to be extended.
 	shortLease = 3 * time.Second
 )
@@ -40,7 +40,7 @@ type rig struct {
 	ctx    context.Context
 	client redis.UniversalClient
 	config redisdedup.Config
-	logs   *logbook
+	logs   *logbook.Book
 }
 
 // newRig uses the shared server.
@@ -51,11 +51,9 @@ func newRig(t testing.TB, config redisdedup.Config) *rig {
 
 func newRigOn(t testing.TB, client redis.UniversalClient, config redisdedup.Config) *rig {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), testTimeout)
-	t.Cleanup(cancel)
-	r := &rig{t: t, ctx: ctx, client: client, config: config, logs: &logbook{}}
+	r := &rig{t: t, ctx: wait.Context(t), client: client, config: config, logs: new(logbook.Book)}
 	r.config.Name = cmp.Or(config.Name, redistest.Name(t))
-	r.config.Logger = slog.New(slog.NewTextHandler(r.logs, nil))
+	r.config.Logger = r.logs.Logger(slog.LevelInfo)
 	r.Guard = r.open(client)
 	return r
 }
@@ -181,26 +179,6 @@ func (r *rig) wantNoLocks() {
 	}
 }
 
-func (r *rig) await(what string, met func() bool) {
-	r.t.Helper()
-	service.Await(r.t, what, func(context.Context) error {
-		if !met() {
-			return errors.New("it has not happened")
-		}
-		return nil
-	})
-}
-
-func receive[T any](r *rig, from <-chan T) (value T) {
-	r.t.Helper()
-	select {
-	case value = <-from:
-	case <-r.ctx.Done():
-		r.t.Fatal("timed out")
-	}
-	return value
-}
-
 // start runs fn in the background, and yields its result.
 func start(fn func() error) <-chan error {
 	result := make(chan error, 1)
@@ -243,21 +221,4 @@ func (r *rig) pause(guard *redisdedup.Guard, id string, fn effect) *paused {
 func (p *paused) finish() error {
 	close(p.resume)
 	return <-p.result
-}
-
-type logbook struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (l *logbook) Write(line []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.Write(line)
-}
-
-func (l *logbook) has(text string) bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return strings.Contains(l.text.String(), text)
 }

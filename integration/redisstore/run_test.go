@@ -15,6 +15,7 @@ import (
 	"github.com/onceward/onceward/dedup"
 	"github.com/onceward/onceward/dedup/redisdedup"
 	"github.com/onceward/onceward/integration/faultproxy"
+	"github.com/onceward/onceward/integration/internal/wait"
 	"github.com/onceward/onceward/integration/redistest"
 )
 
@@ -85,9 +86,9 @@ func TestOneKeyFlowsThoughRedisSyncsOnlyEachSecond(t *testing.T) {
 		sent, want = append(sent, order(strconv.Itoa(n), "k", "")), append(want, "k="+strconv.Itoa(n))
 	}
 	ended, stop := r.consume(r.publish(sent...), "mailer", r.Handler(r.record))
-	r.await("all to be applied", func() bool { return r.Stats().Applied == int64(len(sent)) })
+	wait.Until(r.t, "all to be applied", func() bool { return r.Stats().Applied == int64(len(sent)) })
 	stop()
-	r.must(receive(r, ended))
+	r.must(wait.Receive(r.t, ended))
 	r.wantEffects(want...)
 }
 
@@ -132,7 +133,7 @@ func TestRunEndsAtAFailureAndLeavesNoTraceOfTheRest(t *testing.T) {
 		redisdedup.ErrLockLost: func(r *rig, _ *redisdedup.Lease) error { return r.client.Del(r.ctx, r.lockKey("2")).Err() },
 	} {
 		t.Run(want.Error(), func(t *testing.T) {
-			r := newRig(t, redisdedup.Config{LeaseTime: testTimeout})
+			r := newRig(t, redisdedup.Config{LeaseTime: longLease})
 			left, err := r.offer(r.Guard, messages("1", "2", "3"), func(id string, lease *redisdedup.Lease) error {
 				if id == "2" {
 					return fail(r, lease)
@@ -173,7 +174,7 @@ func TestMarkersThatRedisLosesDuringARunAreWrittenAgainOrNotReported(t *testing.
 	t.Parallel()
 	for name, lockLost := range map[string]bool{"the lock lasts": false, "the lock has run out": true} {
 		t.Run(name, func(t *testing.T) {
-			r := newRigOn(t, redistest.Private(t, "--appendonly", "no").Client, redisdedup.Config{LeaseTime: testTimeout, AssumeDurable: true})
+			r := newRigOn(t, redistest.Private(t, "--appendonly", "no").Client, redisdedup.Config{LeaseTime: longLease, AssumeDurable: true})
 			var restore func()
 			left, err := r.offer(r.Guard, messages("1", "2", "3"), func(id string, _ *redisdedup.Lease) error {
 				switch id {
@@ -205,7 +206,7 @@ func TestMarkersThatRedisLosesDuringARunAreWrittenAgainOrNotReported(t *testing.
 func TestRivalsMarkerDoesNotVouchForThoseThatARunHasLost(t *testing.T) {
 	t.Parallel()
 	server := redistest.Private(t, "--appendonly", "no")
-	r := newRigOn(t, server.Client, redisdedup.Config{LeaseTime: testTimeout, AssumeDurable: true})
+	r := newRigOn(t, server.Client, redisdedup.Config{LeaseTime: longLease, AssumeDurable: true})
 	guard, proxy := r.behindProxy(server.Options())
 	lateClaim := proxy.Arm(r.recordKey("3"), faultproxy.CutAndHold)
 	var restore func()
@@ -218,7 +219,7 @@ func TestRivalsMarkerDoesNotVouchForThoseThatARunHasLost(t *testing.T) {
 			r.must(r.client.Del(r.ctx, r.lockKey("3")).Err())
 			r.must(handle(r.ctx, r.Guard, message("2"), r.push("rival")))
 			lateClaim.Release()
-			r.await("the late claim to set the lock again", func() bool { return r.holder("3") != "" })
+			wait.Until(r.t, "the late claim to set the lock again", func() bool { return r.holder("3") != "" })
 		}
 		return nil
 	})
@@ -231,7 +232,7 @@ func TestRivalsMarkerDoesNotVouchForThoseThatARunHasLost(t *testing.T) {
 
 func TestTokensRiseThroughARunWhoseClaimWasSentTwice(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, redisdedup.Config{LeaseTime: testTimeout})
+	r := newRig(t, redisdedup.Config{LeaseTime: longLease})
 	guard, proxy := r.behindProxy(redistest.Options(t))
 	failure := errors.New("the rival fails")
 	rival := r.pause(r.Guard, "1", func(context.Context, *redisdedup.Lease) ([]byte, error) { return nil, failure })
@@ -245,10 +246,10 @@ func TestTokensRiseThroughARunWhoseClaimWasSentTwice(t *testing.T) {
 		})
 		return err
 	})
-	receive(r, again.Happened())
+	wait.Receive(r.t, again.Happened())
 	r.wantError(rival.finish(), failure)
 	again.Release()
-	r.must(receive(r, result))
+	r.must(wait.Receive(r.t, result))
 	if r.wantEffects("1", "2"); !slices.IsSorted(tokens) {
 		t.Errorf("the tokens are %v, so the second message's write would be refused", tokens)
 	}
@@ -256,7 +257,7 @@ func TestTokensRiseThroughARunWhoseClaimWasSentTwice(t *testing.T) {
 
 func TestRunStopsAtAMessageThatARivalHolds(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, redisdedup.Config{LeaseTime: testTimeout})
+	r := newRig(t, redisdedup.Config{LeaseTime: longLease})
 	rival := r.pause(r.Guard, "2", r.push("rival"))
 	left, err := r.offer(r.Guard, messages("1", "2", "3"), nothing)
 	if _, uncounted := consumer.RetryDelay(err); !uncounted || len(left) != 2 {

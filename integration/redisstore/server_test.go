@@ -9,6 +9,7 @@ import (
 
 	"github.com/onceward/onceward/dedup"
 	"github.com/onceward/onceward/dedup/redisdedup"
+	"github.com/onceward/onceward/integration/internal/wait"
 	"github.com/onceward/onceward/integration/redistest"
 )
 
@@ -59,10 +60,10 @@ func TestServerWithNoFileIsAcceptedOnlyIfVouchedFor(t *testing.T) {
 func TestSyncWindowIsLogged(t *testing.T) {
 	t.Parallel()
 	r := newRigOn(t, redistest.Private(t, "--appendfsync", "everysec").Client, redisdedup.Config{})
-	if !r.logs.has("appendfsync is everysec") {
+	if !r.logs.Has("appendfsync is everysec") {
 		t.Error("nothing was logged")
 	}
-	if r := newRig(t, redisdedup.Config{}); r.logs.has("appendfsync") {
+	if r := newRig(t, redisdedup.Config{}); r.logs.Has("appendfsync") {
 		t.Error("a server that always syncs was warned of")
 	}
 }
@@ -80,7 +81,7 @@ func TestDocumentedACLIsEnough(t *testing.T) {
 
 	client := user("mailer", "~onceward:*", "~{mailer}:*", "+@all", "-@dangerous", "+info")
 	r := newRigOn(t, client, redisdedup.Config{Name: "mailer"})
-	if !r.logs.has("appendfsync is not reported") {
+	if !r.logs.Has("appendfsync is not reported") {
 		t.Error("nothing says that appendfsync could not be read")
 	}
 	_, err := r.Do(r.ctx, request("7"), func(ctx context.Context, lease *redisdedup.Lease) ([]byte, error) {
@@ -109,17 +110,17 @@ func TestUnknownFormatIsRefused(t *testing.T) {
 func TestMarkersAndLocksOutliveAKilledServer(t *testing.T) {
 	t.Parallel()
 	server := redistest.Private(t)
-	r := newRigOn(t, server.Client, redisdedup.Config{LeaseTime: testTimeout})
+	r := newRigOn(t, server.Client, redisdedup.Config{LeaseTime: longLease})
 	r.must(handle(r.ctx, r.Guard, message("done"), r.push("done")))
 	running := r.pause(r.Guard, "running", r.push("running"))
 	server.Kill()
 	close(running.resume)
 	server.Restart()
 
-	r.must(receive(r, running.result))
+	r.must(wait.Receive(r.t, running.result))
 	r.must(handle(r.ctx, r.Guard, message("done"), r.never))
 	r.wantEffects("done", "running")
-	if !r.logs.has("restarted") {
+	if !r.logs.Has("restarted") {
 		t.Error("the restart was not noticed")
 	}
 }

@@ -8,7 +8,9 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/onceward/onceward/integration/internal/must"
 	"github.com/onceward/onceward/integration/internal/service"
+	"github.com/onceward/onceward/integration/internal/wait"
 )
 
 const (
@@ -33,8 +35,8 @@ func NewCluster(t testing.TB) *Cluster {
 	c := &Cluster{password: rand.Text()}
 	for i := range masters {
 		c.Masters = append(c.Masters, c.addNode(t, func(s *Server) {
-			must(t, s.Client.Do(context.Background(), "cluster", "set-config-epoch", i+1).Err())
-			must(t, s.Client.Do(context.Background(), "cluster", "addslotsrange", firstSlot(i), firstSlot(i+1)-1).Err())
+			must.Succeed(t, s.Client.Do(context.Background(), "cluster", "set-config-epoch", i+1).Err())
+			must.Succeed(t, s.Client.Do(context.Background(), "cluster", "addslotsrange", firstSlot(i), firstSlot(i+1)-1).Err())
 		}))
 	}
 	for _, s := range c.Masters {
@@ -58,7 +60,7 @@ func (c *Cluster) addNode(t testing.TB, prepare func(*Server)) *Server {
 		return s
 	}
 	host, port := split(t, c.Masters[0].Addr())
-	must(t, s.Client.Do(context.Background(), "cluster", "meet", host, port, c.bus).Err())
+	must.Succeed(t, s.Client.Do(context.Background(), "cluster", "meet", host, port, c.bus).Err())
 	return s
 }
 
@@ -76,7 +78,7 @@ func (c *Cluster) Client(t testing.TB) *redis.ClusterClient {
 func (c *Cluster) Home(t testing.TB, key string) (slot, master int) {
 	t.Helper()
 	n, err := c.Masters[0].Client.ClusterKeySlot(context.Background(), key).Result()
-	must(t, err)
+	must.Succeed(t, err)
 	for slot = int(n); firstSlot(master+1) <= slot; {
 		master++
 	}
@@ -88,7 +90,7 @@ func (c *Cluster) AddReplica(t testing.TB, master *Server) *Server {
 	t.Helper()
 	id := master.NodeID(t)
 	replica := c.addNode(t, func(*Server) {})
-	service.Await(t, "the new node to meet its master", func(ctx context.Context) error {
+	wait.For(t, "the new node to meet its master", func(ctx context.Context) error {
 		return replica.Client.ClusterReplicate(ctx, id).Err()
 	})
 	awaitReplica(t, master, replica)
@@ -102,6 +104,6 @@ func (c *Cluster) AddReplica(t testing.TB, master *Server) *Server {
 func (s *Server) NodeID(t testing.TB) string {
 	t.Helper()
 	id, err := s.Client.Do(context.Background(), "cluster", "myid").Text()
-	must(t, err)
+	must.Succeed(t, err)
 	return id
 }

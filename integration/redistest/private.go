@@ -11,7 +11,9 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/onceward/onceward/integration/internal/must"
 	"github.com/onceward/onceward/integration/internal/service"
+	"github.com/onceward/onceward/integration/internal/wait"
 )
 
 // Server is a Redis server that belongs to one test. It has the methods Addr,
@@ -81,7 +83,7 @@ func awaitReplica(t testing.TB, master, replica *Server) {
 // await returns once s's reply to command has text in it.
 func await(t testing.TB, s *Server, text string, command ...any) {
 	t.Helper()
-	service.Await(t, fmt.Sprintf("%q from %v at %s", text, command, s.Addr()), func(ctx context.Context) error {
+	wait.For(t, fmt.Sprintf("%q from %v at %s", text, command, s.Addr()), func(ctx context.Context) error {
 		reply, err := s.Client.Do(ctx, command...).Result()
 		if err == nil && !strings.Contains(fmt.Sprint(reply), text) {
 			err = fmt.Errorf("the reply is %v", reply)
@@ -93,13 +95,6 @@ func await(t testing.TB, s *Server, text string, command ...any) {
 func split(t testing.TB, addr string) (host, port string) {
 	t.Helper()
 	host, port, err := net.SplitHostPort(addr)
-	must(t, err)
+	must.Succeed(t, err)
 	return host, port
-}
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }

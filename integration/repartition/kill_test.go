@@ -16,6 +16,7 @@ import (
 
 	"github.com/onceward/onceward/consumer"
 	"github.com/onceward/onceward/integration/brokerproc"
+	"github.com/onceward/onceward/integration/internal/must"
 	"github.com/onceward/onceward/integration/kafkatest"
 	"github.com/onceward/onceward/internal/admin"
 	"github.com/onceward/onceward/producer"
@@ -23,34 +24,27 @@ import (
 
 func TestMain(m *testing.M) { kafkatest.Main(m) }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func TestKilledCommandResumesWithNothingLostOrDoubled(t *testing.T) {
 	program, err := brokerproc.Build()
-	must(t, err)
+	must.Succeed(t, err)
 	kafkatest.Each(t, func(t *testing.T, c kafkatest.Cluster) {
 		ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)
 		defer cancel()
 		source, destination := c.Topic(t, 3, "retention.ms=999999999", "message.timestamp.type=LogAppendTime"), c.Name(t)
 		client, err := admin.New(c.Addrs(), nil)
-		must(t, err)
+		must.Succeed(t, err)
 		defer client.Close()
 		p, err := producer.New(producer.Config{Brokers: c.Addrs(), TransactionalID: c.Name(t)})
-		must(t, err)
+		must.Succeed(t, err)
 		defer func() { _ = p.Close() }()
 		var sent int
 		send := func(outcome error) error {
 			return p.Transact(ctx, func(tx *producer.Tx) error {
 				for range 2000 {
 					sent++
-					must(t, tx.SendAsync(ctx, kafka.Message{Topic: source, Key: fmt.Append(nil, sent%50), Value: fmt.Append(nil, sent)}, nil))
+					must.Succeed(t, tx.SendAsync(ctx, kafka.Message{Topic: source, Key: fmt.Append(nil, sent%50), Value: fmt.Append(nil, sent)}, nil))
 				}
-				must(t, p.Flush(ctx))
+				must.Succeed(t, p.Flush(ctx))
 				return outcome
 			})
 		}
@@ -63,7 +57,7 @@ func TestKilledCommandResumesWithNothingLostOrDoubled(t *testing.T) {
 		}
 		// look says how many offsets the destination has, and whether a transaction is open in it.
 		look := func() (offsets int64, open bool) {
-			must(t, ctx.Err())
+			must.Succeed(t, ctx.Err())
 			topics, _ := client.Topics(ctx, destination) // it may not exist yet
 			client.ReadOffsets(ctx, topics)
 			for _, topic := range topics {
@@ -76,7 +70,7 @@ func TestKilledCommandResumesWithNothingLostOrDoubled(t *testing.T) {
 		scan := func(topic string) (byKey map[string][]string, count int64) {
 			byKey = map[string][]string{}
 			for m, err := range consumer.Scan(ctx, consumer.Config{Brokers: c.Addrs(), GroupID: source, MessageID: consumer.ByPosition}, consumer.Range{Topic: topic}) {
-				must(t, err)
+				must.Succeed(t, err)
 				byKey[string(m.Key)] = append(byKey[string(m.Key)], fmt.Sprintln(m.FirstTopic(), m.ID(), m.Time.UnixMilli(), string(m.Value)))
 				count++
 			}
@@ -85,14 +79,14 @@ func TestKilledCommandResumesWithNothingLostOrDoubled(t *testing.T) {
 
 		// Each kill follows the first sight of new copies. It is in time if their transaction stays open.
 		for kills, inTime := 0, 0; kills < 3 || inTime == 0; kills++ {
-			must(t, send(nil))
+			must.Succeed(t, send(nil))
 			before, _ := look()
 			cmd := command("--follow")
-			must(t, cmd.Start())
+			must.Succeed(t, cmd.Start())
 			for now := before; now < before+100; {
 				now, _ = look()
 			}
-			must(t, cmd.Process.Kill())
+			must.Succeed(t, cmd.Process.Kill())
 			_ = cmd.Wait() // killed
 			if _, open := look(); open {
 				inTime++
@@ -104,11 +98,11 @@ func TestKilledCommandResumesWithNothingLostOrDoubled(t *testing.T) {
 		for _, cmd := range rivals {
 			var said strings.Builder
 			cmd.Stderr = &said
-			must(t, cmd.Start())
+			must.Succeed(t, cmd.Start())
 			go func() { ended <- errors.Join(cmd.Wait(), errors.New(said.String())) }()
 		}
 		for len(ended) == 0 {
-			must(t, send(nil))
+			must.Succeed(t, send(nil))
 		}
 		if err := <-ended; !strings.Contains(err.Error(), "taken the copy over") {
 			t.Errorf("the first rival to end: %v", err)
@@ -122,7 +116,7 @@ func TestKilledCommandResumesWithNothingLostOrDoubled(t *testing.T) {
 			t.Fatal("the source does not end in an aborted transaction")
 		}
 		said, err := command().Output()
-		must(t, err)
+		must.Succeed(t, err)
 
 		want, count := scan(source)
 		got, _ := scan(destination)
@@ -135,7 +129,7 @@ func TestKilledCommandResumesWithNothingLostOrDoubled(t *testing.T) {
 		offsets, _ := look()
 		t.Logf("%d messages take %d offsets", count, offsets)
 		settings, err := client.TopicSettings(ctx, destination)
-		if must(t, err); settings["retention.ms"].Value != "999999999" {
+		if must.Succeed(t, err); settings["retention.ms"].Value != "999999999" {
 			t.Errorf("retention.ms is %v", settings["retention.ms"])
 		}
 	})

@@ -10,6 +10,7 @@ import (
 
 	"github.com/onceward/onceward/broker/brokertest"
 	"github.com/onceward/onceward/consumer/repartition"
+	"github.com/onceward/onceward/integration/internal/must"
 	"github.com/onceward/onceward/internal/admin"
 	"github.com/onceward/onceward/producer"
 )
@@ -49,20 +50,20 @@ func TestReadingAheadDoesNotGrowWithTheSourcesPartitions(t *testing.T) {
 	const limit = (32 + 8 + 3*2*4 + 4) << 20
 	ctx, cluster := t.Context(), brokertest.New(t)
 	client, err := admin.New(cluster.Addrs(), nil)
-	must(t, err)
+	must.Succeed(t, err)
 	defer client.Close()
-	must(t, client.CreateTopic(ctx, admin.NewTopic{Name: "wide", Partitions: partitions, Replicas: 1}))
-	must(t, cluster.CreateTopic(ctx, "narrow", 1))
+	must.Succeed(t, client.CreateTopic(ctx, admin.NewTopic{Name: "wide", Partitions: partitions, Replicas: 1}))
+	must.Succeed(t, cluster.CreateTopic(ctx, "narrow", 1))
 	p, err := producer.New(producer.Config{
 		Brokers: cluster.Addrs(), Balancer: kafka.BalancerFunc(func(m kafka.Message, _ ...int) int { return m.Partition }),
 	})
-	must(t, err)
+	must.Succeed(t, err)
 	value := make([]byte, messageBytes)
 	for i := range partitions {
-		must(t, p.SendAsync(ctx, kafka.Message{Topic: "wide", Partition: i, Value: value}, nil))
+		must.Succeed(t, p.SendAsync(ctx, kafka.Message{Topic: "wide", Partition: i, Value: value}, nil))
 	}
-	must(t, p.Flush(ctx))
-	must(t, p.Close())
+	must.Succeed(t, p.Flush(ctx))
+	must.Succeed(t, p.Close())
 
 	var ahead lead
 	dialer := &kafka.Dialer{DialFunc: func(ctx context.Context, network, address string) (net.Conn, error) {
@@ -75,7 +76,7 @@ func TestReadingAheadDoesNotGrowWithTheSourcesPartitions(t *testing.T) {
 	progress, err := repartition.Coalesce(ctx, repartition.Config{
 		Brokers: cluster.Addrs(), Dialer: dialer, Source: "wide", Destination: "narrow", Partitions: 1,
 	})
-	must(t, err)
+	must.Succeed(t, err)
 	t.Logf("at most %d MiB ahead", ahead.most>>20)
 	if progress.Messages != partitions || ahead.most < messageBytes || ahead.most > limit {
 		t.Errorf("%d messages were copied, reading up to %d bytes ahead; the limit is %d", progress.Messages, ahead.most, limit)

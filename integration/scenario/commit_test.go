@@ -102,7 +102,7 @@ func TestOffsetStaysWhileTheDeadLetterTopicRefusesWrites(t *testing.T) {
 			return s.apply(ctx, m)
 		})
 		s.until("the dead letter is refused again and again", func() bool {
-			return s.logged("could not be parked yet") >= 3 && c.Health().Partitions[0].Committed > 0
+			return s.log.Count("could not be parked yet") >= 3 && c.Health().Partitions[0].Committed > 0
 		})
 		s.wantOffset(1)
 

@@ -1,14 +1,10 @@
 package scenario_test
 
 import (
-	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
-	"net"
 	"strconv"
-	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -19,6 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/onceward/onceward/consumer"
+	"github.com/onceward/onceward/integration/internal/logbook"
 	"github.com/onceward/onceward/integration/kafkatest"
 	"github.com/onceward/onceward/internal/retry"
 	"github.com/onceward/onceward/internal/wire"
@@ -39,16 +36,11 @@ type groupScene struct {
 	ctx          context.Context
 	topic, group string
 	producer     *producer.Producer
+	log          logbook.Book
 
 	mu      sync.Mutex
-	log     bytes.Buffer
 	sent    int
 	effects []sceneEffect
-}
-
-type sceneEffect struct {
-	id  int // rises in the order of sending
-	key string
 }
 
 // eachGroupScene runs test on both brokers at once. With 0 partitions the topic is only named.
@@ -76,18 +68,6 @@ func newGroupScene(t *testing.T, c kafkatest.Cluster, partitions int) *groupScen
 	return s
 }
 
-func (s *groupScene) Write(line []byte) (int, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.log.Write(line)
-}
-
-func (s *groupScene) logged(text string) int {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return strings.Count(s.log.String(), text)
-}
-
 func (s *groupScene) must(err error) {
 	s.t.Helper()
 	if err != nil {
@@ -96,7 +76,7 @@ func (s *groupScene) must(err error) {
 }
 
 func (s *groupScene) newProducer(config producer.Config) *producer.Producer {
-	config.Brokers, config.Logger = s.Addrs(), slog.New(slog.NewTextHandler(s, nil))
+	config.Brokers, config.Logger = s.Addrs(), s.log.Logger(slog.LevelInfo)
 	p, err := producer.New(config)
 	s.must(err)
 	s.t.Cleanup(func() { _ = p.Close() })
@@ -116,7 +96,7 @@ func (s *groupScene) send(n, keys int) {
 }
 
 func (s *groupScene) config(config consumer.Config) consumer.Config {
-	config.Brokers, config.Logger = s.Addrs(), slog.New(slog.NewTextHandler(s, &slog.HandlerOptions{Level: slog.LevelDebug}))
+	config.Brokers, config.Logger = s.Addrs(), s.log.Logger(slog.LevelDebug)
 	if config.Topics == nil {
 		config.Topics = []string{s.topic}
 	}
@@ -229,105 +209,5 @@ func (s *groupScene) wantOffset(want int64) {
 	s.t.Helper()
 	if got := s.Committed(s.t, s.group, s.topic)[0]; got != want {
 		s.t.Fatalf("the group's offset is %d, want %d", got, want)
-	}
-}
-
-func (s *groupScene) record(m kafka.Message) error {
-	id, err := strconv.Atoi(string(m.Value))
-	if err == nil {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.effects = append(s.effects, sceneEffect{id, string(m.Key)})
-	}
-	return err
-}
-
-func (s *groupScene) apply(_ context.Context, m *consumer.Message) error { return s.record(m.Message) }
-
-func (s *groupScene) applied() int {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return len(s.effects)
-}
-
-// auditEffects checks that ids 0 to sent-1 had their first effects in order by
-// key, and counts the effects beyond those.
-func auditEffects(effects []sceneEffect, sent int) (repeats int, err error) {
-	seen, latest := map[int]bool{}, map[string]int{}
-	for _, e := range effects {
-		switch {
-		case e.id >= sent:
-			return 0, fmt.Errorf("message %d was never sent", e.id)
-		case seen[e.id]:
-			repeats++
-		case e.id < latest[e.key]:
-			return 0, fmt.Errorf("key %q: message %d came after %d", e.key, e.id, latest[e.key])
-		default:
-			seen[e.id], latest[e.key] = true, e.id
-		}
-	}
-	if len(seen) < sent {
-		return 0, fmt.Errorf("%d of %d messages are lost", sent-len(seen), sent)
-	}
-	return repeats, nil
-}
-
-func TestAuditOfEffectsRejectsBadHistories(t *testing.T) {
-	t.Parallel()
-	for name, effects := range map[string][]sceneEffect{
-		"lost": {{0, "a"}}, "reordered": {{1, "a"}, {0, "a"}}, "invented": {{0, "a"}, {2, "a"}}, "repeated": {{0, "a"}, {1, "a"}, {0, "a"}},
-	} {
-		if repeats, err := auditEffects(effects, 2); repeats == 0 && err == nil {
-			t.Errorf("the audit passed a history with a %s message", name)
-		}
-	}
-}
-
-func (s *groupScene) repeats() int {
-	s.t.Helper()
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	repeats, err := auditEffects(s.effects, s.sent)
-	s.must(err)
-	return repeats
-}
-
-func (s *groupScene) wantEachOnce() {
-	s.t.Helper()
-	s.awaitNoLag()
-	if repeats := s.repeats(); repeats > 0 {
-		s.t.Fatalf("%d effects were repeated", repeats)
-	}
-}
-
-// lifeline is one client's network. To cut it is to crash or freeze that client,
-// as far as the brokers can tell.
-type lifeline struct {
-	mu    sync.Mutex
-	conns []net.Conn
-	down  bool
-}
-
-func (l *lifeline) dialer() *kafka.Dialer {
-	return &kafka.Dialer{DialFunc: func(ctx context.Context, network, addr string) (net.Conn, error) {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		if l.down {
-			return nil, errors.New("the test has cut the network")
-		}
-		conn, err := new(net.Dialer).DialContext(ctx, network, addr)
-		if err == nil {
-			l.conns = append(l.conns, conn)
-		}
-		return conn, err
-	}}
-}
-
-func (l *lifeline) setDown(down bool) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.down = down
-	for _, conn := range l.conns {
-		_ = conn.Close()
 	}
 }

@@ -81,7 +81,7 @@ func TestGroupIsSharedWithKafkaGoWhicheverLeads(t *testing.T) {
 				s.awaitWork(leader)
 				follower := joinSecond()
 				s.until("each has a partition", func() bool {
-					return s.logged(`strategy=range partitions="[{Topic:`+s.topic+` Number:0}]"`)+s.logged(`strategy=range partitions="[{Topic:`+s.topic+` Number:1}]"`) > 0
+					return s.log.Count(`strategy=range partitions="[{Topic:`+s.topic+` Number:0}]"`)+s.log.Count(`strategy=range partitions="[{Topic:`+s.topic+` Number:1}]"`) > 0
 				})
 				s.awaitWork(follower, leader)
 				s.wantEachOnce()
@@ -103,7 +103,7 @@ func TestLiveKafkaGoGroupRollsOverToOursAndBack(t *testing.T) {
 			s.awaitWork(workers[1], workers[0])
 		}
 		t.Logf("%d effects were repeated", s.repeats())
-		if s.logged("strategy=range") == 0 || s.logged("strategy=cooperative-sticky") == 0 {
+		if s.log.Count("strategy=range") == 0 || s.log.Count("strategy=cooperative-sticky") == 0 {
 			t.Error("the group did not use both strategies")
 		}
 	})

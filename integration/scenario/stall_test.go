@@ -19,7 +19,7 @@ func TestMessagesSlowerThanTheSessionCauseNoRebalance(t *testing.T) {
 			return s.apply(ctx, m)
 		})
 		s.wantEachOnce()
-		if n := s.logged("joined the group"); n != 1 {
+		if n := s.log.Count("joined the group"); n != 1 {
 			t.Errorf("%d generations, want 1", n)
 		}
 	})
@@ -47,7 +47,7 @@ func TestCoordinatorRestartsBetweenEffectAndCommit(t *testing.T) {
 		c.Restart(t, coordinator)
 		s.send(3, 1)
 		s.awaitNoLag()
-		if repeats := s.repeats(); repeats > 0 && s.logged("went on without") == 0 {
+		if repeats := s.repeats(); repeats > 0 && s.log.Count("went on without") == 0 {
 			t.Errorf("%d effects were repeated, though the member kept its partition", repeats)
 		}
 	})
@@ -56,7 +56,7 @@ func TestCoordinatorRestartsBetweenEffectAndCommit(t *testing.T) {
 func TestTopicCreatedLaterAndPartitionsAddedLaterAreRead(t *testing.T) {
 	eachGroupScene(t, 0, func(t *testing.T, s *groupScene) {
 		c := s.run(consumer.Config{}, s.apply)
-		s.until("the consumer waits", func() bool { return s.logged("waiting for topics") > 0 })
+		s.until("the consumer waits", func() bool { return s.log.Count("waiting for topics") > 0 })
 		s.CreateTopic(t, s.topic, 1)
 		s.send(20, 20)
 		s.wantEachOnce()
@@ -80,14 +80,14 @@ func TestStaticMembersRestartWithoutARebalance(t *testing.T) {
 		}
 		join("leader", 2)
 		join("follower", 1)
-		s.until("the leader has joined as well", func() bool { return s.logged("generation=3 ") == 2 })
+		s.until("the leader has joined as well", func() bool { return s.log.Count("generation=3 ") == 2 })
 		for _, id := range []string{"follower", "leader"} {
 			s.send(32, 32)
 			s.must(members[id].Close())
 			join(id, 1)
 		}
 		s.send(32, 32)
-		if s.wantEachOnce(); s.logged("generation=3 ") != 4 || s.logged("generation=4 ") > 0 {
+		if s.wantEachOnce(); s.log.Count("generation=3 ") != 4 || s.log.Count("generation=4 ") > 0 {
 			t.Error("a restart began a new generation")
 		}
 	})

@@ -44,7 +44,7 @@ func TestSlowHandlersAndARollingRestartMakeProgressThroughout(t *testing.T) {
 		}
 		hurry.Store(true)
 		s.wantEachOnce()
-		if n := s.logged("went on without") + s.logged("may come again"); n > 0 {
+		if n := s.log.Count("went on without") + s.log.Count("may come again"); n > 0 {
 			t.Errorf("%d members were expelled or had a commit fail", n)
 		}
 	})

@@ -11,6 +11,7 @@ import (
 	"github.com/segmentio/kafka-go"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/onceward/onceward/integration/internal/wait"
 	"github.com/onceward/onceward/integration/kafkatest"
 	"github.com/onceward/onceward/internal/cluster"
 	"github.com/onceward/onceward/internal/wire/wiretest"
@@ -124,7 +125,7 @@ func TestTransactionOutlastsALostReplyToEachOfItsRequests(t *testing.T) {
 		r.fails(p.Transact(r.ctx, r.work("aborted", 9, func() error { return errors.ErrUnsupported })), errors.ErrUnsupported, false)
 		r.must(p.Transact(r.ctx, r.work("b", 2, nil)))
 		for _, fault := range faults {
-			r.await(fault)
+			wait.Receive(r.t, fault)
 		}
 		r.expectWork("a b", 2)
 	})

@@ -17,7 +17,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/onceward/onceward/integration/internal/must"
 	"github.com/onceward/onceward/integration/internal/service"
+	"github.com/onceward/onceward/integration/internal/wait"
 	"github.com/onceward/onceward/internal/cluster"
 	"github.com/onceward/onceward/internal/wire"
 )
@@ -26,7 +28,7 @@ import (
 func startKafka(t *testing.T, k keys, reauthAfter time.Duration) map[port]site {
 	open, controller := service.FreePort(t), service.FreePort(t)
 	admin, err := cluster.New([]string{service.Address(open)}, nil)
-	must(t, err)
+	must.Succeed(t, err)
 	t.Cleanup(admin.Close)
 	sites, listeners := map[port]site{}, []string{"PLAINTEXT://" + service.Address(open), "CONTROLLER://" + service.Address(controller)}
 	for _, p := range ports {
@@ -34,7 +36,7 @@ func startKafka(t *testing.T, k keys, reauthAfter time.Duration) map[port]site {
 		listeners = append(listeners, fmt.Sprint(p, "://", addr))
 		sites[p] = site{k, p, []string{addr}, func(t *testing.T) string {
 			name := rand.Text()
-			must(t, admin.CreateTopic(patient(t), name, 1))
+			must.Succeed(t, admin.CreateTopic(wait.Context(t), name, 1))
 			return name
 		}}
 	}
@@ -54,16 +56,16 @@ func startKafka(t *testing.T, k keys, reauthAfter time.Duration) map[port]site {
 			fmt.Sprintf(module, listener, "scram-sha-512", "scram.ScramLoginModule required"))
 	}
 	node := &service.Program{Kind: "kafka", Dir: t.TempDir(), Port: open, Options: append([]string{"1", fmt.Sprintf("%d,%[1]d,%[1]d", controller)}, settings...)}
-	must(t, node.Start())
-	t.Cleanup(func() { must(t, errors.Join(node.Crashed(), node.Kill())) })
+	must.Succeed(t, node.Start())
+	t.Cleanup(func() { must.Succeed(t, errors.Join(node.Crashed(), node.Kill())) })
 
-	service.Await(t, "Kafka", func(ctx context.Context) error {
-		must(t, node.Crashed())
+	wait.For(t, "Kafka", func(ctx context.Context) error {
+		must.Succeed(t, node.Crashed())
 		return admin.Refresh(ctx)
 	})
 	addScramUser(t, service.Address(open))
 	for _, mechanism := range sites[saslSSL].mechanisms() {
-		service.Await(t, "Kafka to know the user", func(ctx context.Context) error {
+		wait.For(t, "Kafka to know the user", func(ctx context.Context) error {
 			conn, err := wire.Dial(ctx, sites[saslSSL].dialer(t, mechanism), sites[saslSSL].addrs[0])
 			if err == nil {
 				conn.Close()
@@ -76,17 +78,17 @@ func startKafka(t *testing.T, k keys, reauthAfter time.Duration) map[port]site {
 
 func addScramUser(t *testing.T, addr string) {
 	client, err := kgo.NewClient(kgo.SeedBrokers(addr))
-	must(t, err)
+	must.Succeed(t, err)
 	defer client.Close()
 	const iterations = 4096
 	for mechanism, newHash := range map[int8]func() hash.Hash{1: sha256.New, 2: sha512.New} {
 		salt := []byte(rand.Text())
 		salted, err := pbkdf2.Key(newHash, password, salt, iterations, newHash().Size())
-		must(t, err)
+		must.Succeed(t, err)
 		resp, err := (&kmsg.AlterUserSCRAMCredentialsRequest{Upsertions: []kmsg.AlterUserSCRAMCredentialsRequestUpsertion{
 			{Name: user, Mechanism: mechanism, Iterations: iterations, Salt: salt, SaltedPassword: salted},
-		}}).RequestWith(patient(t), client)
-		must(t, err)
-		must(t, kerr.ErrorForCode(resp.Results[0].ErrorCode))
+		}}).RequestWith(wait.Context(t), client)
+		must.Succeed(t, err)
+		must.Succeed(t, kerr.ErrorForCode(resp.Results[0].ErrorCode))
 	}
 }

@@ -14,6 +14,8 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl/plain"
 	"github.com/twmb/franz-go/pkg/sasl/scram"
 
+	"github.com/onceward/onceward/integration/internal/must"
+	"github.com/onceward/onceward/integration/internal/wait"
 	"github.com/onceward/onceward/integration/kafkatest"
 )
 
@@ -51,11 +53,11 @@ func viaFranzGo(t *testing.T, s site, mechanism, topic string) string {
 		}[mechanism]))
 	}
 	client, err := kgo.NewClient(options...)
-	must(t, err)
+	must.Succeed(t, err)
 	defer client.Close()
-	must(t, client.ProduceSync(patient(t), &kgo.Record{Topic: topic, Value: []byte("hello")}).FirstErr())
-	fetched := client.PollRecords(patient(t), 1)
-	must(t, fetched.Err())
+	must.Succeed(t, client.ProduceSync(wait.Context(t), &kgo.Record{Topic: topic, Value: []byte("hello")}).FirstErr())
+	fetched := client.PollRecords(wait.Context(t), 1)
+	must.Succeed(t, fetched.Err())
 	return string(fetched.Records()[0].Value)
 }
 
@@ -64,13 +66,13 @@ func viaKafkaGo(t *testing.T, s site, mechanism, topic string) string {
 	transport := &kafka.Transport{TLS: d.TLS, SASL: d.SASLMechanism}
 	defer transport.CloseIdleConnections()
 	writer := &kafka.Writer{Addr: kafka.TCP(s.addrs...), Topic: topic, Transport: transport, BatchSize: 1, RequiredAcks: kafka.RequireAll}
-	must(t, writer.WriteMessages(patient(t), kafka.Message{Value: []byte("hello")}))
-	must(t, writer.Close())
-	conn, err := d.DialLeader(patient(t), "tcp", s.addrs[0], topic, 0)
-	must(t, err)
+	must.Succeed(t, writer.WriteMessages(wait.Context(t), kafka.Message{Value: []byte("hello")}))
+	must.Succeed(t, writer.Close())
+	conn, err := d.DialLeader(wait.Context(t), "tcp", s.addrs[0], topic, 0)
+	must.Succeed(t, err)
 	defer func() { _ = conn.Close() }()
 	m, err := conn.ReadMessage(1 << 10)
-	must(t, err)
+	must.Succeed(t, err)
 	return string(m.Value)
 }
 
@@ -91,10 +93,10 @@ func viaKcat(t *testing.T, s site, mechanism, topic string) string {
 		args = append(args, "-X", "sasl.mechanism="+mechanism, "-X", "sasl.username="+user, "-X", "sasl.password="+password)
 	}
 	kcat := func(more ...string) string {
-		cmd := exec.CommandContext(patient(t), "kcat", slices.Concat(args, more)...)
+		cmd := exec.CommandContext(wait.Context(t), "kcat", slices.Concat(args, more)...)
 		cmd.Stdin, cmd.Stderr = strings.NewReader("hello"), t.Output()
 		out, err := cmd.Output()
-		must(t, err)
+		must.Succeed(t, err)
 		return strings.TrimSpace(string(out))
 	}
 	kcat("-P")
@@ -133,20 +135,10 @@ func TestJava(t *testing.T) {
 		Owns: func([]int) { joined <- struct{}{} }, Read: func(m kafka.Message) { read <- m },
 	}.Join(t, reachable{addrs: s.addrs})
 	defer leave()
-	receive(t, joined)
+	wait.Receive(t, joined)
 	time.Sleep(lifetime)
 	kafkatest.JavaProduce(t, reachable{addrs: s.addrs}, topic, hello, loginBy("PLAIN", "plain.PlainLoginModule")...)
-	if m := receive(t, read); string(m.Value) != "hello" {
+	if m := wait.Receive(t, read); string(m.Value) != "hello" {
 		t.Errorf("read %q", m.Value)
 	}
-}
-
-func receive[T any](t *testing.T, from <-chan T) (value T) {
-	t.Helper()
-	select {
-	case value = <-from:
-	case <-patient(t).Done():
-		t.Fatal("the Java member says nothing")
-	}
-	return value
 }

@@ -19,6 +19,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/onceward/onceward/consumer"
+	"github.com/onceward/onceward/integration/internal/must"
+	"github.com/onceward/onceward/integration/internal/wait"
 	"github.com/onceward/onceward/internal/tlstest"
 	"github.com/onceward/onceward/internal/wire"
 	"github.com/onceward/onceward/producer"
@@ -99,20 +101,20 @@ func (c watchedConn) Read(p []byte) (int, error) {
 
 // stream sends until both clients have renewed their logins, and the broker must never hang up.
 func stream(t *testing.T, s site, mechanism string) {
-	ctx, topic := patient(t), s.topic(t)
+	ctx, topic := wait.Context(t), s.topic(t)
 	sending, sender := watched(s.dialer(t, mechanism))
 	p, err := producer.New(producer.Config{Brokers: s.addrs, Dialer: sending, Logger: logTo(t)})
-	must(t, err)
-	defer func() { must(t, p.Close()) }()
+	must.Succeed(t, err)
+	defer func() { must.Succeed(t, p.Close()) }()
 	reading, reader := watched(s.dialer(t, mechanism))
 	c, err := consumer.New(consumer.Config{Brokers: s.addrs, Dialer: reading, GroupID: topic, Topics: []string{topic}, Logger: logTo(t)})
-	must(t, err)
-	defer func() { must(t, c.Close()) }()
+	must.Succeed(t, err)
+	defer func() { must.Succeed(t, c.Close()) }()
 
 	const round = 5
 	for n := 0; n == 0 || mechanism != "" && min(sender.renewals(), reader.renewals()) < 2; n += round {
 		for i := range round {
-			must(t, p.SendAsync(ctx, kafka.Message{Topic: topic, Value: []byte(strconv.Itoa(n + i))}, func(_ kafka.Message, err error) {
+			must.Succeed(t, p.SendAsync(ctx, kafka.Message{Topic: topic, Value: []byte(strconv.Itoa(n + i))}, func(_ kafka.Message, err error) {
 				if err != nil {
 					t.Error(err)
 				}
@@ -121,11 +123,11 @@ func stream(t *testing.T, s site, mechanism string) {
 		}
 		for i := range round {
 			m, err := c.Fetch(ctx)
-			must(t, err)
+			must.Succeed(t, err)
 			if string(m.Value) != strconv.Itoa(n+i) {
 				t.Fatalf("message %d is %s", n+i, m.Value)
 			}
-			must(t, c.Commit(ctx, m))
+			must.Succeed(t, c.Commit(ctx, m))
 		}
 	}
 	if sender.hangUps.Load()+reader.hangUps.Load() > 0 {
@@ -139,18 +141,18 @@ func behindALongPoll(t *testing.T, s site) {
 	d, w := watched(s.dialer(t, "PLAIN"))
 	polled := false
 	for _, addr := range s.addrs {
-		conn, err := wire.Dial(patient(t), d, addr)
-		must(t, err)
+		conn, err := wire.Dial(wait.Context(t), d, addr)
+		must.Succeed(t, err)
 		defer conn.Close()
 		from := kmsg.NewFetchRequestTopicPartition()
 		poll := kmsg.NewPtrFetchRequest()
 		poll.MinBytes, poll.MaxWaitMillis = 1, int32((lifetime + time.Second).Milliseconds())
 		poll.Topics = []kmsg.FetchRequestTopic{{Topic: topic, Partitions: []kmsg.FetchRequestTopicPartition{from}}}
 		first := conn.Send(poll, time.Now().Add(time.Minute))
-		_, err = conn.Request(patient(t), kmsg.NewPtrMetadataRequest())
-		must(t, err)
+		_, err = conn.Request(wait.Context(t), kmsg.NewPtrMetadataRequest())
+		must.Succeed(t, err)
 		resp, err := first.Result()
-		must(t, err)
+		must.Succeed(t, err)
 		polled = polled || resp.(*kmsg.FetchResponse).Topics[0].Partitions[0].ErrorCode == 0
 	}
 	if !polled || w.renewals() == 0 {
@@ -177,15 +179,15 @@ func refusals(t *testing.T, sites map[port]site) {
 		"expired certificate":  {mutual, kafka.Dialer{TLS: k.authority.Client(k.authority.Issue(t, -time.Hour))}, "certificate"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			ctx, addrs := patient(t), sites[tc.port].addrs
+			ctx, addrs := wait.Context(t), sites[tc.port].addrs
 			p, err := producer.New(producer.Config{Brokers: addrs, Dialer: &tc.dialer, Logger: logTo(t)})
-			must(t, err)
+			must.Succeed(t, err)
 			defer func() { _ = p.Close() }()
 			transactional, err := producer.New(producer.Config{Brokers: addrs, Dialer: &tc.dialer, TransactionalID: "till", Logger: logTo(t)})
-			must(t, err)
+			must.Succeed(t, err)
 			defer func() { _ = transactional.Close() }()
 			c, err := consumer.New(consumer.Config{Brokers: addrs, Dialer: &tc.dialer, GroupID: "billing", Topics: []string{"orders"}, Logger: logTo(t)})
-			must(t, err)
+			must.Succeed(t, err)
 			defer func() { _ = c.Close() }()
 			for call, err := range map[string]error{
 				"Send":     p.Send(ctx, kafka.Message{Topic: "orders"}),

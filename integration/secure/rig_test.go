@@ -3,7 +3,6 @@
 package secure_test
 
 import (
-	"context"
 	"crypto/rand"
 	"log/slog"
 	"testing"
@@ -15,6 +14,8 @@ import (
 	"github.com/segmentio/kafka-go/sasl/scram"
 
 	"github.com/onceward/onceward/broker"
+	"github.com/onceward/onceward/integration/internal/must"
+	"github.com/onceward/onceward/integration/internal/wait"
 	"github.com/onceward/onceward/internal/tlstest"
 )
 
@@ -48,20 +49,6 @@ type site struct {
 	topic func(t *testing.T) string
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-// patient returns a context that ends only if the test hangs.
-func patient(t *testing.T) context.Context {
-	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
-	t.Cleanup(cancel)
-	return ctx
-}
-
 func logTo(t *testing.T) *slog.Logger { return slog.New(slog.NewTextHandler(t.Output(), nil)) }
 
 func startOurs(t *testing.T, k keys, p port, reauthAfter time.Duration) site {
@@ -73,18 +60,18 @@ func startOurs(t *testing.T, k keys, p port, reauthAfter time.Duration) site {
 			clientCA = k.authority.CertFile
 		}
 		config, err := broker.LoadTLS(k.server.CertFile, k.server.KeyFile, clientCA)
-		must(t, err)
+		must.Succeed(t, err)
 		security.TLS = config
 	}
 	if p == saslPlain || p == saslSSL {
 		security.Users, security.ReauthAfter = map[string]string{user: password}, reauthAfter
 	}
-	cluster, err := broker.Start(patient(t), broker.Config{Dir: t.TempDir(), NoSync: true, Security: security, Logger: logTo(t)})
-	must(t, err)
-	t.Cleanup(func() { must(t, cluster.Close()) })
+	cluster, err := broker.Start(wait.Context(t), broker.Config{Dir: t.TempDir(), NoSync: true, Security: security, Logger: logTo(t)})
+	must.Succeed(t, err)
+	t.Cleanup(func() { must.Succeed(t, cluster.Close()) })
 	return site{k, p, cluster.Addrs(), func(t *testing.T) string {
 		name := rand.Text()
-		must(t, cluster.CreateTopic(patient(t), name, 1))
+		must.Succeed(t, cluster.CreateTopic(wait.Context(t), name, 1))
 		return name
 	}}
 }
@@ -115,6 +102,6 @@ func login(t *testing.T, mechanism, name, password string) sasl.Mechanism {
 		return plain.Mechanism{Username: name, Password: password}
 	}
 	m, err := scram.Mechanism(map[string]scram.Algorithm{"SCRAM-SHA-256": scram.SHA256, "SCRAM-SHA-512": scram.SHA512}[mechanism], name, password)
-	must(t, err)
+	must.Succeed(t, err)
 	return m
 }

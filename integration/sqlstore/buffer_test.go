@@ -65,10 +65,7 @@ func TestTriggerThatTheUserCannotSeeStillSeesEveryAmount(t *testing.T) {
 		var config *mysql.Config
 		f := withStock(contract.New(t, database(server, func(c *mysql.Config) { config = c.Clone() })))
 		f.Exec("CREATE TRIGGER watch AFTER UPDATE ON stock FOR EACH ROW INSERT INTO effects (id) VALUES (NEW.sold)")
-		config.User, config.Passwd = "u"+rand.Text(), rand.Text()
-		f.Exec(fmt.Sprintf("CREATE USER %s IDENTIFIED BY '%s'", config.User, config.Passwd))
-		defer f.Exec("DROP USER " + config.User)
-		f.Exec(fmt.Sprintf("GRANT SELECT, INSERT, UPDATE, DELETE ON %s.* TO %s", config.DBName, config.User))
+		config = mysqltest.User(t, config, "SELECT, INSERT, UPDATE, DELETE")
 
 		deliver := func(list string, vouch bool) (warned bool) {
 			var log bytes.Buffer

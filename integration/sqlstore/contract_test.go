@@ -85,19 +85,11 @@ func onEach(t *testing.T, test func(*testing.T, mysqltest.Server)) {
 	})
 }
 
-// isolationVariable is the name that every supported release of server knows.
-func isolationVariable(server mysqltest.Server) string {
-	if server == mysqltest.MariaDB {
-		return "tx_isolation"
-	}
-	return "transaction_isolation"
-}
-
 func unusualOptions(server mysqltest.Server) func(*mysql.Config) {
 	return func(c *mysql.Config) {
 		c.ClientFoundRows, c.InterpolateParams, c.MultiStatements, c.ParseTime = true, true, true, true
 		c.Params = map[string]string{
-			isolationVariable(server): "'READ-COMMITTED'", "sql_mode": "'ANSI,NO_BACKSLASH_ESCAPES,STRICT_ALL_TABLES'",
+			server.IsolationVariable(): "'READ-COMMITTED'", "sql_mode": "'ANSI,NO_BACKSLASH_ESCAPES,STRICT_ALL_TABLES'",
 		}
 	}
 }

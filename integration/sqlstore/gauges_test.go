@@ -16,6 +16,7 @@ import (
 	"github.com/onceward/onceward/broker/brokertest"
 	"github.com/onceward/onceward/consumer"
 	"github.com/onceward/onceward/dedup/sqldedup"
+	"github.com/onceward/onceward/integration/internal/must"
 	"github.com/onceward/onceward/integration/mysqltest"
 	"github.com/onceward/onceward/producer"
 	"github.com/onceward/onceward/producer/outbox"
@@ -24,23 +25,17 @@ import (
 // The session's time zone is far from the process's, which the ages must not show.
 func TestGaugesCountParkedAndUnsentRows(t *testing.T) {
 	mysqltest.Each(t, func(t *testing.T, server mysqltest.Server) {
-		check := func(err error) {
-			t.Helper()
-			if err != nil {
-				t.Fatal(err)
-			}
-		}
 		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 		defer cancel()
 		config, reader, start := server.Config(t), sdkmetric.NewManualReader(), time.Now()
 		config.Params = map[string]string{"time_zone": "'-11:00'"}
 		db, meters, silent := mysqltest.Open(t, config), sdkmetric.NewMeterProvider(sdkmetric.WithReader(reader)), slog.New(slog.DiscardHandler)
 		store, err := sqldedup.MySQL(ctx, db, sqldedup.Config{Name: "billing", MeterProvider: meters, Logger: silent})
-		check(err)
+		must.Succeed(t, err)
 		box, err := outbox.MySQL(ctx, db, outbox.Config{MeterProvider: meters, Logger: silent})
-		check(err)
+		must.Succeed(t, err)
 		p, err := producer.New(producer.Config{Brokers: brokertest.New(t).Addrs(), Logger: silent})
-		check(err)
+		must.Succeed(t, err)
 		defer func() { _ = p.Close() }()
 
 		// One order is applied, and confirmed to a topic that is missing. Two are parked for good, and one waits behind them.
@@ -50,10 +45,10 @@ func TestGaugesCountParkedAndUnsentRows(t *testing.T) {
 		order := func(key, id string) *consumer.Message {
 			return consumer.NewMessage(kafka.Message{Topic: "orders", Key: []byte(key)}, id, 1)
 		}
-		check(h.Park(ctx, order("a", "1"), consumer.Permanent(errors.New("bad"))))
-		check(h.Park(ctx, order("b", "2"), consumer.Permanent(errors.New("bad"))))
-		check(errors.Join(h.Handle(ctx, []*consumer.Message{order("a", "3")})...))
-		check(errors.Join(h.Handle(ctx, []*consumer.Message{order("c", "4")})...))
+		must.Succeed(t, h.Park(ctx, order("a", "1"), consumer.Permanent(errors.New("bad"))))
+		must.Succeed(t, h.Park(ctx, order("b", "2"), consumer.Permanent(errors.New("bad"))))
+		must.Succeed(t, errors.Join(h.Handle(ctx, []*consumer.Message{order("a", "3")})...))
+		must.Succeed(t, errors.Join(h.Handle(ctx, []*consumer.Message{order("c", "4")})...))
 		written := time.Now()
 
 		var loops sync.WaitGroup
@@ -68,7 +63,7 @@ func TestGaugesCountParkedAndUnsentRows(t *testing.T) {
 		}
 		got := gauges(t, reader)
 		for ; len(got) < 6; got = gauges(t, reader) {
-			check(ctx.Err())
+			must.Succeed(t, ctx.Err())
 			time.Sleep(2 * time.Millisecond) // nothing announces a gauge
 		}
 		for name, want := range map[string]float64{"parked.messages": 3, "parked.keys": 2, "parked.permanent": 2, "outbox.unsent": 2} {

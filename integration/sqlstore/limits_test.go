@@ -2,7 +2,6 @@ package sqlstore_test
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -136,10 +135,8 @@ func TestHandlerLeavesTheLastConnectionsToOthers(t *testing.T) {
 		const limit, taken = 40, 30
 		var config *mysql.Config
 		f := contract.New(t, database(server, func(c *mysql.Config) { config = c.Clone() }))
-		config.User, config.Passwd = "u"+rand.Text(), rand.Text()
-		f.Exec(fmt.Sprintf("CREATE USER %s IDENTIFIED BY '%s' WITH MAX_USER_CONNECTIONS %d", config.User, config.Passwd, limit))
-		defer f.Exec("DROP USER " + config.User)
-		f.Exec(fmt.Sprintf("GRANT ALL ON %s.* TO %s", config.DBName, config.User))
+		config = mysqltest.User(t, config, "ALL")
+		f.Exec(fmt.Sprintf("ALTER USER %s WITH MAX_USER_CONNECTIONS %d", config.User, limit))
 		others, db := mysqltest.Open(t, config), mysqltest.Open(t, config)
 		for range taken {
 			conn, err := others.Conn(t.Context())

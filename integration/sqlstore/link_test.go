@@ -264,7 +264,7 @@ func wantCleanPool(t *testing.T, server mysqltest.Server, db *sql.DB) {
 		defer func() { contract.Must(t, conn.Close()) }()
 		var clean bool
 		contract.Must(t, conn.QueryRowContext(t.Context(),
-			fmt.Sprintf("SELECT @@autocommit AND @@%s = @@global.%[1]s", isolationVariable(server))).Scan(&clean))
+			fmt.Sprintf("SELECT @@autocommit AND @@%s = @@global.%[1]s", server.IsolationVariable())).Scan(&clean))
 		contract.Equal(t, "the connection is as it was", clean, true)
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/onceward/onceward/consumer"
+	"github.com/onceward/onceward/integration/internal/must"
 	"github.com/onceward/onceward/producer"
 )
 
@@ -22,7 +23,7 @@ func (c *cluster) read(b *testing.B, l load) {
 	seen := newTally(l)
 	member := c.consumer(b, consumer.Config{GroupID: "billing", Topics: []string{l.topic}})
 	runUntil(b, member, seen.handler(), seen.done)
-	must(b, member.Close())
+	must.Succeed(b, member.Close())
 	seen.check(b)
 }
 
@@ -39,8 +40,8 @@ func BenchmarkPartitions(b *testing.B) {
 			c.reportNodes(b)
 			step(b, "delete", func() {
 				deleted, err := c.admin.DeleteTopics(b.Context(), &kafka.DeleteTopicsRequest{Topics: []string{l.topic}})
-				must(b, err)
-				must(b, deleted.Errors[l.topic])
+				must.Succeed(b, err)
+				must.Succeed(b, deleted.Errors[l.topic])
 			})
 		})
 	})
@@ -77,7 +78,7 @@ func BenchmarkIdle(b *testing.B) {
 				time.Sleep(watched)
 				b.ReportMetric(100*float64(used()-before)/float64(watched), "%core")
 				stop()
-				must(b, <-ended)
+				must.Succeed(b, <-ended)
 				seen.check(b)
 			})
 		}
@@ -141,7 +142,7 @@ func BenchmarkTopics(b *testing.B) {
 		c.createTopic(b, "live", 3)
 		// kafka-go's client would read the metadata of all topics after each.
 		client, err := kgo.NewClient(kgo.SeedBrokers(c.addrs...))
-		must(b, err)
+		must.Succeed(b, err)
 		defer client.Close()
 		c.probe(b, func() {
 			measure(b, n, func() {
@@ -149,8 +150,8 @@ func BenchmarkTopics(b *testing.B) {
 					req := kmsg.NewPtrCreateTopicsRequest()
 					req.Topics = []kmsg.CreateTopicsRequestTopic{{Topic: fmt.Sprint("topic-", i), NumPartitions: 1, ReplicationFactor: 3}}
 					resp, err := req.RequestWith(b.Context(), client)
-					must(b, err)
-					must(b, kerr.ErrorForCode(resp.Topics[0].ErrorCode))
+					must.Succeed(b, err)
+					must.Succeed(b, kerr.ErrorForCode(resp.Topics[0].ErrorCode))
 				}
 			})
 		})

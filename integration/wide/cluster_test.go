@@ -15,6 +15,7 @@ import (
 	"github.com/onceward/onceward/broker"
 	"github.com/onceward/onceward/consumer"
 	"github.com/onceward/onceward/integration/brokerproc"
+	"github.com/onceward/onceward/integration/internal/must"
 	"github.com/onceward/onceward/internal/tlstest"
 	"github.com/onceward/onceward/producer"
 )
@@ -49,13 +50,13 @@ func newCluster(b *testing.B, s setup) *cluster {
 		flags = []string{"--tls-cert", server.CertFile, "--tls-key", server.KeyFile}
 		var err error
 		config.Security.TLS, err = broker.LoadTLS(server.CertFile, server.KeyFile, "")
-		must(b, err)
+		must.Succeed(b, err)
 	}
 	if s.embedded {
 		config.Dir = b.TempDir()
 		started, err := broker.Start(b.Context(), config)
-		must(b, err)
-		b.Cleanup(func() { must(b, started.Close()) })
+		must.Succeed(b, err)
+		b.Cleanup(func() { must.Succeed(b, started.Close()) })
 		c.addrs = started.Addrs()
 	} else {
 		started := brokerproc.New(b, 3, flags...)
@@ -72,8 +73,8 @@ func (c *cluster) createTopic(b *testing.B, name string, partitions int) {
 	created, err := c.admin.CreateTopics(b.Context(), &kafka.CreateTopicsRequest{
 		Topics: []kafka.TopicConfig{{Topic: name, NumPartitions: partitions, ReplicationFactor: 3}},
 	})
-	must(b, err)
-	must(b, created.Errors[name])
+	must.Succeed(b, err)
+	must.Succeed(b, created.Errors[name])
 }
 
 // producer fills in how to reach the cluster. The result is closed when the benchmark ends.
@@ -81,8 +82,8 @@ func (c *cluster) producer(b *testing.B, config producer.Config) *producer.Produ
 	b.Helper()
 	config.Brokers, config.Dialer, config.Logger = c.addrs, c.dialer, quiet
 	p, err := producer.New(config)
-	must(b, err)
-	b.Cleanup(func() { must(b, p.Close()) })
+	must.Succeed(b, err)
+	b.Cleanup(func() { must.Succeed(b, p.Close()) })
 	return p
 }
 
@@ -91,8 +92,8 @@ func (c *cluster) consumer(b *testing.B, config consumer.Config) *consumer.Consu
 	b.Helper()
 	config.Brokers, config.Dialer, config.Logger = c.addrs, c.dialer, quiet
 	member, err := consumer.New(config)
-	must(b, err)
-	b.Cleanup(func() { must(b, member.Close()) })
+	must.Succeed(b, err)
+	b.Cleanup(func() { must.Succeed(b, member.Close()) })
 	return member
 }
 
@@ -108,7 +109,7 @@ func runUntil(b *testing.B, member *consumer.Consumer, h consumer.Handler, done 
 		case <-ctx.Done():
 		}
 	}()
-	must(b, member.Run(ctx, h))
+	must.Succeed(b, member.Run(ctx, h))
 }
 
 // reportNodes reports the sums of the nodes' peak resident memory and open files.
@@ -117,11 +118,11 @@ func (c *cluster) reportNodes(b *testing.B) {
 	var kib, files float64
 	for _, node := range c.nodes {
 		status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", node.Pid()))
-		must(b, err)
+		must.Succeed(b, err)
 		_, peak, _ := strings.Cut(string(status), "VmHWM:")
 		kib += firstNumber(b, peak)
 		open, err := os.ReadDir(fmt.Sprintf("/proc/%d/fd", node.Pid()))
-		must(b, err)
+		must.Succeed(b, err)
 		files += float64(len(open))
 	}
 	b.ReportMetric(kib/1024, "nodes-MiB")
@@ -137,7 +138,7 @@ func cpu(b *testing.B, pid int) (used time.Duration) {
 	}
 	for _, thread := range threads {
 		stat, err := os.ReadFile(thread)
-		must(b, err)
+		must.Succeed(b, err)
 		used += time.Duration(firstNumber(b, string(stat)))
 	}
 	return used
@@ -146,6 +147,6 @@ func cpu(b *testing.B, pid int) (used time.Duration) {
 func firstNumber(b *testing.B, text string) (number float64) {
 	b.Helper()
 	_, err := fmt.Sscan(text, &number)
-	must(b, err)
+	must.Succeed(b, err)
 	return number
 }

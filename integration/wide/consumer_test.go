@@ -13,6 +13,7 @@ import (
 	"github.com/segmentio/kafka-go"
 
 	"github.com/onceward/onceward/consumer"
+	"github.com/onceward/onceward/integration/internal/must"
 	"github.com/onceward/onceward/producer"
 )
 
@@ -24,7 +25,7 @@ type reading struct {
 
 var (
 	readByFetch = reading{"fetch", func(b *testing.B, member *consumer.Consumer, t *tally) {
-		must(b, fetchAndCommit(b.Context(), member, t, t.n, min(1000, mib/t.size)))
+		must.Succeed(b, fetchAndCommit(b.Context(), member, t, t.n, min(1000, mib/t.size)))
 	}}
 	readByFunc = reading{"func", func(b *testing.B, member *consumer.Consumer, t *tally) { runUntil(b, member, t.handler(), t.done) }}
 	readByRuns = reading{"runs", func(b *testing.B, member *consumer.Consumer, t *tally) {
@@ -64,7 +65,7 @@ func (c *cluster) measureReading(b *testing.B, l load, ways ...reading) {
 			measure(b, l.n, func() {
 				before := cpu(b, os.Getpid())
 				way.read(b, member, t)
-				must(b, member.Close())
+				must.Succeed(b, member.Close())
 				used = cpu(b, os.Getpid()) - before
 			})
 			t.check(b)
@@ -110,7 +111,7 @@ func BenchmarkConsume(b *testing.B) {
 							b.Fatal(err)
 						}
 					}
-					must(b, p.Flush(b.Context()))
+					must.Succeed(b, p.Flush(b.Context()))
 					c.measureReading(b, l, readByFetch, readByFunc, readByRuns)
 				})
 			}
@@ -164,13 +165,13 @@ func BenchmarkQuietConsumer(b *testing.B) {
 			c, l := newCluster(b, setup{}), load{topic: "orders", n: 1, size: small}
 			c.fill(b, l, partitions)
 			t, member := newTally(l), c.consumer(b, consumer.Config{GroupID: "billing", Topics: []string{l.topic}})
-			measure(b, 1, func() { must(b, fetchAndCommit(b.Context(), member, t, 1, 1)) })
+			measure(b, 1, func() { must.Succeed(b, fetchAndCommit(b.Context(), member, t, 1, 1)) })
 			t.check(b)
 			time.Sleep(settling)
 			before := cpu(b, os.Getpid())
 			time.Sleep(idling)
 			b.ReportMetric(100*float64(cpu(b, os.Getpid())-before)/float64(idling), "idle-%")
-			must(b, member.Health().Err)
+			must.Succeed(b, member.Health().Err)
 		})
 	}
 }
@@ -226,7 +227,7 @@ func BenchmarkRebalance(b *testing.B) {
 				awaitEven(size)
 			})
 			step(b, "leave", func() {
-				must(b, last.Close())
+				must.Succeed(b, last.Close())
 				awaitEven(size - 1)
 			})
 		})

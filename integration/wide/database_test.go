@@ -9,6 +9,7 @@ import (
 	_ "modernc.org/sqlite"
 
 	"github.com/onceward/onceward/integration/faultproxy"
+	"github.com/onceward/onceward/integration/internal/must"
 	"github.com/onceward/onceward/integration/mysqltest"
 )
 
@@ -33,8 +34,8 @@ func (d database) open(b *testing.B) *sql.DB {
 	b.Helper()
 	if d == sqlite {
 		db, err := sql.Open("sqlite", "file:"+filepath.Join(b.TempDir(), "wide.db")+"?_pragma=journal_mode(WAL)&_pragma=busy_timeout(5000)&_txlock=immediate")
-		must(b, err)
-		b.Cleanup(func() { must(b, db.Close()) })
+		must.Succeed(b, err)
+		b.Cleanup(func() { must.Succeed(b, db.Close()) })
 		return db
 	}
 	config := mysqltest.Config(b)
@@ -53,7 +54,7 @@ func (d database) open(b *testing.B) *sql.DB {
 func wantCount(b *testing.B, db *sql.DB, want int, query string) {
 	b.Helper()
 	var got int
-	must(b, db.QueryRowContext(b.Context(), query).Scan(&got))
+	must.Succeed(b, db.QueryRowContext(b.Context(), query).Scan(&got))
 	if got != want {
 		b.Fatalf("%s gives %d, want %d", query, got, want)
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/segmentio/kafka-go"
 
 	"github.com/onceward/onceward/consumer"
+	"github.com/onceward/onceward/integration/internal/must"
 	"github.com/onceward/onceward/producer"
 )
 
@@ -55,7 +56,7 @@ func (l load) send(b *testing.B, p *producer.Producer) {
 			b.Fatal(err)
 		}
 	}
-	must(b, p.Flush(b.Context()))
+	must.Succeed(b, p.Flush(b.Context()))
 }
 
 // fill creates the load's topic and stores the load.
@@ -64,7 +65,7 @@ func (c *cluster) fill(b *testing.B, l load, partitions int) {
 	c.createTopic(b, l.topic, partitions)
 	p := c.producer(b, producer.Config{})
 	l.send(b, p)
-	must(b, p.Close())
+	must.Succeed(b, p.Close())
 }
 
 // verify fails unless the load's topic holds each of its messages once, and no other.

@@ -7,6 +7,8 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/onceward/onceward/integration/internal/must"
 )
 
 const mib = 1 << 20
@@ -90,13 +92,6 @@ func together(b *testing.B, callers int, work func(caller int) error) {
 	}
 	all.Wait()
 	for _, err := range failures {
-		must(b, err)
-	}
-}
-
-func must(b *testing.B, err error) {
-	b.Helper()
-	if err != nil {
-		b.Fatal(err)
+		must.Succeed(b, err)
 	}
 }

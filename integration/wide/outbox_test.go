@@ -12,6 +12,7 @@ import (
 
 	"github.com/segmentio/kafka-go"
 
+	"github.com/onceward/onceward/integration/internal/must"
 	"github.com/onceward/onceward/producer"
 	"github.com/onceward/onceward/producer/outbox"
 )
@@ -32,7 +33,7 @@ func newOutboxRig(b *testing.B, d database, sending producer.Config) *outboxRig 
 	}
 	var err error
 	r.box, err = open(b.Context(), r.db, outbox.Config{Logger: quiet})
-	must(b, err)
+	must.Succeed(b, err)
 	r.relay = r.box.Relay(r.producer(b, sending))
 	return r
 }
@@ -57,7 +58,7 @@ func (r *outboxRig) enqueue(loads ...load) {
 			msgs = append(msgs, l.message(i))
 		}
 		if len(msgs)*loads[0].size >= mib || i == loads[0].n-1 {
-			must(r.B, r.commit(msgs...))
+			must.Succeed(r.B, r.commit(msgs...))
 			msgs = msgs[:0]
 		}
 	}
@@ -95,7 +96,7 @@ func (r *outboxRig) awaitEmpty(sent int) {
 			return false
 		}
 		backlog, err := r.box.Backlog(r.Context())
-		must(r.B, err)
+		must.Succeed(r.B, err)
 		return backlog.Messages == 0
 	})
 }
@@ -104,7 +105,7 @@ func (r *outboxRig) awaitEmpty(sent int) {
 func (r *outboxRig) trickle(l load) {
 	delays, before := make([]time.Duration, l.n), int(r.relay.Stats().Sent)
 	for i := range delays {
-		must(r.B, r.commit(l.message(i)))
+		must.Succeed(r.B, r.commit(l.message(i)))
 		committed := time.Now()
 		r.awaitSent(before + i + 1)
 		delays[i] = time.Since(committed)
@@ -200,11 +201,11 @@ func passHeldBacklog(b *testing.B, d database, n int, oneKey bool) {
 	if oneKey {
 		release()
 		held.keys = 1
-		must(b, r.commit(load{topic: held.topic, size: large}.message(0)))
+		must.Succeed(b, r.commit(load{topic: held.topic, size: large}.message(0)))
 		release = func() {
 			for _, table := range []string{"onceward_outbox", "onceward_outbox_shelf"} {
 				_, err := r.db.ExecContext(b.Context(), "DELETE FROM "+table+" WHERE seq = 1")
-				must(b, err)
+				must.Succeed(b, err)
 			}
 		}
 	}
@@ -225,7 +226,7 @@ func BenchmarkOutboxIdle(b *testing.B) {
 	r := newOutboxRig(b, nearMySQL, producer.Config{})
 	r.db.SetMaxOpenConns(1)
 	statements := func() (n float64) {
-		must(b, r.db.QueryRowContext(b.Context(), "SHOW SESSION STATUS LIKE 'Questions'").Scan(new(string), &n))
+		must.Succeed(b, r.db.QueryRowContext(b.Context(), "SHOW SESSION STATUS LIKE 'Questions'").Scan(new(string), &n))
 		return n
 	}
 	r.start()

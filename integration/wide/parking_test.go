@@ -8,6 +8,7 @@ import (
 
 	"github.com/onceward/onceward/consumer"
 	"github.com/onceward/onceward/dedup/sqldedup"
+	"github.com/onceward/onceward/integration/internal/must"
 	"github.com/onceward/onceward/producer"
 )
 
@@ -51,18 +52,18 @@ func parkAndDrain(b *testing.B, d database, l load) {
 	measure(b, l.n, func() {
 		step(b, "park", func() { s.run(b, c, failing, 0, l.n) })
 		for i := range flowing {
-			must(b, p.SendAsync(b.Context(), load{topic: l.topic, size: small}.message(l.n+i), nil))
+			must.Succeed(b, p.SendAsync(b.Context(), load{topic: l.topic, size: small}.message(l.n+i), nil))
 		}
-		must(b, p.Flush(b.Context()))
+		must.Succeed(b, p.Flush(b.Context()))
 		step(b, "flow", func() { s.run(b, c, failing, flowing, l.n) })
 		var blockers []int64
 		step(b, "list", func() { blockers = s.blockers(b, l) })
 		step(b, "release", func() {
 			for i, seq := range blockers {
 				if i%2 == 0 {
-					must(b, s.Retry(b.Context(), seq))
+					must.Succeed(b, s.Retry(b.Context(), seq))
 				} else {
-					must(b, s.Discard(b.Context(), seq))
+					must.Succeed(b, s.Discard(b.Context(), seq))
 				}
 			}
 		})
@@ -76,13 +77,13 @@ func (s *shop) blockers(b *testing.B, l load) (seqs []int64) {
 	b.Helper()
 	listed := 0
 	for p, err := range s.Parked(b.Context()) {
-		must(b, err)
+		must.Succeed(b, err)
 		if listed++; p.Blocker {
 			seqs = append(seqs, p.Seq)
 		}
 	}
 	waiting, err := s.Waiting(b.Context())
-	must(b, err)
+	must.Succeed(b, err)
 	if listed != l.n || len(seqs) != l.keys || waiting.Messages != int64(l.n) {
 		b.Fatalf("%d messages of %d keys are listed and %+v wait, want %d of %d", listed, len(seqs), waiting, l.n, l.keys)
 	}

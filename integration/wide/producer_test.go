@@ -8,6 +8,7 @@ import (
 
 	"github.com/segmentio/kafka-go"
 
+	"github.com/onceward/onceward/integration/internal/must"
 	"github.com/onceward/onceward/producer"
 )
 
@@ -55,7 +56,7 @@ func BenchmarkProducerSendAsync(b *testing.B) {
 							b.Fatal(err)
 						}
 					}
-					if must(b, p.Flush(b.Context())); results != n {
+					if must.Succeed(b, p.Flush(b.Context())); results != n {
 						b.Fatalf("%d callbacks for %d messages", results, n)
 					}
 				})
@@ -90,10 +91,10 @@ func BenchmarkProducerTransact(b *testing.B) {
 		c, l := newCluster(b, setup{}), load{topic: "orders", n: transactions * each, size: small}
 		c.createTopic(b, l.topic, partitions)
 		p := c.producer(b, producer.Config{TransactionalID: "transfers"})
-		must(b, p.Transact(b.Context(), func(*producer.Tx) error { return nil }))
+		must.Succeed(b, p.Transact(b.Context(), func(*producer.Tx) error { return nil }))
 		measureProducer(b, c, l, func() {
 			for first := 0; first < l.n; first += each {
-				must(b, p.Transact(b.Context(), func(tx *producer.Tx) (err error) {
+				must.Succeed(b, p.Transact(b.Context(), func(tx *producer.Tx) (err error) {
 					for i := 0; i < each && err == nil; i++ {
 						err = tx.SendAsync(b.Context(), l.message(first+i), nil)
 					}

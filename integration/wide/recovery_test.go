@@ -10,17 +10,18 @@ import (
 	"github.com/onceward/onceward/broker"
 	"github.com/onceward/onceward/broker/brokertest"
 	"github.com/onceward/onceward/integration/brokerproc"
+	"github.com/onceward/onceward/integration/internal/must"
 	"github.com/onceward/onceward/producer"
 )
 
 func stop(b *testing.B, signal syscall.Signal, nodes ...*brokerproc.Process) {
 	b.Helper()
 	for _, node := range nodes {
-		must(b, node.Signal(signal))
+		must.Succeed(b, node.Signal(signal))
 	}
 	for _, node := range nodes {
 		if err := node.Wait(b.Context()); signal != syscall.SIGKILL {
-			must(b, err)
+			must.Succeed(b, err)
 		}
 	}
 }
@@ -29,11 +30,11 @@ func stop(b *testing.B, signal syscall.Signal, nodes ...*brokerproc.Process) {
 func start(b *testing.B, nodes ...*brokerproc.Process) {
 	b.Helper()
 	for _, node := range nodes {
-		must(b, node.Start())
+		must.Succeed(b, node.Start())
 	}
 	for _, node := range nodes {
 		_, err := node.Ready(b.Context())
-		must(b, err)
+		must.Succeed(b, err)
 	}
 }
 
@@ -83,7 +84,7 @@ func (c *cluster) probe(b *testing.B, work func()) {
 		return err
 	}
 	for range 20 {
-		must(b, send())
+		must.Succeed(b, send())
 	}
 	took = nil
 	done, ended := make(chan struct{}), make(chan error, 1)
@@ -103,7 +104,7 @@ func (c *cluster) probe(b *testing.B, work func()) {
 	}()
 	work()
 	close(done)
-	must(b, <-ended)
+	must.Succeed(b, <-ended)
 	slices.Sort(took)
 	b.ReportMetric(took[len(took)/2].Seconds()*1000, "send-p50-ms")
 	b.ReportMetric(took[len(took)-1].Seconds()*1000, "send-max-ms")
@@ -162,7 +163,7 @@ func BenchmarkStartAndStop(b *testing.B) {
 	ways := map[string]func(b *testing.B) started{
 		"Start": func(b *testing.B) started {
 			c, err := broker.Start(b.Context(), broker.Config{Dir: b.TempDir(), Logger: quiet})
-			must(b, err)
+			must.Succeed(b, err)
 			return c
 		},
 		"brokertest": func(b *testing.B) started { return brokertest.New(b) },
@@ -171,12 +172,12 @@ func BenchmarkStartAndStop(b *testing.B) {
 		b.Run(name, func(b *testing.B) {
 			var c started
 			step(b, "start", func() { c = way(b) })
-			step(b, "stop", func() { must(b, c.Close()) })
+			step(b, "stop", func() { must.Succeed(b, c.Close()) })
 		})
 	}
 	b.Run("command", func(b *testing.B) {
 		_, err := brokerproc.Build()
-		must(b, err)
+		must.Succeed(b, err)
 		var node *brokerproc.Process
 		step(b, "start", func() { node, _ = brokerproc.Run(b, "--dir", b.TempDir(), "--listen", "127.0.0.1:0") })
 		step(b, "stop", func() { stop(b, syscall.SIGTERM, node) })

@@ -12,6 +12,7 @@ import (
 	"github.com/onceward/onceward/consumer"
 	"github.com/onceward/onceward/dedup"
 	"github.com/onceward/onceward/dedup/sqldedup"
+	"github.com/onceward/onceward/integration/internal/must"
 )
 
 // shop is a store whose handlers write a row for each order. No key stops a second row.
@@ -24,7 +25,7 @@ func newShop(b *testing.B, d database) *shop {
 	b.Helper()
 	db := d.open(b)
 	_, err := db.ExecContext(b.Context(), "CREATE TABLE orders (id INT NOT NULL)")
-	must(b, err)
+	must.Succeed(b, err)
 	return &shop{openStore(b, d, db, sqldedup.Config{}), db}
 }
 
@@ -36,7 +37,7 @@ func openStore(b *testing.B, d database, db *sql.DB, config sqldedup.Config) *sq
 	}
 	config.Name, config.Logger = "billing", quiet
 	store, err := open(b.Context(), db, config)
-	must(b, err)
+	must.Succeed(b, err)
 	return store
 }
 
@@ -76,7 +77,7 @@ func (s *shop) run(b *testing.B, c *cluster, h consumer.Handler, applied, parked
 	}()
 	member := c.consumer(b, consumer.Config{GroupID: "billing", Topics: []string{"orders"}})
 	runUntil(b, member, h, done)
-	must(b, member.Close())
+	must.Succeed(b, member.Close())
 }
 
 // BenchmarkHandlers applies n messages of 1,000 keys with each kind of handler.
@@ -161,7 +162,7 @@ func BenchmarkAuditAndPrune(b *testing.B) {
 				step(b, "prune", func() {
 					var err error
 					pruned, err = pruner.Prune(b.Context())
-					must(b, err)
+					must.Succeed(b, err)
 				})
 			})
 			if applied != n || pruned != n {

@@ -14,14 +14,9 @@ import (
 
 // archiveKafka returns an archive of the classes that a start loads, such as Kafka's own image has.
 func (r *rig) archiveKafka(ctx context.Context) (string, error) {
-	home, err := service.Script("home", "kafka")
+	classpath, err := service.KafkaClasspath()
 	if err != nil {
 		return "", err
-	}
-	home.Stderr = os.Stderr
-	jars, err := home.Output()
-	if err != nil {
-		return "", fmt.Errorf("find Kafka: %w", err)
 	}
 	c, err := r.layKafka(kafkaTuning{hastyJVM + " -XX:DumpLoadedClassList=" + filepath.Join(r.dir, "%p.classes"), hastySettings})
 	if err != nil {
@@ -57,7 +52,7 @@ func (r *rig) archiveKafka(ctx context.Context) (string, error) {
 		return "", err
 	}
 	dump := exec.CommandContext(ctx, "java", "-Xshare:dump", "-XX:+UseSerialGC", "-XX:SharedClassListFile="+list,
-		"-XX:SharedArchiveFile="+archive, "-cp", filepath.Join(strings.TrimSpace(string(jars)), "*"))
+		"-XX:SharedArchiveFile="+archive, "-cp", classpath)
 	service.DieWithParent(dump)
 	if said, err := dump.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("archive Kafka's classes: %w\n%s", err, said)

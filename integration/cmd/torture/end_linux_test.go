@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/onceward/onceward/integration/internal/service"
+	"github.com/onceward/onceward/integration/internal/wait"
 )
 
 // launch starts the command for a long run, and returns it with its processes
@@ -24,7 +25,7 @@ func launch(t *testing.T) (cmd *exec.Cmd, out *strings.Builder, children []int) 
 	if err := cmd.Start(); err != nil {
 		t.Fatal(err)
 	}
-	service.Await(t, "three brokers and a consumer", func(context.Context) error {
+	wait.For(t, "three brokers and a consumer", func(context.Context) error {
 		children = nil
 		all, err := filepath.Glob("/proc/[0-9]*")
 		for _, dir := range all {
@@ -56,7 +57,7 @@ func status(pid int) (state string, parent int) {
 
 func awaitGone(t *testing.T, children []int) {
 	t.Helper()
-	service.Await(t, "the processes to end", func(context.Context) error {
+	wait.For(t, "the processes to end", func(context.Context) error {
 		for _, pid := range children {
 			if state, _ := status(pid); state != "Z" {
 				return fmt.Errorf("process %d is in state %s", pid, state)

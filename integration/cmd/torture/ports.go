@@ -5,7 +5,8 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net"
-	"strconv"
+
+	"github.com/onceward/onceward/integration/internal/service"
 )
 
 // These ports lie below those that the system gives to outgoing connections, and
@@ -23,14 +24,12 @@ type portBlock struct {
 	next, end int
 }
 
-func loopback(port int) string { return net.JoinHostPort("127.0.0.1", strconv.Itoa(port)) }
-
 func reservePorts() (*portBlock, error) {
 	var err error
 	for _, block := range rand.Perm(blocks) {
 		first := firstPort + block*blockSize
 		var lock net.Listener
-		if lock, err = net.Listen("tcp", loopback(first)); err == nil {
+		if lock, err = net.Listen("tcp", service.Address(first)); err == nil {
 			return &portBlock{lock, first + 1, first + blockSize}, nil
 		}
 	}
@@ -39,7 +38,7 @@ func reservePorts() (*portBlock, error) {
 
 func (b *portBlock) take() (addr string, err error) {
 	for b.next < b.end {
-		addr = loopback(b.next)
+		addr = service.Address(b.next)
 		b.next++
 		if listener, err := net.Listen("tcp", addr); err == nil {
 			return addr, listener.Close()

@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strconv"
+	"strings"
 )
 
 // Program is a server that services.sh runs, for as long as the test binary
@@ -28,7 +29,7 @@ type Program struct {
 
 // Start launches a server that is down, with the data that it left, and does not wait for it.
 func (p *Program) Start() error {
-	cmd, err := Script(append([]string{"serve", p.Kind, p.Dir, strconv.Itoa(p.Port)}, p.Options...)...)
+	cmd, err := script(append([]string{"serve", p.Kind, p.Dir, strconv.Itoa(p.Port)}, p.Options...)...)
 	if err != nil {
 		return err
 	}
@@ -78,15 +79,30 @@ func (p *Program) Crashed() error {
 	}
 }
 
-// Script prepares a run of services.sh, which it looks for upward from the test's folder.
-func Script(args ...string) (*exec.Cmd, error) {
+// KafkaClasspath names Kafka's jars, which it fetches if need be.
+func KafkaClasspath() (string, error) {
+	cmd, err := script("home", "kafka")
+	if err != nil {
+		return "", err
+	}
+	var said strings.Builder
+	cmd.Stderr = &said
+	jars, err := cmd.Output()
+	if err != nil {
+		return "", fmt.Errorf("find Kafka: %w\n%s", err, &said)
+	}
+	return filepath.Join(strings.TrimSpace(string(jars)), "*"), nil
+}
+
+// script prepares a run of services.sh, which it looks for upward from the test's folder.
+func script(args ...string) (*exec.Cmd, error) {
 	start, err := os.Getwd()
 	if err != nil {
 		return nil, err
 	}
 	for dir := start; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
-		if script, err := exec.LookPath(filepath.Join(dir, "services.sh")); err == nil {
-			return exec.Command(script, args...), nil
+		if path, err := exec.LookPath(filepath.Join(dir, "services.sh")); err == nil {
+			return exec.Command(path, args...), nil
 		}
 	}
 	return nil, fmt.Errorf("no services.sh in or above %s", start)

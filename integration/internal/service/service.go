@@ -3,24 +3,12 @@ package service
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"math/rand/v2"
-	"net"
 	"os"
 	"path/filepath"
-	"strconv"
 	"strings"
-	"sync"
 	"testing"
-	"time"
-)
 
-const (
-	patience = 2 * time.Minute
-	// These ports lie below those that the system gives to outgoing connections,
-	// so none of those takes a killed server's port before it is back.
-	firstPort, ports = 20000, 12000
+	"github.com/onceward/onceward/integration/internal/wait"
 )
 
 // Spec describes a server.
@@ -58,38 +46,6 @@ func Start(t testing.TB, spec Spec) *Process {
 	return p
 }
 
-// taken holds the ports that FindPort has returned, whose servers may be down or yet to start.
-var taken sync.Map
-
-// FreePort is FindPort for a test.
-func FreePort(t testing.TB) int {
-	t.Helper()
-	port, err := FindPort()
-	if err != nil {
-		t.Fatal(err)
-	}
-	return port
-}
-
-// FindPort returns a port on which nothing listens, and never the same one twice.
-func FindPort() (int, error) {
-	err := errors.New("all that were tried are taken")
-	for range 100 {
-		port := firstPort + rand.IntN(ports)
-		if _, again := taken.LoadOrStore(port, true); again {
-			continue
-		}
-		var listener net.Listener
-		if listener, err = net.Listen("tcp", Address(port)); err == nil && listener.Close() == nil {
-			return port, nil
-		}
-	}
-	return 0, fmt.Errorf("no free port: %w", err)
-}
-
-// Address is that of a port on loopback.
-func Address(port int) string { return net.JoinHostPort("127.0.0.1", strconv.Itoa(port)) }
-
 // Addr is the server's host and port.
 func (p *Process) Addr() string { return Address(p.program.Port) }
 
@@ -111,7 +67,7 @@ func (p *Process) Restart() {
 	if err := p.program.Start(); err != nil {
 		p.t.Fatal(err)
 	}
-	Await(p.t, p.program.Kind+" to answer", func(ctx context.Context) error {
+	wait.For(p.t, p.program.Kind+" to answer", func(ctx context.Context) error {
 		if err := p.program.Crashed(); err != nil {
 			p.t.Fatal(err)
 		}
@@ -122,21 +78,4 @@ func (p *Process) Restart() {
 		p.dsn = strings.TrimSpace(string(dsn))
 		return p.ping(ctx, p.dsn)
 	})
-}
-
-// Await asks until check returns nil, for a state that a server announces in no
-// other way. After two minutes it fails the test with check's last error.
-func Await(t testing.TB, what string, check func(ctx context.Context) error) {
-	t.Helper()
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
-	defer cancel()
-	tick := time.NewTicker(20 * time.Millisecond)
-	defer tick.Stop()
-	for err := check(ctx); err != nil; err = check(ctx) {
-		select {
-		case <-tick.C:
-		case <-ctx.Done():
-			t.Fatalf("waiting for %s: %v", what, err)
-		}
-	}
 }
