@@ -1,6 +1,7 @@
 package brokerproc
 
 import (
+	"context"
 	"crypto/sha256"
 	"fmt"
 	"os"
@@ -10,6 +11,8 @@ import (
 	"sync"
 
 	"github.com/gofrs/flock"
+
+	"github.com/onceward/onceward/integration/internal/service"
 )
 
 const module = "github.com/onceward/onceward"
@@ -19,6 +22,17 @@ var built = sync.OnceValues(build)
 // Build returns the path of the onceward command, as the checkout now has it. It
 // is kept in the user's cache directory, so that test binaries share one build.
 func Build() (string, error) { return built() }
+
+// Command prepares a run of the onceward command, which ends with ctx or with the test binary.
+func Command(ctx context.Context, args ...string) *exec.Cmd {
+	program, err := Build()
+	cmd := exec.CommandContext(ctx, program, args...)
+	if err != nil {
+		cmd.Err = err
+	}
+	service.DieWithParent(cmd)
+	return cmd
+}
 
 func build() (string, error) {
 	listed, err := exec.Command("go", "list", "-m", "-f", "{{.Dir}}", module).Output()

@@ -1,4 +1,5 @@
-// Package brokerproc runs "onceward broker" in real processes, and signals and restarts them.
+// Package brokerproc builds the onceward command, runs "onceward broker" in real
+// processes, and signals and restarts them.
 package brokerproc
 
 import (

@@ -124,13 +124,14 @@ func testTransactions(b toolbox) {
 	b.expectOnly("kafka-console-consumer --topic bills --from-beginning --max-messages 1 --isolation-level read_committed", "plain")
 }
 
-// testElections cannot tell whether the tool or the controller moved the leader back, only that it is back.
 func testElections(b toolbox) {
 	b.run("kafka-topics --create --topic placed --replica-assignment 2:3:1")
 	b.heal()
 	b.Kill(2)
+	_, err := b.Leader(b.ctx, "placed", 0)
+	b.must(err)
 	b.heal()
-	b.expect("kafka-leader-election --election-type preferred --topic placed --partition 0", "(Successfully completed|Valid replica already elected) .*placed-0")
+	b.expect("kafka-leader-election --election-type preferred --topic placed --partition 0", "Successfully completed .*placed-0")
 	b.expect("kafka-topics --describe --topic placed", `Topic: placed Partition: 0 Leader: 2 Replicas: 2,3,1 .*`)
 	b.expectFailure("kafka-leader-election --election-type preferred --topic placed --partition 1")
 }

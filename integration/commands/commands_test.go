@@ -6,11 +6,11 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/exec"
 	"strings"
 	"testing"
 
 	"github.com/onceward/onceward/integration/brokerproc"
+	"github.com/onceward/onceward/integration/internal/must"
 	"github.com/onceward/onceward/integration/kafkatest"
 	"github.com/onceward/onceward/internal/commandcontract"
 )
@@ -18,14 +18,12 @@ import (
 func TestMain(m *testing.M) { kafkatest.Main(m) }
 
 func TestCommandsOnKafka(t *testing.T) {
-	program, err := brokerproc.Build()
-	if err != nil {
-		t.Fatal(err)
-	}
+	_, err := brokerproc.Build() // before any test's time runs
+	must.Succeed(t, err)
 	cluster := kafkatest.Shared(t)
 	execute := func(ctx context.Context, stdin io.Reader, stdout io.Writer, args ...string) error {
 		var stderr strings.Builder
-		cmd := exec.CommandContext(ctx, program, args...)
+		cmd := brokerproc.Command(ctx, args...)
 		cmd.Stdin, cmd.Stdout, cmd.Stderr = stdin, stdout, &stderr
 		cmd.Cancel = func() error { return cmd.Process.Signal(os.Interrupt) }
 		if err := cmd.Run(); cmd.ProcessState == nil || !cmd.ProcessState.Success() {

@@ -21,11 +21,7 @@ import (
 )
 
 func run(t *testing.T, args ...string) (string, error) {
-	program, err := brokerproc.Build()
-	if err != nil {
-		return "", err
-	}
-	out, err := exec.CommandContext(t.Context(), program, args...).Output()
+	out, err := brokerproc.Command(t.Context(), args...).Output()
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
 		err = fmt.Errorf("%w: %s", err, exit.Stderr)
 	}

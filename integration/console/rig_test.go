@@ -62,8 +62,8 @@ func send(t *testing.T, brokers []string, topic string, n int) {
 	must.Succeed(t, p.Close())
 }
 
-// join returns a member of a group, which has committed n messages.
-func join(t *testing.T, brokers []string, topic, group, client string, n int) *consumer.Consumer {
+// join starts a member of a group, which commits n messages and stays until the test ends.
+func join(t *testing.T, brokers []string, topic, group, client string, n int) {
 	t.Helper()
 	c, err := consumer.New(consumer.Config{Brokers: brokers, GroupID: group, Topics: []string{topic}, Dialer: &kafka.Dialer{ClientID: client}})
 	must.Succeed(t, err)
@@ -73,7 +73,6 @@ func join(t *testing.T, brokers []string, topic, group, client string, n int) *c
 		must.Succeed(t, err)
 		must.Succeed(t, c.Commit(t.Context(), m))
 	}
-	return c
 }
 
 // scrape returns the values of a gauge that have the label.

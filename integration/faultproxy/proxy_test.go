@@ -85,11 +85,15 @@ func TestCutAndHoldDeliversAfterTheClientHasGone(t *testing.T) {
 }
 
 func TestDelayedLinkWorksUntilDown(t *testing.T) {
+	const delay = 50 * time.Millisecond
 	proxy, client, server := connect(t)
-	proxy.SetDelay(time.Millisecond)
-	fault := proxy.Arm("ping", faultproxy.Hold)
+	proxy.SetDelay(delay)
+	fault, sent := proxy.Arm("ping", faultproxy.Hold), time.Now()
 	send(t, client, "ping")
 	<-fault.Happened()
+	if took := time.Since(sent); took < delay {
+		t.Errorf("the request was delayed by only %v", took)
+	}
 	fault.Release()
 	expect(t, server, "ping")
 	send(t, server, "pong")

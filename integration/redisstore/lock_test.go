@@ -14,6 +14,7 @@ import (
 
 	"github.com/go-redsync/redsync/v4"
 	"github.com/go-redsync/redsync/v4/redis/goredis/v9"
+	"github.com/redis/go-redis/v9"
 
 	"github.com/onceward/onceward/consumer"
 	"github.com/onceward/onceward/dedup"
@@ -137,7 +138,7 @@ func TestLockIsExtendedForAsLongAsTheHandlerRuns(t *testing.T) {
 		_, err := r.open(r.client).Do(r.ctx, request("7"), r.never)
 		return err
 	})
-	wait.Until(r.t, "a lease and a half", func() bool { return r.client.Exists(r.ctx, r.Key("clock")).Val() == 0 })
+	wait.Until(r.t, "a lease and a half", func() bool { return errors.Is(r.client.Get(r.ctx, r.Key("clock")).Err(), redis.Nil) })
 	r.must(context.Cause(slow.ctx))
 	r.must(slow.finish())
 	r.must(wait.Receive(r.t, rival))

@@ -6,7 +6,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"strings"
+	"slices"
 	"testing"
 	"time"
 
@@ -133,7 +133,7 @@ func (r *rig) effects() []string {
 
 func (r *rig) wantEffects(want ...string) {
 	r.t.Helper()
-	if got := r.effects(); strings.Join(got, "|") != strings.Join(want, "|") {
+	if got := r.effects(); !slices.Equal(got, want) {
 		r.t.Errorf("effects are %q; want %q", got, want)
 	}
 }

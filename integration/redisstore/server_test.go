@@ -34,8 +34,8 @@ func TestUnsafeServerIsRefusedWithTheSettingsToChange(t *testing.T) {
 			wantRefusal(t, server.Client, redisdedup.Config{Name: "mailer"},
 				redisdedup.ErrUnsafeServer.Error(), server.Addr(), "maxmemory-policy is volatile-lru", "appendonly is no")
 			wantRefusal(t, server.Client, redisdedup.Config{Name: "mailer", AssumeDurable: true}, "maxmemory-policy")
-			if keys := server.Client.DBSize(t.Context()).Val(); keys != 0 {
-				t.Errorf("the refused server has %d keys", keys)
+			if keys, err := server.Client.DBSize(t.Context()).Result(); keys != 0 || err != nil {
+				t.Errorf("the refused server has %d keys: %v", keys, err)
 			}
 		})
 	}

@@ -25,7 +25,7 @@ import (
 func TestMain(m *testing.M) { kafkatest.Main(m) }
 
 func TestKilledCommandResumesWithNothingLostOrDoubled(t *testing.T) {
-	program, err := brokerproc.Build()
+	_, err := brokerproc.Build() // before any test's time runs
 	must.Succeed(t, err)
 	kafkatest.Each(t, func(t *testing.T, c kafkatest.Cluster) {
 		ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)
@@ -49,7 +49,7 @@ func TestKilledCommandResumesWithNothingLostOrDoubled(t *testing.T) {
 			})
 		}
 		command := func(flags ...string) *exec.Cmd {
-			cmd := exec.CommandContext(ctx, program, append([]string{
+			cmd := brokerproc.Command(ctx, append([]string{
 				"topic", "repartition", source, destination, "--partitions", "5", "--brokers", strings.Join(c.Addrs(), ","),
 			}, flags...)...)
 			cmd.Stderr = t.Output()

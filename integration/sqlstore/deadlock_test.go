@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/go-sql-driver/mysql"
@@ -14,6 +15,7 @@ import (
 	"github.com/onceward/onceward/consumer"
 	"github.com/onceward/onceward/dedup"
 	"github.com/onceward/onceward/dedup/sqldedup"
+	"github.com/onceward/onceward/integration/internal/wait"
 	"github.com/onceward/onceward/integration/mysqltest"
 	contract "github.com/onceward/onceward/internal/sqlcontract"
 )
@@ -170,17 +172,27 @@ func TestThreeClaimersSurviveTheFirstRollingBack(t *testing.T) {
 	})
 }
 
-// Orders lock shared rows in no fixed order, so their transactions deadlock often.
+// Orders lock two shared rows in either order. None asks for its second before
+// both have been taken as a first, so at least one deadlock is sure.
 func TestHotRowsAddUpUnderDeadlocks(t *testing.T) {
 	onEach(t, func(t *testing.T, server mysqltest.Server) {
 		const workers, each = 4, 60
 		f := withStock(contract.New(t, database(server, nil)))
+		var (
+			taken     [2]atomic.Bool
+			deadlocks atomic.Int64
+		)
 		h := f.Store.Handler(func(ctx context.Context, tx *sqldedup.Tx, m *consumer.Message) error {
 			first := int(m.Key[0]) % 2
-			for _, sku := range []int{1 + first, 2 - first} {
-				if _, err := tx.ExecContext(ctx, "UPDATE stock SET sold = sold + 1 WHERE sku = ?", sku); err != nil {
+			for _, row := range []int{first, 1 - first} {
+				if _, err := tx.ExecContext(ctx, "UPDATE stock SET sold = sold + 1 WHERE sku = ?", 1+row); err != nil {
+					if errors.Is(err, &mysql.MySQLError{Number: 1213}) {
+						deadlocks.Add(1)
+					}
 					return err
 				}
+				taken[row].Store(true)
+				wait.Until(t, "both rows to be taken", taken[1-row].Load)
 			}
 			return nil
 		})
@@ -205,5 +217,6 @@ func TestHotRowsAddUpUnderDeadlocks(t *testing.T) {
 		var sold int
 		contract.Must(t, f.DB.QueryRowContext(t.Context(), "SELECT SUM(sold) FROM stock").Scan(&sold))
 		contract.Equal(t, "units sold", sold, 2*workers*each)
+		contract.Equal(t, "there was a deadlock", deadlocks.Load() > 0, true)
 	})
 }

@@ -1,6 +1,11 @@
 // Command torture runs brokers, producers, consumers and relays as real processes,
 // harms them, and checks the history of what they did. It exits 0 only if it finds
 // no anomaly, stall or leak, and if work was done and faults happened.
+//
+// The program has two sides. The run sets up a rig of processes and of cables,
+// which are the proxies between them; plans and inflicts faults; demands progress;
+// and reads everything back. Each of those processes is this program again: a
+// worker that plays the role in its spec, and records what it does in the history.
 package main
 
 import (
