@@ -103,7 +103,6 @@ func TestTopicRequestsAreAnsweredAsByKafka(t *testing.T) {
 
 func TestTransactionsAreAnsweredAsByKafka(t *testing.T) {
 	r := newRig(t)
-	const transactionAbortable = kafka.Error(120)
 	x := r.transactor(true, patience)
 	commit := func(version int16, partition int32) int16 {
 		req := &kmsg.TxnOffsetCommitRequest{
@@ -112,9 +111,9 @@ func TestTransactionsAreAnsweredAsByKafka(t *testing.T) {
 		}
 		return exactly[*kmsg.TxnOffsetCommitResponse](r, r.coordinator(), version, req).Topics[0].Partitions[0].ErrorCode
 	}
-	r.expect(x.write("unenrolled"), transactionAbortable)
+	r.expect(x.write("unenrolled"), errAbortable)
 	r.expectCode(commit(3, 0), kafka.InvalidTransactionState)
-	r.expectCode(commit(4, 0), transactionAbortable)
+	r.expectCode(commit(4, 0), errAbortable)
 	r.expectCode(commit(5, 9), kafka.UnknownTopicOrPartition)
 	r.expect(x.end(true), kafka.InvalidTransactionState) // So none of those began a transaction.
 

@@ -42,6 +42,7 @@ type caller struct {
 	addr     net.Addr
 	// room is the memory of the answer, for a reply to reserve before it gathers much.
 	room *hold
+	// feed is what the connection remembers of a follower's fetches.
 	feed *feed
 }
 
@@ -58,7 +59,7 @@ type conn struct {
 	ctx    context.Context
 	end    context.CancelCauseFunc
 
-	// These belong to the lobby.
+	// These belong to the lobby. place is among its strangers, and seated means counted among its clients.
 	place  *list.Element
 	seated bool
 
@@ -142,13 +143,4 @@ func (c *conn) active() {
 	if !c.Peer {
 		c.idle.Reset(c.Door.IdleTimeout)
 	}
-}
-
-// await returns the one value that comes on answer, unless the caller leaves first.
-func await[T any](from caller, answer <-chan T) (value T) {
-	select {
-	case value = <-answer:
-	case <-from.Done():
-	}
-	return value
 }

@@ -87,7 +87,8 @@ func (r *frameReader) next() error {
 	return r.enqueue(next)
 }
 
-// isReport excepts the requests that clients pipeline, whose answers mirror them or reserve their own room.
+// isReport is true of a request whose answer may be far larger than it, with no room reserved.
+// The others are those that clients pipeline: their answers mirror them, or reserve their own room.
 func isReport(key kmsg.Key) bool {
 	return key != kmsg.Produce && key != kmsg.Fetch && key != kmsg.OffsetCommit && key != kmsg.TxnOffsetCommit
 }

@@ -23,7 +23,7 @@ func (s *Server) Drain(ctx context.Context) {
 	for c, begun := range due {
 		for c.retired.Load() < begun && c.ctx.Err() == nil {
 			select {
-			case <-time.After(time.Millisecond): // which spares each answer a signal that is wanted once
+			case <-time.After(time.Millisecond): // polled, so that answers need not signal for the sake of one Drain
 			case <-ctx.Done():
 				return
 			}

@@ -18,7 +18,8 @@ const (
 	maxComplaints = 20
 )
 
-// lobby is what the connections of one listener share.
+// lobby is what the connections of one listener share. Each is a stranger until it
+// has logged in, if it must, and then a client or a peer.
 type lobby struct {
 	*Server
 	memory *budget

@@ -9,6 +9,7 @@ import (
 	"github.com/onceward/onceward/broker/internal/controller"
 	"github.com/onceward/onceward/broker/internal/quorum"
 	"github.com/onceward/onceward/broker/internal/replica"
+	"github.com/onceward/onceward/internal/cluster"
 )
 
 // lookup finds what one request names.
@@ -44,6 +45,15 @@ func (l *lookup) topic(name string, id controller.TopicID) (*controller.Topic, e
 	return l.topic(name, id)
 }
 
+// namedTopic is topic, but tells a name that no topic can have from one that none has.
+func (l *lookup) namedTopic(name string) (*controller.Topic, error) {
+	if err := cluster.CheckTopicName(name); err != nil {
+		return nil, err
+	}
+	return l.topic(name, byName)
+}
+
+// catchUp tries to make the view as recent as the request.
 func (l *lookup) catchUp() {
 	ctx, cancel := context.WithTimeout(l.ctx, l.Quorum.SessionTimeout)
 	defer cancel()

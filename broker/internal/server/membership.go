@@ -84,3 +84,12 @@ func (s *Server) leaveGroup(_ caller, req *kmsg.LeaveGroupRequest) reply {
 func identity(member string, instance *string, generation int32) group.Identity {
 	return group.Identity{MemberID: member, InstanceID: instance, Generation: generation}
 }
+
+// await returns the one value that comes on answer, unless the caller leaves first.
+func await[T any](from caller, answer <-chan T) (value T) {
+	select {
+	case value = <-answer:
+	case <-from.Done():
+	}
+	return value
+}

@@ -10,7 +10,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/onceward/onceward/broker/internal/controller"
-	"github.com/onceward/onceward/internal/cluster"
 )
 
 const (
@@ -52,10 +51,7 @@ func (s *Server) metadata(from caller, req *kmsg.MetadataRequest) reply {
 			resp.AuthorizedOperations = clusterOperations
 		}
 
-		resp.ClusterID, resp.ControllerID = &find.view.ClusterID, s.Self // any node takes what is meant for the controller
-		if find.view.Live(find.view.Controller) {
-			resp.ControllerID = find.view.Controller
-		}
+		resp.ClusterID, resp.ControllerID = &find.view.ClusterID, s.controllerFor(find.view)
 		for _, node := range slices.Sorted(maps.Keys(find.view.Brokers)) {
 			if b := find.view.Brokers[node]; find.view.Live(node) || node == s.Self {
 				resp.Brokers = append(resp.Brokers, kmsg.MetadataResponseBroker{NodeID: node, Host: b.Host, Port: b.Port})
@@ -63,14 +59,6 @@ func (s *Server) metadata(from caller, req *kmsg.MetadataRequest) reply {
 		}
 		return resp
 	}
-}
-
-// namedTopic is topic, but tells a name that no topic can have from one that none has.
-func (l *lookup) namedTopic(name string) (*controller.Topic, error) {
-	if err := cluster.CheckTopicName(name); err != nil {
-		return nil, err
-	}
-	return l.topic(name, byName)
 }
 
 // autoCreate returns the topic's error. As in Kafka, only the client's next request finds it.

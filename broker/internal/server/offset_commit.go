@@ -122,7 +122,7 @@ func (s *Server) txnOffsetCommit(from caller, req *kmsg.TxnOffsetCommitRequest) 
 func (l *lookup) commitInTransaction(req *kmsg.TxnOffsetCommitRequest, commits []group.Commit) error {
 	writer, err := l.enrollGroup(req)
 	if errors.Is(err, kafka.InvalidTransactionState) && req.Version >= abortableCommit {
-		return transactionAbortable
+		return errAbortable
 	} else if err != nil {
 		return err
 	}

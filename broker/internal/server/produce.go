@@ -21,9 +21,8 @@ const (
 
 	// firstWithBatches is the first version that is not only advertised.
 	firstWithBatches = 3
-	// firstWithAbortable is the first version that knows transactionAbortable (KIP-890).
-	firstWithAbortable   = 11
-	transactionAbortable = kafka.Error(120) //nolint:errname // named as kafka-go names its codes
+	// firstWithAbortable is the first version that knows errAbortable (KIP-890).
+	firstWithAbortable = 11
 )
 
 type appended struct {

@@ -61,7 +61,7 @@ func (l *lookup) enrollBatch(req *kmsg.ProduceRequest, done *enrolment, p *repli
 		err = l.enrollFor(req, producerOf(stamp), []controller.PartitionID{id})
 	}
 	if errors.Is(err, kafka.InvalidTransactionState) && req.Version >= firstWithAbortable {
-		err = transactionAbortable
+		err = errAbortable
 	}
 	return terms, err
 }

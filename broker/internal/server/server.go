@@ -1,14 +1,22 @@
-// Package server answers Kafka's requests for one node, with a file for each.
+// Package server answers Kafka's requests for one node, and those of its peers.
+//
+// A connection is accepted in listen.go, admitted in conn.go and sasl.go, and then
+// has two goroutines. The reader (conn_read.go) decodes each request (request.go)
+// and calls the handler that apis.go lists for it. A handler does at once only what
+// must keep its order, such as an append, and returns a reply. The writer
+// (conn_write.go) runs the replies in request order, and that is where they wait.
+// memory.go bounds what clients hold meanwhile.
+//
+// The other files are named for the requests that they serve, and find topics and
+// partitions by a lookup (lookup.go). Nodes' own requests are in peers.go,
+// fetch_follower.go and markers.go.
 package server
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"sync/atomic"
 	"time"
-
-	"github.com/segmentio/kafka-go"
 
 	"github.com/onceward/onceward/broker/internal/controller"
 	"github.com/onceward/onceward/broker/internal/gate"
@@ -50,27 +58,6 @@ type Tap interface {
 // informed reports whether the node's view is fit to pass on to clients.
 func (s *Server) informed(v *quorum.View) bool {
 	return !v.Adrift && v.Brokers[s.Self].Incarnation == s.Incarnation && v.MissingInternalTopic() == ""
-}
-
-// code returns the error code for the wire.
-func code(err error) int16 {
-	if err == nil {
-		return 0
-	}
-	if code, ok := errors.AsType[kafka.Error](err); ok {
-		return int16(code)
-	}
-	if errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled) {
-		return int16(kafka.RequestTimedOut)
-	}
-	return int16(kafka.Unknown)
-}
-
-func message(err error) *string {
-	if err == nil {
-		return nil
-	}
-	return new(err.Error())
 }
 
 func text(nullable *string) string {

@@ -6,18 +6,14 @@ import (
 	"slices"
 	"time"
 
-	"github.com/segmentio/kafka-go"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/onceward/onceward/broker/internal/controller"
 	"github.com/onceward/onceward/broker/internal/txn"
 )
 
-const (
-	// errBadPattern is INVALID_REGULAR_EXPRESSION, which kafka-go does not know.
-	errBadPattern = kafka.Error(128)
-	maxPattern    = 1024
-)
+// maxPattern is the longest regular expression for transactional ids, in bytes.
+const maxPattern = 1024
 
 func (s *Server) listTransactions(_ caller, req *kmsg.ListTransactionsRequest) reply {
 	return func() kmsg.Response {

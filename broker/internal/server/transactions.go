@@ -66,9 +66,6 @@ func (s *Server) addPartitionsToTxn(from caller, req *kmsg.AddPartitionsToTxnReq
 	}
 }
 
-// errNotAttempted is OPERATION_NOT_ATTEMPTED, for which kafka-go has another name.
-const errNotAttempted = kafka.Error(55)
-
 func (s *Server) addOffsetsToTxn(from caller, req *kmsg.AddOffsetsToTxnRequest) reply {
 	return func() kmsg.Response {
 		id, err := s.lookup(from).partitionID(controller.OffsetsTopic, byName, controller.ShardOf(req.Group))
