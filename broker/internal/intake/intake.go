@@ -23,7 +23,7 @@ const (
 
 // Request checks the batches of one Produce request.
 type Request struct {
-	Gate    *Gate
+	Lanes   *Lanes
 	Version int16
 
 	unpacked int

@@ -65,7 +65,7 @@ func TestTopicsSettingsDecide(t *testing.T) {
 		"large once unpacked":   {"max.message.bytes=500 compression.type=uncompressed", 3, batch(t, kafka.Lz4, 1000, 0), kafka.MessageSizeTooLarge},
 		"larger than a segment": {"max.message.bytes=2000000 segment.bytes=1048576", 3, batch(t, 0, 1<<20, 0), kafka.RecordListTooLarge},
 	} {
-		r := Request{Gate: NewGate(), Version: c.version}
+		r := Request{Lanes: NewLanes(), Version: c.version}
 		if _, err := r.admit(c.batch, settings(t, c.settings), time.UnixMilli(now)); !errors.Is(err, c.want) {
 			t.Errorf("%s: got %v, want %v", name, err, c.want)
 		}
@@ -76,7 +76,7 @@ func TestEveryCodecBecomesEveryOther(t *testing.T) {
 	plain := batch(t, 0, 100, 1, 2)
 	for from := range kafka.Zstd + 1 {
 		for to, name := range []string{"uncompressed", "gzip", "snappy", "lz4", "zstd"} {
-			r := Request{Gate: NewGate(), Version: 7}
+			r := Request{Lanes: NewLanes(), Version: 7}
 			b, err := r.admit(batch(t, from, 100, 1, 2), settings(t, "compression.type="+name), time.UnixMilli(now))
 			if err != nil {
 				t.Fatal(err)
@@ -91,21 +91,21 @@ func TestEveryCodecBecomesEveryOther(t *testing.T) {
 
 func TestRequestUnpacksOnlySoMuch(t *testing.T) {
 	large, topic := batch(t, kafka.Zstd, record.MaxDecompressed-100, 0), settings(t, "")
-	r := Request{Gate: NewGate(), Version: 7}
+	r := Request{Lanes: NewLanes(), Version: 7}
 	for i := range 100 {
 		if _, err := r.admit(large, topic, time.UnixMilli(now)); (err == nil) != (i < 4) || err != nil && !errors.Is(err, kafka.MessageSizeTooLarge) {
 			t.Fatalf("batch %d: %v", i, err)
 		}
 	}
-	if r.unpacked > maxUnpacked+record.ModestSize+record.MaxDecompressed || len(r.Gate.modest)+len(r.Gate.large) > 0 {
-		t.Errorf("it has unpacked %d bytes, and holds %d places", r.unpacked, len(r.Gate.modest)+len(r.Gate.large))
+	if r.unpacked > maxUnpacked+record.ModestSize+record.MaxDecompressed || len(r.Lanes.modest)+len(r.Lanes.large) > 0 {
+		t.Errorf("it has unpacked %d bytes, and holds %d places", r.unpacked, len(r.Lanes.modest)+len(r.Lanes.large))
 	}
 }
 
 func TestLargeBatchesHoldUpNoOthers(t *testing.T) {
-	r := Request{Gate: NewGate(), Version: 7}
+	r := Request{Lanes: NewLanes(), Version: 7}
 	for range largeAtOnce {
-		r.Gate.large <- struct{}{}
+		r.Lanes.large <- struct{}{}
 	}
 	for codec := range kafka.Zstd + 1 {
 		if _, err := r.admit(batch(t, codec, 1<<19, 0), settings(t, ""), time.UnixMilli(now)); err != nil {
@@ -119,13 +119,13 @@ func FuzzTake(f *testing.F) {
 	for codec := range kafka.Zstd + 1 {
 		f.Add([]byte(batch(f, codec, 3, 1, 2)), uint8(codec))
 	}
-	gate := NewGate()
+	lanes := NewLanes()
 	f.Fuzz(func(t *testing.T, records []byte, topic uint8) {
 		records = slices.Clone(records)
 		if first, _, err := record.Split(records); err == nil {
 			first.Seal(first.Stamp()) // or the CRC would stop nearly everything
 		}
-		b, err := (&Request{Gate: gate, Version: 7}).admit(records, topics[int(topic)%len(topics)], time.UnixMilli(now))
+		b, err := (&Request{Lanes: lanes, Version: 7}).admit(records, topics[int(topic)%len(topics)], time.UnixMilli(now))
 		if err != nil {
 			if !errors.As(err, new(kafka.Error)) {
 				t.Fatalf("no error code for %v", err)

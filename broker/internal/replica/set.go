@@ -41,8 +41,8 @@ type Config struct {
 // Set is all the replicas on one node.
 type Set struct {
 	Config
-	// Gate is for all who unpack producers' batches on this node.
-	Gate *intake.Gate
+	// Lanes is for all who unpack producers' batches on this node.
+	Lanes *intake.Lanes
 
 	opened   time.Time
 	fetchers map[int32]*fetcher
@@ -64,7 +64,7 @@ type Set struct {
 func Open(c Config, floors map[string]int64) (*Set, error) {
 	s := &Set{
 		Config:     c,
-		Gate:       intake.NewGate(),
+		Lanes:      intake.NewLanes(),
 		fetchers:   map[int32]*fetcher{},
 		hasNews:    make(chan struct{}, 1),
 		partitions: map[controller.PartitionID]*Partition{},

@@ -38,7 +38,7 @@ func (s *Server) produce(from caller, req *kmsg.ProduceRequest) reply {
 	resp := req.ResponseKind().(*kmsg.ProduceResponse)
 	resp.Topics = make([]kmsg.ProduceResponseTopic, len(req.Topics))
 	find := s.lookup(from)
-	checker := intake.Request{Gate: s.Replicas.Gate, Version: req.Version}
+	checker := intake.Request{Lanes: s.Replicas.Lanes, Version: req.Version}
 	var waiting []appended
 	unfit := intake.Screen(req)
 	var enrolled enrolment

@@ -18,14 +18,14 @@ const (
 	largeAtOnce = 2
 )
 
-// Gate bounds the memory that a node spends on unpacking. Large batches queue
+// Lanes bound the memory that a node spends on unpacking. Large batches queue
 // apart, so that those who send them hold up no others.
-type Gate struct{ modest, large lane }
+type Lanes struct{ modest, large lane }
 
 type lane chan struct{}
 
-// NewGate returns a gate with room to keep every core busy.
-func NewGate() *Gate { return &Gate{make(lane, 2*runtime.GOMAXPROCS(0)), make(lane, largeAtOnce)} }
+// NewLanes returns lanes with room to keep every core busy.
+func NewLanes() *Lanes { return &Lanes{make(lane, 2*runtime.GOMAXPROCS(0)), make(lane, largeAtOnce)} }
 
 func (l lane) leave() {
 	if l != nil {
@@ -41,10 +41,10 @@ func (r *Request) unpack(b record.Batch) (plain []byte, held lane, err error) {
 	if r.unpacked >= maxUnpacked {
 		return nil, nil, fmt.Errorf("the request unpacks to more than %d MiB: %w", maxUnpacked>>20, kafka.MessageSizeTooLarge)
 	}
-	held = r.Gate.modest
+	held = r.Lanes.modest
 	if plain, err = r.unpackIn(held, b, record.ModestSize); errors.Is(err, record.ErrTooLarge) {
 		held.leave()
-		held = r.Gate.large
+		held = r.Lanes.large
 		plain, err = r.unpackIn(held, b, record.MaxDecompressed)
 	}
 	if errors.Is(err, record.ErrTooLarge) {
