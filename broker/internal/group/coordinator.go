@@ -1,5 +1,9 @@
 // Package group coordinates consumer groups by Kafka's classic protocol, and
 // keeps their members and offsets in a replicated topic.
+//
+// group.go, join.go and sync.go decide on membership, without I/O. A shard (shard.go) is
+// one partition of the offsets topic, a term (term.go) its leadership by this node, and
+// the ledger (ledger.go) what its records (records.go) add up to. The Coordinator joins them.
 package group
 
 import (

@@ -1,5 +1,6 @@
 // Package simnet is the network of a cluster under test. It runs over real
-// sockets, and can make a node vanish or cut it off from its peers.
+// sockets, and can make a node vanish or cut it off from its peers. It serves
+// brokertest; memnet serves the tests that run in simulated time.
 package simnet
 
 import (

@@ -1,5 +1,8 @@
 // Package txn coordinates transactions. The decision, the markers and the
 // completion are replicated in turn, so a new coordinator can finish what an old one began.
+//
+// state.go decides, without I/O. A shard (shard.go) is one partition of the transactions
+// topic, and a term is its leadership by this node. coordinator.go joins the two.
 package txn
 
 import (
@@ -213,7 +216,7 @@ func (c *Coordinator) Abort(ctx context.Context, in Search) error {
 	}
 	ids, err := c.shards[in.Shard].appendIDs(nil)
 	i := slices.IndexFunc(ids, func(d Description) bool {
-		return d.marked == in.ProducerID && (d.State == Ongoing || d.State == PrepareCommit)
+		return d.marked == in.ProducerID && (d.State == stateOngoing || d.State == statePrepareCommit)
 	})
 	if i < 0 {
 		return err

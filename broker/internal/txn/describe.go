@@ -11,18 +11,18 @@ import (
 
 // Kafka's names for the states of a transactional id.
 const (
-	Empty          = "Empty"
-	Ongoing        = "Ongoing"
-	PrepareCommit  = "PrepareCommit"
-	PrepareAbort   = "PrepareAbort"
-	CompleteCommit = "CompleteCommit"
-	CompleteAbort  = "CompleteAbort"
+	stateEmpty          = "Empty"
+	stateOngoing        = "Ongoing"
+	statePrepareCommit  = "PrepareCommit"
+	statePrepareAbort   = "PrepareAbort"
+	stateCompleteCommit = "CompleteCommit"
+	stateCompleteAbort  = "CompleteAbort"
 )
 
 // KnownState reports whether Kafka has a state of that name. The last two never show here.
 func KnownState(name string) bool {
 	switch name {
-	case Empty, Ongoing, PrepareCommit, PrepareAbort, CompleteCommit, CompleteAbort, "PrepareEpochFence", "Dead":
+	case stateEmpty, stateOngoing, statePrepareCommit, statePrepareAbort, stateCompleteCommit, stateCompleteAbort, "PrepareEpochFence", "Dead":
 		return true
 	}
 	return false
@@ -43,18 +43,18 @@ type Description struct {
 }
 
 func (s *state) describe(id string) Description {
-	d := Description{id, Empty, s.Producer, s.Timeout, s.Began, s.Partitions, s.Marked.ID}
+	d := Description{id, stateEmpty, s.Producer, s.Timeout, s.Began, s.Partitions, s.Marked.ID}
 	switch {
 	case s.Phase == ongoing:
-		d.State, d.marked = Ongoing, s.Producer.ID
+		d.State, d.marked = stateOngoing, s.Producer.ID
 	case s.Phase == decided && s.Commit:
-		d.State = PrepareCommit
+		d.State = statePrepareCommit
 	case s.Phase == decided:
-		d.State = PrepareAbort
+		d.State = statePrepareAbort
 	case s.Phase == completed && s.Commit:
-		d.State = CompleteCommit
+		d.State = stateCompleteCommit
 	case s.Phase == completed:
-		d.State = CompleteAbort
+		d.State = stateCompleteAbort
 	}
 	if d.Began == 0 {
 		d.Began = -1
