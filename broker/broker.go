@@ -14,7 +14,6 @@ import (
 	"github.com/segmentio/kafka-go"
 
 	"github.com/onceward/onceward/broker/internal/embedded"
-	"github.com/onceward/onceward/broker/internal/gate"
 	"github.com/onceward/onceward/broker/internal/node"
 )
 
@@ -76,7 +75,7 @@ type Cluster struct{ nodes *embedded.Cluster }
 // With NodeID it returns once that node is in sync. That takes a majority of the
 // nodes, and at a cluster's first start all of them; they may start in any order.
 func Start(ctx context.Context, config Config) (*Cluster, error) {
-	nodes, err := embedded.Open(embedded.ConfigOf(embedded.Settings[Security](config), gate.Config(config.Security)))
+	nodes, err := embedded.Open(embedded.ConfigOf(embedded.Settings[Security](config)))
 	if err != nil {
 		return nil, fmt.Errorf("start the broker: %w", err)
 	}

@@ -18,7 +18,6 @@ import (
 
 	"github.com/onceward/onceward/broker"
 	"github.com/onceward/onceward/broker/internal/embedded"
-	"github.com/onceward/onceward/broker/internal/gate"
 	"github.com/onceward/onceward/broker/internal/simdisk"
 	"github.com/onceward/onceward/broker/internal/simnet"
 )
@@ -73,7 +72,7 @@ func start(ctx context.Context, config broker.Config, realSync bool) (*Cluster, 
 	if config.NodeID != 0 {
 		return nil, errors.New("start the broker: brokertest runs all nodes itself, so broker.Config.NodeID must be 0")
 	}
-	nodes, err := embedded.Open(embedded.ConfigOf(embedded.Settings[broker.Security](config), gate.Config(config.Security)))
+	nodes, err := embedded.Open(embedded.ConfigOf(embedded.Settings[broker.Security](config)))
 	if err != nil {
 		return nil, fmt.Errorf("start the broker: %w", err)
 	}

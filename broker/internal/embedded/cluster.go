@@ -1,4 +1,6 @@
 // Package embedded runs the nodes of a cluster in one process, on real or simulated machines.
+// It is what packages broker and brokertest and the simulation share: Open checks the
+// Config and takes folders and ports, and Start then runs each node on the machine it is given.
 package embedded
 
 import (
@@ -18,9 +20,6 @@ import (
 	"github.com/onceward/onceward/broker/internal/node"
 	"github.com/onceward/onceward/internal/cluster"
 )
-
-// host is the node id under which the program that runs the nodes reaches them.
-const host = 0
 
 // ErrClosed is returned by a cluster after Close.
 var ErrClosed = errors.New("the broker is closed")
@@ -126,13 +125,7 @@ func (c *Cluster) Addrs() []string {
 func (c *Cluster) Failed() <-chan struct{} { return c.failed }
 
 // IDs lists the nodes of this process.
-func (c *Cluster) IDs() []int32 {
-	ids := make([]int32, len(c.Sites))
-	for i, site := range c.Sites {
-		ids[i] = site.ID
-	}
-	return ids
-}
+func (c *Cluster) IDs() []int32 { return c.Config.ids() }
 
 // CreateTopic asks the nodes as any client would.
 func (c *Cluster) CreateTopic(ctx context.Context, name string, partitions int) error {
@@ -152,7 +145,7 @@ func (c *Cluster) CreateTopic(ctx context.Context, name string, partitions int) 
 
 // Dialer reaches any node as its peer. Those in this process it reaches where they listen, whatever they advertise.
 func (c *Cluster) Dialer() *kafka.Dialer {
-	dial := c.gate.Door(host, nil).ToPeer(host, c.dial)
+	dial := c.gate.Door(gate.Host, nil).ToPeer(gate.Host, c.dial)
 	return &kafka.Dialer{DialFunc: func(ctx context.Context, network, addr string) (net.Conn, error) {
 		if i := slices.IndexFunc(c.Sites, func(site Site) bool { return site.addr == addr }); i >= 0 {
 			addr = c.routes[c.Sites[i].ID]

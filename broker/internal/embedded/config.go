@@ -22,8 +22,9 @@ const (
 	maxHost = 253
 )
 
-// Settings has the fields of broker.Config, which documents them.
-type Settings[Security any] struct {
+// Settings has the fields of broker.Config, which documents them. They are repeated
+// because broker imports this package, and the conversion compiles only while they agree.
+type Settings[Security ~gate.Fields] struct {
 	Dir                    string
 	Nodes                  int
 	NodeID                 int
@@ -44,11 +45,12 @@ type Settings[Security any] struct {
 // Config describes the nodes of one process.
 type Config Settings[gate.Config]
 
-// ConfigOf is for a broker.Config, whose Security has a type of its own and so must be converted apart.
-func ConfigOf[Security any](s Settings[Security], security gate.Config) Config {
+// ConfigOf finishes the conversion of a broker.Config, as Go does not convert the
+// struct within a struct. Its literal has no keys, so that no field can be left out.
+func ConfigOf[Security ~gate.Fields](s Settings[Security]) Config {
 	return Config{
 		s.Dir, s.Nodes, s.NodeID, s.Peers, s.Listen, s.Advertise, s.NoSync, s.SegmentBytes,
-		s.SessionTimeout, s.ReplicaLagTime, s.PreferredLeaderDelay, s.GroupMinSessionTimeout, s.GroupInitialDelay, security, s.Logger,
+		s.SessionTimeout, s.ReplicaLagTime, s.PreferredLeaderDelay, s.GroupMinSessionTimeout, s.GroupInitialDelay, gate.Config(s.Security), s.Logger,
 	}
 }
 

@@ -23,13 +23,13 @@ type run struct {
 	err   error
 }
 
-// mutable silences a node that is being stopped.
-type mutable struct {
+// silencer drops the log of a node that is being stopped.
+type silencer struct {
 	slog.Handler
 	muted *atomic.Bool
 }
 
-func (m mutable) Enabled(ctx context.Context, level slog.Level) bool {
+func (m silencer) Enabled(ctx context.Context, level slog.Level) bool {
 	return !m.muted.Load() && m.Handler.Enabled(ctx, level)
 }
 
@@ -41,7 +41,7 @@ func (c *Cluster) Start(id int32, machine node.Machine) error {
 		return ErrClosed
 	}
 	muted := new(atomic.Bool)
-	logger := slog.New(mutable{c.Config.Logger.With("node", id).Handler(), muted})
+	logger := slog.New(silencer{c.Config.Logger.With("node", id).Handler(), muted})
 	n, err := node.Open(node.Config{
 		Machine: machine, ID: id, Routes: c.routes, Addr: c.Sites[slices.Index(c.IDs(), id)].addr, Logger: logger,
 		NoSync: c.Config.NoSync, SegmentBytes: c.Config.SegmentBytes, SessionTimeout: c.Config.SessionTimeout, ReplicaLagTime: c.Config.ReplicaLagTime,
@@ -70,6 +70,14 @@ func (c *Cluster) Start(id int32, machine node.Machine) error {
 
 // Running reports whether a node was started and not stopped.
 func (c *Cluster) Running(id int32) bool { return c.run(id) != nil }
+
+// Node returns the present run of a node, for a test to look into, or nil while it is stopped.
+func (c *Cluster) Node(id int32) *node.Node {
+	if r := c.run(id); r != nil {
+		return r.Node
+	}
+	return nil
+}
 
 func (c *Cluster) run(id int32) *run {
 	c.mu.Lock()

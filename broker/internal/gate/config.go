@@ -22,8 +22,12 @@ const (
 	minDuration   = 100 * time.Millisecond
 )
 
-// Config has the fields of broker.Security, which documents them.
-type Config struct {
+// Config is a broker.Security, which documents it. That cannot be imported from
+// here, so its fields are repeated, and the conversion compiles only while they agree.
+type Config Fields
+
+// Fields is the underlying type of both.
+type Fields = struct {
 	TLS           *tls.Config
 	Users         map[string]string
 	Mechanisms    []string

@@ -48,7 +48,7 @@ type Door struct {
 }
 
 // Door returns that of a node. clusterID may be nil, and gives "" until the node knows.
-// The door of node 0 is the host program's, by which it reaches any node as a peer.
+// The door of Host is the program's, by which it reaches any node as a peer.
 func (g *Gate) Door(self int32, clusterID func() string) *Door {
 	if clusterID == nil {
 		clusterID = func() string { return "" }

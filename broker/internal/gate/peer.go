@@ -29,8 +29,8 @@ import (
 // peerMagic can start neither a frame nor a TLS record. Its last byte is the version.
 const peerMagic = "\xffOWP\x02"
 
-// host is the node id of the program that runs the nodes.
-const host = 0
+// Host is the node id of the program that runs the nodes.
+const Host = 0
 
 // Why nodes refuse each other.
 var (
@@ -162,7 +162,7 @@ func (g *Gate) readProof(r io.Reader, label string, m *meeting) error {
 func (g *Gate) settle(socket net.Conn, m *meeting, dialled bool) (net.Conn, error) {
 	a, b := &m.Dialler, &m.Listener
 	switch none := (digest{}); {
-	case a.To != b.From && a.From != host:
+	case a.To != b.From && a.From != Host:
 		return nil, fmt.Errorf("node %d called node %d and reached node %d: their lists of peers differ", a.From, a.To, b.From)
 	case a.Cluster != b.Cluster && a.Cluster != none && b.Cluster != none:
 		return nil, ErrOtherCluster

@@ -159,7 +159,7 @@ func TestARelayCannotTakeOverAfterTheProofs(t *testing.T) {
 
 func TestAMirrorIsNoPeer(t *testing.T) {
 	mirror := accept(t, func(socket net.Conn) { _, _ = io.Copy(socket, socket) })
-	if _, err := newGate(t, Config{}).Door(host, nil).ToPeer(host, nil)(t.Context(), "tcp", mirror); !errors.Is(err, ErrWrongSecret) {
+	if _, err := newGate(t, Config{}).Door(Host, nil).ToPeer(Host, nil)(t.Context(), "tcp", mirror); !errors.Is(err, ErrWrongSecret) {
 		t.Fatalf("got %v", err)
 	}
 }

@@ -20,9 +20,9 @@ const (
 	scramIterations = 4096
 )
 
-// ErrCredentials is all that a failed login tells. It never quotes the client,
+// errCredentials is all that a failed login tells. It never quotes the client,
 // whose name may be a password in the wrong field.
-var ErrCredentials = errors.New("invalid username or password")
+var errCredentials = errors.New("invalid username or password")
 
 func scramHash(mechanism string) scram.HashGeneratorFcn {
 	switch mechanism {
@@ -116,12 +116,12 @@ func (g *Gate) Login(mechanism string) Exchange {
 func (u *users) plain(message []byte) (answer []byte, user string, err error) {
 	fields := strings.SplitN(string(message), "\x00", 3)
 	if len(fields) != 3 {
-		return nil, "", ErrCredentials
+		return nil, "", errCredentials
 	}
 	as, name := fields[0], fields[1]
 	got, want := u.tag("password", fields[2]), u.find(name).password
 	if !hmac.Equal(got[:], want[:]) || as != "" && as != name {
-		return nil, "", ErrCredentials
+		return nil, "", errCredentials
 	}
 	return []byte{}, name, nil
 }

@@ -24,7 +24,7 @@ func TestPlain(t *testing.T) {
 		"bob\x00ann\x00sesame": "", "\x00ann\x00barley": "", "\x00ann\x00sesame\x00": "", "\x00ann\x00": "",
 		"\x00eve\x00sesame": "", "\x00\x00": "", "ann\x00sesame": "", "": "",
 	} {
-		if _, user, err := g.Login(plain)([]byte(message)); user != want || errors.Is(err, ErrCredentials) != (want == "") {
+		if _, user, err := g.Login(plain)([]byte(message)); user != want || errors.Is(err, errCredentials) != (want == "") {
 			t.Errorf("%q: got %q, %v", message, user, err)
 		}
 	}
@@ -64,7 +64,7 @@ func TestScramTellsNothingOfWhoExists(t *testing.T) {
 		_, eveAgain, _ := tryScram(t, g, mechanism, "eve", "barley", "")
 		_, joe, _ := tryScram(t, g, mechanism, "joe", "sesame", "")
 		for _, err := range []error{wrong, posing, unknown} {
-			if err == nil || err.Error() != ErrCredentials.Error() {
+			if err == nil || err.Error() != errCredentials.Error() {
 				t.Errorf("%s: a refusal says %v", mechanism, err)
 			}
 		}
@@ -112,7 +112,7 @@ func FuzzLogin(f *testing.F) {
 				nonce, _, _ := strings.Cut(string(answer), ",") // or it would never get as far as the proof
 				_, user, err = exchange([]byte(strings.Replace(string(second), "abc", nonce[len("r="):], 1)))
 			}
-			if user != "" || !errors.Is(err, ErrCredentials) {
+			if user != "" || !errors.Is(err, errCredentials) {
 				t.Fatalf("%s: got %q, %v", mechanism, user, err)
 			}
 		}

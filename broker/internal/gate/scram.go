@@ -43,7 +43,7 @@ func (l *scramLogin) step(message []byte) ([]byte, string, error) {
 		l.opening, l.challenge = string(message), answer
 		return []byte(answer), "", nil
 	}
-	return nil, "", ErrCredentials
+	return nil, "", errCredentials
 }
 
 // finishDoubled checks the last message of older librdkafka, which puts its own
