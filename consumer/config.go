@@ -39,7 +39,8 @@ type Config struct {
 	// MessageID finds what a store recognises a message by. It is called once
 	// for each message fetched, from several goroutines. An error, a panic or an
 	// empty id leaves the message without one: see Message.IDError. It sees a
-	// repartitioned message with the topic, partition and offset that it first had.
+	// repartitioned message, and a dead letter that was sent back, with the topic,
+	// partition and offset that it first had.
 	// Default: the idempotency-key header.
 	MessageID func(*Message) (string, error)
 

@@ -57,6 +57,9 @@ func (d *deadLetters) letter(m *Message, cause error) kafka.Message {
 		kafka.Header{Key: header.DeadGroup, Value: []byte(d.group)},
 		kafka.Header{Key: header.DeadReason, Value: []byte(strings.ToValidUTF8(reason[:min(len(reason), maxReason)], ""))},
 		kafka.Header{Key: header.DeadTime, Value: strconv.AppendInt(nil, max(m.Time.UnixMilli(), -1), 10)},
+		header.DeadPlaceOf(&m.Message, header.Place{
+			Topic: m.Topic, TopicID: m.origin.topicID, Partition: int32(m.Partition), Epoch: m.origin.epoch, Offset: m.Offset,
+		}),
 	)
 	letter.Time = time.Now() // retention goes by it, and would remove an old message's letter at once
 	return letter

@@ -8,9 +8,9 @@ import (
 	"github.com/onceward/onceward/internal/header"
 )
 
-// asFirstRead returns a repartitioned message as it stood in its first topic,
-// so that any Config.MessageID finds the id that it found there. Any other
-// message is returned as it is.
+// asFirstRead returns a repartitioned message, or a retried dead letter, as it
+// first stood, so that any Config.MessageID finds the id that it found then. Any
+// other message is returned as it is.
 func (m *Message) asFirstRead() *Message {
 	place, moved := header.FirstPlaceOf(&m.Message)
 	if !moved {

@@ -19,6 +19,7 @@ func TestIDByPositionKeepsItsStoredForm(t *testing.T) {
 
 func TestDeadLetterKeepsItsStoredForm(t *testing.T) {
 	m := NewMessage(kafka.Message{Topic: "orders", Partition: 3, Offset: 70, Time: time.UnixMilli(1234)}, "order-7", 1)
+	m.origin = &origin{topicID: [16]byte{0xab, 15: 1}, epoch: 4}
 	got := map[string]string{}
 	for _, h := range (&deadLetters{topic: "orders.dead", group: "billing"}).letter(m, errors.New("declined")).Headers {
 		got[h.Key] = string(h.Value)
@@ -33,6 +34,7 @@ func TestDeadLetterKeepsItsStoredForm(t *testing.T) {
 		"onceward-dead-group":     "billing",
 		"onceward-dead-reason":    "declined",
 		"onceward-dead-time":      "1234",
+		"onceward-dead-place":     "1/orders/ab000000000000000000000000000001/3/4/70",
 	}, got); diff != "" {
 		t.Error(diff)
 	}

@@ -9,7 +9,8 @@ import (
 	"github.com/segmentio/kafka-go"
 )
 
-// FirstPlace is where a message stood before it was first repartitioned, as
+// FirstPlace is where a message stood before it was first repartitioned, or
+// retried as a dead letter, as
 //
 //	1/topic/topic id in hex/partition/leader epoch/offset
 //
