@@ -32,9 +32,13 @@ func produceCommand() *cobra.Command {
 
 With --json a line is {"key":"c1","id":"order-7","value":"...","headers":{"a":"b"}}, or
 whatever "consume --json" prints. A file is checked whole before anything is sent. From a
-pipe it stops at the first bad line, and says which lines are left to send.`,
+pipe it stops at the first bad line, and says which lines are left to send.
+
+Give ids from the first run on, with --id-field, --id-prefix or "id". A dedup store needs them,
+and only they make it safe to resend lines whose fate an outage has left in doubt.`,
 		Example: `  echo hello | onceward produce greetings
   onceward produce orders --file orders.jsonl --key-field customer --id-field id
+  onceward produce refunds --file refunds.txt --id-prefix refunds-2026-03-01
   onceward consume orders --json | onceward produce orders --json --brokers other:9092`,
 	}
 	format := inputFormat{lines: lineSet{{1, lastLine}}}
@@ -45,12 +49,17 @@ pipe it stops at the first bad line, and says which lines are left to send.`,
 	set.Var(&format.separator, "key-separator", "take what comes before this `text` as the key; \\t is a tab")
 	set.StringVar(&format.keyField, "key-field", "", "take the key from this `field` of a value that is a JSON object")
 	set.StringVar(&format.idField, "id-field", "", "take the id, which dedup stores need, from this `field` of such a value")
+	set.StringVar(&format.idPrefix, "id-prefix", "", "give each line that has no id this `text`, a slash and its line number as one; use a text for one input only")
 	set.Var(&format.lines, "lines", "send only these lines, such as 3,7-9,12- or those listed in @FILE, as after a failure")
 	flags := addClientFlags(cmd)
 	cmd.ValidArgsFunction = flags.completeTopics(1)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if err := errors.Join(refuseEmpty(set), excludes(set, "json", "raw", "key-separator", "key-field", "id-field"), excludes(set, "key-separator", "key-field")); err != nil {
+		if err := errors.Join(refuseEmpty(set), excludes(set, "json", "raw", "key-separator", "key-field", "id-field"),
+			excludes(set, "key-separator", "key-field"), excludes(set, "id-field", "id-prefix")); err != nil {
 			return err
+		}
+		if len(format.idPrefix) > maxIDPrefix {
+			return fmt.Errorf("--id-prefix has %d bytes, and may have %d", len(format.idPrefix), maxIDPrefix)
 		}
 		input := cmd.InOrStdin()
 		if *file != "-" {

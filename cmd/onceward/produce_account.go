@@ -16,7 +16,8 @@ type account struct {
 	stored, waiting int
 	lastTaken       int
 	silentSince     time.Time   // of the last result, or of the line that ended an idle spell
-	failed, inDoubt []lineRange // as many as the producer's buffer held; those in doubt are in both
+	unsent, inDoubt []lineRange // that failed: as many as the producer's buffer held
+	doubtLacksID    bool
 	causes          []error
 }
 
@@ -31,17 +32,19 @@ func (a *account) take(line int) {
 }
 
 // settle reports whether line is the first to fail.
-func (a *account) settle(line int, err error) (first bool) {
+func (a *account) settle(line int, hasID bool, err error) (first bool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.waiting, a.silentSince = a.waiting-1, time.Now(); err == nil {
 		a.stored++
 		return false
 	}
-	if a.failed = append(a.failed, lineRange{line, line}); errors.Is(err, producer.ErrOutcomeUnknown) {
-		a.inDoubt = append(a.inDoubt, lineRange{line, line})
+	if errors.Is(err, producer.ErrOutcomeUnknown) {
+		a.inDoubt, a.doubtLacksID = append(a.inDoubt, lineRange{line, line}), a.doubtLacksID || !hasID
+	} else {
+		a.unsent = append(a.unsent, lineRange{line, line})
 	}
-	return len(a.failed) == 1
+	return len(a.unsent)+len(a.inDoubt) == 1
 }
 
 // blame notes a reason why the work is incomplete.
@@ -72,14 +75,27 @@ func (a *account) status() string {
 func (a *account) outcome(unread lineSet) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	rest := linesIn(slices.Concat(a.failed, unread.from(a.lastTaken+1))...)
-	if len(rest) == 0 {
+	unsent := linesIn(slices.Concat(a.unsent, unread.from(a.lastTaken+1))...)
+	if len(unsent)+len(a.inDoubt) == 0 {
 		return nil
 	}
-	advice := fmt.Sprintf("Stored %s. To send the rest, and nothing twice, give the same input and --lines %s", counted(a.stored, "message"), rest.argument())
-	if len(a.inDoubt) > 0 {
-		advice = fmt.Sprintf("Stored %s, and perhaps %d more, from the lines %s\nTo send those again, which only their ids make harmless, and the rest, give the same input and --lines %s",
-			counted(a.stored, "message"), len(a.inDoubt), linesIn(a.inDoubt...).argument(), rest.argument())
+	return fmt.Errorf("%w\nStored %s%s", errors.Join(a.causes...), counted(a.stored, "message"), a.advice(unsent))
+}
+
+// advice offers to send a line that may be stored only if it has an id.
+func (a *account) advice(unsent lineSet) string {
+	if len(a.inDoubt) == 0 {
+		return ". To send the rest, and nothing twice, give the same input and --lines " + unsent.argument()
 	}
-	return fmt.Errorf("%w\n%s", errors.Join(a.causes...), advice)
+	doubt := fmt.Sprintf(", and perhaps %d more, from the lines %s\n", len(a.inDoubt), linesIn(a.inDoubt...).argument())
+	if !a.doubtLacksID {
+		return doubt + "A dedup store knows a second copy of those by its id. To send them and the rest, give the same input and flags, and --lines " +
+			linesIn(slices.Concat(unsent, a.inDoubt)...).argument()
+	}
+	doubt += `Not all of those have an id, so a second copy may be handled twice; --id-field or --id-prefix prevents that, from the first run on.
+Once the cluster is back, look for them with "onceward consume", and give the same input and --lines for those that are missing`
+	if len(unsent) == 0 {
+		return doubt
+	}
+	return doubt + ", together with the lines that surely are: " + unsent.argument()
 }

@@ -78,13 +78,14 @@ func (d *delivery) inTurn(ctx context.Context, step func() bool) bool {
 
 // send reports whether to go on.
 func (d *delivery) send(ctx context.Context, withdraw func(), line inputLine) bool {
-	number := line.number
+	number, identified := line.number, hasID(line.message)
 	if line.err != nil {
 		d.blame(fmt.Errorf("line %d: %w", number, line.err))
 		return false
 	}
 	done := func(_ kafka.Message, err error) {
-		if d.settle(number, err) && ctx.Err() == nil {
+		stopped := err != nil && ctx.Err() != nil // by a cause that is noted already
+		if d.settle(number, identified, err) && !stopped {
 			d.blame(fmt.Errorf("line %d: %w", number, err))
 		}
 		if err != nil {

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/segmentio/kafka-go"
+	"github.com/tidwall/gjson"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/onceward/onceward/internal/wire/wiretest"
@@ -48,15 +49,36 @@ func TestASignalEndsProduceWithAnAccount(t *testing.T) {
 }
 
 func TestProduceAdmitsDoubtWhenTheClusterFallsSilent(t *testing.T) {
-	cluster, brokers := clusterWithTopic(t)
-	cluster.DropAcks(math.MaxInt32)
-	d := deliveryTo(t, "t", producer.Config{Brokers: cluster.Addrs()})
-	d.send(t.Context(), func() {}, inputLine{number: 7, message: kafka.Message{Value: []byte("a")}})
-	expectOutput(t, "a\n", "consume", "t", "--follow", "--limit=1", brokers)
-	d.patience = time.Millisecond
-	err := d.run(t.Context(), slices.Values([]inputLine{{number: 8, err: io.ErrUnexpectedEOF}}))
-	for _, words := range []string{"line 8: unexpected EOF", "stored nothing for 1ms", "Stored 0 messages, and perhaps 1 more, from the lines 7\n", "--lines 7-"} {
-		expectError(t, err, words)
+	plain := kafka.Message{Value: []byte("a")}
+	for advice, m := range map[string]kafka.Message{"and flags, and --lines 7-": producer.WithID(plain, "a"), "the lines that surely are: 8-": plain} {
+		cluster, brokers := clusterWithTopic(t)
+		cluster.DropAcks(math.MaxInt32)
+		d := deliveryTo(t, "t", producer.Config{Brokers: cluster.Addrs()})
+		d.send(t.Context(), func() {}, inputLine{number: 7, message: m})
+		expectOutput(t, "a\n", "consume", "t", "--follow", "--limit=1", brokers)
+		d.patience = time.Millisecond
+		err := d.run(t.Context(), slices.Values([]inputLine{{number: 8, err: io.ErrUnexpectedEOF}}))
+		for _, words := range []string{"line 8: unexpected EOF", "stored nothing for 1ms", "Stored 0 messages, and perhaps 1 more, from the lines 7\n", advice} {
+			expectError(t, err, words)
+		}
+	}
+}
+
+func TestAResentLineHasTheIDThatItsPrefixGaveIt(t *testing.T) {
+	_, brokers := clusterWithTopic(t)
+	for _, lines := range []string{"1-", "3-"} {
+		const input = `{"value":1}` + "\n\n" + `{"value":1}` + "\n" + `{"value":1,"id":"own"}`
+		if _, _, err := onceward(t, input, "produce", "t", "--json", "--id-prefix", "march", "--lines", lines, brokers); err != nil {
+			t.Fatal(err)
+		}
+	}
+	out, _, err := onceward(t, "", "consume", "t", "--json", brokers)
+	var ids []string
+	for line := range strings.Lines(out) {
+		ids = append(ids, gjson.Get(line, "id").Str)
+	}
+	if want := []string{"march/1", "march/3", "own", "march/3", "own"}; err != nil || !slices.Equal(ids, want) {
+		t.Errorf("got %q, %v; want %q", ids, err, want)
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"iter"
+	"strconv"
 	"strings"
 	"unicode/utf8"
 
@@ -14,6 +15,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"github.com/onceward/onceward/internal/header"
 	"github.com/onceward/onceward/internal/record"
 	"github.com/onceward/onceward/producer"
 )
@@ -23,6 +25,8 @@ const (
 	lineFactor = 16
 	// readSize is how much of the input is asked for at a time, until a line is longer.
 	readSize = 64 << 10
+	// maxIDPrefix leaves room for any line number within dedup.MaxIDBytes.
+	maxIDPrefix = 200
 )
 
 // inputFormat says how "produce" makes messages of lines.
@@ -30,6 +34,7 @@ type inputFormat struct {
 	json, raw         bool
 	separator         separator
 	keyField, idField string
+	idPrefix          string
 	lines             lineSet
 	maxMessage        int
 }
@@ -72,6 +77,9 @@ func (f *inputFormat) read(r io.Reader) iter.Seq[inputLine] {
 				continue
 			}
 			message, err := f.parse(append([]byte{}, line...))
+			if f.idPrefix != "" && !hasID(message) {
+				message = producer.WithID(message, f.idPrefix+"/"+strconv.Itoa(number))
+			}
 			if err == nil {
 				err = f.checkSize(message)
 			}
@@ -85,6 +93,11 @@ func (f *inputFormat) read(r io.Reader) iter.Seq[inputLine] {
 			yield(inputLine{number: number, err: err})
 		}
 	}
+}
+
+func hasID(m kafka.Message) bool {
+	_, found := header.Last(m.Headers, header.ID)
+	return found
 }
 
 // asUTF8 heeds a byte order mark. BOMOverride waits for three bytes, which would hold up a short first line.
