@@ -68,23 +68,6 @@ func TestDeletedTopicTakesItsDataAndOffsetsAlong(t *testing.T) {
 	r.expect(r.deleteTopic("misspelt"), kafka.UnknownTopicOrPartition)
 }
 
-func TestPartitionsCanOnlyBeAdded(t *testing.T) {
-	r := newRig(t)
-	r.store(0, 0, "a")
-	for i, want := range []error{nil, kafka.InvalidPartitionNumber} {
-		req := &kmsg.CreatePartitionsRequest{Topics: []kmsg.CreatePartitionsRequestTopic{{Topic: topic, Count: 3}}}
-		r.expect(wire.Error(exactly[*kmsg.CreatePartitionsResponse](r, i+1, 3, req).Topics[0].ErrorCode), want)
-	}
-	r.settle()
-	leader, err := r.Leader(r.ctx, topic, 2)
-	r.must(err)
-	req := produceRequest(-1, patience, batchOf(1, 0, "b"))
-	req.Topics[0].Partitions[0].Partition = 2
-	_, err = r.produce(leader, req)
-	r.must(err)
-	r.expectLog("a")
-}
-
 func TestDeletedRecordsStayDeletedAndTheirProducerIsRemembered(t *testing.T) {
 	r := newRig(t, brokertest.Durable, smallSegments)
 	leader, other, behind := r.roles()
@@ -215,26 +198,4 @@ func TestCommittedOffsetsAreCompacted(t *testing.T) {
 	r.restart()
 	r.expectCommitted(299)
 	r.must(r.commit(r.coordinator(), member, generation, 300))
-}
-
-func TestStaticMemberIsStillKnownAfterAFailover(t *testing.T) {
-	r := newRig(t)
-	join := func() *kmsg.JoinGroupResponse {
-		return exactly[*kmsg.JoinGroupResponse](r, r.coordinator(), 9, &kmsg.JoinGroupRequest{
-			Group: groupID, InstanceID: new("host-1"), SessionTimeoutMillis: int32(patience.Milliseconds()), ProtocolType: "consumer",
-			Protocols: []kmsg.JoinGroupRequestProtocol{{Name: "range"}},
-		})
-	}
-	old := join()
-	sync := &kmsg.SyncGroupRequest{Group: groupID, MemberID: old.MemberID, InstanceID: new("host-1"), Generation: old.Generation, ProtocolType: new("consumer"), Protocol: old.Protocol}
-	r.must(wire.Error(exactly[*kmsg.SyncGroupResponse](r, r.coordinator(), 5, sync).ErrorCode))
-	successor := join()
-	r.Kill(r.coordinator())
-	r.restart()
-	for member, want := range map[string]error{old.MemberID: kafka.FencedInstanceID, successor.MemberID: nil} {
-		r.expect(r.whenLoaded(func() error {
-			req := &kmsg.HeartbeatRequest{Group: groupID, MemberID: member, InstanceID: new("host-1"), Generation: old.Generation}
-			return wire.Error(exactly[*kmsg.HeartbeatResponse](r, r.coordinator(), 4, req).ErrorCode)
-		}), want)
-	}
 }

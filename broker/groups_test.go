@@ -123,3 +123,25 @@ func TestLoadingCoordinatorNeverSaysNoOffset(t *testing.T) {
 	r.restart()
 	r.expectCommitted(10)
 }
+
+func TestStaticMemberIsStillKnownAfterAFailover(t *testing.T) {
+	r := newRig(t)
+	join := func() *kmsg.JoinGroupResponse {
+		return exactly[*kmsg.JoinGroupResponse](r, r.coordinator(), 9, &kmsg.JoinGroupRequest{
+			Group: groupID, InstanceID: new("host-1"), SessionTimeoutMillis: int32(patience.Milliseconds()), ProtocolType: "consumer",
+			Protocols: []kmsg.JoinGroupRequestProtocol{{Name: "range"}},
+		})
+	}
+	old := join()
+	sync := &kmsg.SyncGroupRequest{Group: groupID, MemberID: old.MemberID, InstanceID: new("host-1"), Generation: old.Generation, ProtocolType: new("consumer"), Protocol: old.Protocol}
+	r.must(wire.Error(exactly[*kmsg.SyncGroupResponse](r, r.coordinator(), 5, sync).ErrorCode))
+	successor := join()
+	r.Kill(r.coordinator())
+	r.restart()
+	for member, want := range map[string]error{old.MemberID: kafka.FencedInstanceID, successor.MemberID: nil} {
+		r.expect(r.whenLoaded(func() error {
+			req := &kmsg.HeartbeatRequest{Group: groupID, MemberID: member, InstanceID: new("host-1"), Generation: old.Generation}
+			return wire.Error(exactly[*kmsg.HeartbeatResponse](r, r.coordinator(), 4, req).ErrorCode)
+		}), want)
+	}
+}

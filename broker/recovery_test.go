@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"github.com/segmentio/kafka-go"
@@ -225,4 +226,41 @@ func TestIsolatedNodeSendsClientsElsewhere(t *testing.T) {
 		t.Fatal(err)
 	}
 	r.store(0, 0, "a")
+}
+
+func TestReplicasMendEachOthersDamageThatNobodyReads(t *testing.T) {
+	r := newRig(t, brokertest.Durable, smallSegments)
+	values := r.fill(13)
+	sound := map[string][]byte{}
+	r.killAll()
+	for node := range 3 { // none keeps a whole log
+		name := r.files(node+1, orderLogs+"*/*.log")[node]
+		content, err := os.ReadFile(name)
+		r.must(err)
+		sound[name] = content
+		r.flipBit(name, 400)
+	}
+	r.restart()
+	for name, want := range sound {
+		r.until(func() bool { got, _ := os.ReadFile(name); return slices.Equal(got, want) })
+	}
+	r.expectLog(values...)
+	r.expectReplicas(values...)
+}
+
+func TestFollowerCopiesAnewWhatItCannotMend(t *testing.T) {
+	r := newRig(t, brokertest.Durable)
+	r.changeSettings("segment.bytes=1024", "cleanup.policy=compact", "min.compaction.lag.ms=9223372036854775807")
+	var values []string
+	for i := range 10 {
+		values = append(values, fmt.Sprintf("%0200d", i))
+		r.put(-1, fmt.Sprint(i), []byte(values[i]))
+	}
+	_, follower, _ := r.roles()
+	r.Kill(follower)
+	r.flipBit(r.files(follower, orderLogs+"*/*.log")[0], 400)
+	r.restart()
+	r.until(func() bool { return len(r.files(follower, orderLogs+"*/*.tail.*.cut")) > 0 })
+	r.settle()
+	r.expectReplicas(values...)
 }

@@ -198,9 +198,7 @@ func TestDuplicateIsKnownAfterFailoverAndRestart(t *testing.T) {
 	r.Kill(r.leader())
 	r.settle()
 	r.store(12, 12, "last")
-	for node := range 3 {
-		r.Kill(node + 1)
-	}
+	r.killAll()
 	r.restart()
 	r.store(8, 8, values[8])
 	r.expectLog(append(values, "last")...)

@@ -77,9 +77,7 @@ func TestSettingsAreChangedAllOrNoneAndOutliveARestart(t *testing.T) {
 	trial := settingsRequest("retention.ms=7")
 	trial.ValidateOnly = true
 	r.must(r.trySettings(3, trial))
-	for node := range 3 {
-		r.Kill(node + 1)
-	}
+	r.killAll()
 	r.restart()
 	r.expectGiven("cleanup.policy=compact", "retention.ms=5")
 

@@ -1,17 +1,13 @@
 package broker_test
 
 import (
-	"errors"
 	"fmt"
-	"io"
-	"os"
 	"slices"
 	"testing"
 
 	"github.com/segmentio/kafka-go"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/onceward/onceward/broker/brokertest"
 	"github.com/onceward/onceward/internal/record"
 	"github.com/onceward/onceward/internal/wire"
 	"github.com/onceward/onceward/producer"
@@ -119,50 +115,19 @@ func TestRecordsAreFoundByTimeOutOfOrderAndCompressed(t *testing.T) {
 	expect(map[int64]int64{0: 2, 51: 4, 61: 7, 81: -1, -3: 7})
 }
 
-func TestRefusedWriteWithoutAcksClosesTheConnection(t *testing.T) {
+func TestPartitionsCanOnlyBeAdded(t *testing.T) {
 	r := newRig(t)
-	c := r.raw(r.leader())
-	c.send(produceRequest(0, patience, batchOf(1, 5, "out of order")), 9, 1)
-	if n, err := c.Read(make([]byte, 1)); n > 0 || !errors.Is(err, io.EOF) {
-		t.Errorf("read %d bytes, %v", n, err)
+	r.store(0, 0, "a")
+	for i, want := range []error{nil, kafka.InvalidPartitionNumber} {
+		req := &kmsg.CreatePartitionsRequest{Topics: []kmsg.CreatePartitionsRequestTopic{{Topic: topic, Count: 3}}}
+		r.expect(wire.Error(exactly[*kmsg.CreatePartitionsResponse](r, i+1, 3, req).Topics[0].ErrorCode), want)
 	}
-}
-
-func TestReplicasMendEachOthersDamageThatNobodyReads(t *testing.T) {
-	r := newRig(t, brokertest.Durable, smallSegments)
-	values := r.fill(13)
-	sound := map[string][]byte{}
-	for node := range 3 {
-		r.Kill(node + 1)
-	}
-	for node := range 3 { // none keeps a whole log
-		name := r.files(node+1, orderLogs+"*/*.log")[node]
-		content, err := os.ReadFile(name)
-		r.must(err)
-		sound[name] = content
-		r.flipBit(name, 400)
-	}
-	r.restart()
-	for name, want := range sound {
-		r.until(func() bool { got, _ := os.ReadFile(name); return slices.Equal(got, want) })
-	}
-	r.expectLog(values...)
-	r.expectReplicas(values...)
-}
-
-func TestFollowerCopiesAnewWhatItCannotMend(t *testing.T) {
-	r := newRig(t, brokertest.Durable)
-	r.changeSettings("segment.bytes=1024", "cleanup.policy=compact", "min.compaction.lag.ms=9223372036854775807")
-	var values []string
-	for i := range 10 {
-		values = append(values, fmt.Sprintf("%0200d", i))
-		r.put(-1, fmt.Sprint(i), []byte(values[i]))
-	}
-	_, follower, _ := r.roles()
-	r.Kill(follower)
-	r.flipBit(r.files(follower, orderLogs+"*/*.log")[0], 400)
-	r.restart()
-	r.until(func() bool { return len(r.files(follower, orderLogs+"*/*.tail.*.cut")) > 0 })
 	r.settle()
-	r.expectReplicas(values...)
+	leader, err := r.Leader(r.ctx, topic, 2)
+	r.must(err)
+	req := produceRequest(-1, patience, batchOf(1, 0, "b"))
+	req.Topics[0].Partitions[0].Partition = 2
+	_, err = r.produce(leader, req)
+	r.must(err)
+	r.expectLog("a")
 }

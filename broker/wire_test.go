@@ -199,3 +199,12 @@ func TestTopicSettingsAreKeptOrRefused(t *testing.T) {
 		r.expect(wire.Error(ask[*kmsg.CreateTopicsResponse](r, 2, req).Topics[0].ErrorCode), want)
 	}
 }
+
+func TestRefusedWriteWithoutAcksClosesTheConnection(t *testing.T) {
+	r := newRig(t)
+	c := r.raw(r.leader())
+	c.send(produceRequest(0, patience, batchOf(1, 5, "out of order")), 9, 1)
+	if n, err := c.Read(make([]byte, 1)); n > 0 || !errors.Is(err, io.EOF) {
+		t.Errorf("read %d bytes, %v", n, err)
+	}
+}
