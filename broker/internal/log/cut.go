@@ -15,10 +15,10 @@ func (l *Log) Truncate(offset int64, keep bool) error {
 	if offset >= l.End() {
 		return nil
 	}
-	if offset < l.Base() {
-		return l.restartAt(origin{})
-	}
 	keep = keep || l.Flaw() > Torn
+	if offset < l.Base() {
+		return l.restartAt(origin{}, keep)
+	}
 	err := l.load(offset, quick)
 	if err == nil && l.End() < offset && l.Flaw() != unwanted {
 		return &DamageError{l.dir, l.End(), disk.ErrDamaged}

@@ -154,6 +154,31 @@ func TestTruncateStopsAtDamageAndDropsNothing(t *testing.T) {
 	}
 }
 
+func TestTruncateSetsAsideAllThatItDropsIfAsked(t *testing.T) {
+	const base, end = 4, 10
+	for _, offset := range []int64{base + 1, base, base - 1} {
+		for _, keep := range []bool{true, false} {
+			dir, size := filled(t)
+			l := open(t, dir)
+			must(t, l.DeleteBefore(base), l.Truncate(offset, keep))
+			names, err := filepath.Glob(filepath.Join(dir, "log", "*"+asideSuffix))
+			must(t, err)
+			var got, want int64
+			for _, name := range names {
+				content, err := os.ReadFile(name)
+				must(t, err)
+				got += int64(len(content) / size)
+			}
+			if keep {
+				want = end - max(offset, base)
+			}
+			if got != want || l.End() > offset {
+				t.Errorf("a cut at %d with keep %t ends the log at %d and sets %d batches aside, want %d", offset, keep, l.End(), got, want)
+			}
+		}
+	}
+}
+
 func TestOpenNoticesEveryChangedBitOfAHeader(t *testing.T) {
 	fs, epochs := simdisk.NewMemory(), []int32{1, 6, 6}
 	l := New(fs, "log", 0)

@@ -107,11 +107,11 @@ func (l *Log) StartOver(leaderOrigin []byte) error {
 	if err != nil {
 		return err
 	}
-	return l.restartAt(o)
+	return l.restartAt(o, l.Flaw() > Torn)
 }
 
-func (l *Log) restartAt(o origin) error {
-	keep := l.Flaw() > Torn
+// restartAt drops every segment, or with keep sets it aside, and begins anew at o.
+func (l *Log) restartAt(o origin, keep bool) error {
 	err := l.load(l.Base(), quick)
 	if err == nil && len(l.segments) > 0 {
 		l.surplus = append([]int64{l.segments[0].Base}, l.surplus...)
