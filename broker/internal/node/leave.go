@@ -2,6 +2,7 @@ package node
 
 import (
 	"context"
+	"sync"
 
 	"github.com/onceward/onceward/broker/internal/controller"
 )
@@ -36,12 +37,16 @@ func (n *Node) HandOver(ctx context.Context, toPeers bool) {
 	n.server.Drain(ctx)
 }
 
-// whileQuorate ends work's context once the peers that it would wait for are known to be gone.
-// It outlasts an election that begins meanwhile, as when several nodes are stopped together.
+// whileQuorate ends work's context once too many peers are known to be down, or at once if the
+// node is adrift already. It outlasts an election that begins meanwhile, as when several nodes
+// are stopped together.
 func (n *Node) whileQuorate(ctx context.Context, work func(context.Context)) {
 	cutOff := n.View().Adrift
 	ctx, cancel := context.WithCancel(ctx)
-	go func() {
+	var watcher sync.WaitGroup
+	defer watcher.Wait()
+	defer cancel()
+	watcher.Go(func() {
 		defer cancel()
 		for view := n.View(); !view.Outnumbered && (!cutOff || !view.Adrift); view = n.View() {
 			select {
@@ -50,7 +55,6 @@ func (n *Node) whileQuorate(ctx context.Context, work func(context.Context)) {
 				return
 			}
 		}
-	}()
+	})
 	work(ctx)
-	cancel()
 }

@@ -1,4 +1,8 @@
 // Package node puts one broker node together. It shares no memory with its peers.
+//
+// Open reads the checkpoint and the logs, and Run starts the quorum, the replicas,
+// the coordinators and the server. Beside them a node keeps itself registered,
+// gives partitions back to their preferred replicas, and hands over before it stops.
 package node
 
 import (

@@ -36,7 +36,7 @@ func (n *Node) stayRegistered(ctx context.Context) error {
 			due, next = false, time.After(beat.Until(checkpointInterval))
 		}
 		view := n.View()
-		if err := n.mend(ctx, view.Image); err != nil {
+		if err := n.proposeWhatIsMissing(ctx, view.Image); err != nil {
 			return err
 		}
 		select {
@@ -78,7 +78,8 @@ func (n *Node) register(ctx context.Context) error {
 	return nil
 }
 
-func (n *Node) mend(ctx context.Context, image *controller.Image) error {
+// proposeWhatIsMissing asks to be unfenced, or for an internal topic, if the image calls for either.
+func (n *Node) proposeWhatIsMissing(ctx context.Context, image *controller.Image) error {
 	var c controller.Command
 	switch self := image.Brokers[n.ID]; {
 	case !n.In(image):
