@@ -1,6 +1,10 @@
 // Package controller decides who is in the cluster, which topics exist and who
 // leads them. It does no I/O: every node applies the same commands in Raft's
 // order, and so holds the same Image.
+//
+// Command lists the changes, and Image.Apply leads to the code for each. Partition
+// has the rules for the ISR, and Image.elect those for a partition that has lost its
+// whole ISR. TopicSettings is the table of what can be set for a topic.
 package controller
 
 import (

@@ -70,13 +70,19 @@ func (l *Log) fileOf(i int) (file disk.File, release func(), err error) {
 	if i == len(l.segments)-1 {
 		return l.active, func() {}, nil
 	}
-	base := l.segments[i].Base
-	if file, err = l.fs.Open(l.name(base, segmentSuffix)); errors.Is(err, fs.ErrNotExist) {
-		return nil, nil, &DamageError{l.dir, base, err}
-	} else if err != nil {
+	if file, err = l.openSegment(l.segments[i].Base); err != nil {
 		return nil, nil, err
 	}
 	return file, func() { _ = file.Close() }, nil
+}
+
+// openSegment takes a missing file for damage.
+func (l *Log) openSegment(base int64) (disk.File, error) {
+	file, err := l.fs.Open(l.name(base, segmentSuffix))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, &DamageError{l.dir, base, err}
+	}
+	return file, err
 }
 
 func (l *Log) readSpan(file disk.File, epochs Epochs, at mark, end, from, upTo int64, maxBytes int) ([]byte, error) {

@@ -25,7 +25,8 @@ const (
 
 var segmentFormat = disk.Format{Magic: "OWLG", Version: 1}
 
-// writeBatches stores whole batches, or the first piece of one. They are changed meanwhile, which saves a copy.
+// writeBatches stores whole batches, or the first piece of one. To save a copy, it folds their
+// epochs into their CRCs in place, and takes that back before it returns.
 func writeBatches(file disk.File, batches []byte, position int64) error {
 	record.FoldEpochs(batches)
 	defer record.FoldEpochs(batches)

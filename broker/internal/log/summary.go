@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
 	"slices"
 
 	"github.com/onceward/onceward/broker/internal/disk"
@@ -129,10 +128,8 @@ func (l *Log) summaryOf(i int) (*summary, error) {
 }
 
 func (l *Log) rebuild(base, end int64, h *history) (*summary, error) {
-	file, err := l.fs.Open(l.name(base, segmentSuffix))
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, &DamageError{l.dir, base, err}
-	} else if err != nil {
+	file, err := l.openSegment(base)
+	if err != nil {
 		return nil, err
 	}
 	defer func() { _ = file.Close() }()

@@ -28,7 +28,7 @@ func (l *Log) FirstAt(timestamp, upTo int64) (Position, error) {
 func (l *Log) firstAt(timestamp, from, upTo int64) (Position, error) {
 	found := NoPosition()
 	for from < upTo && found.Offset < 0 {
-		start, end, err := l.stretchAt(timestamp, from, upTo)
+		start, end, err := l.offsetsAt(timestamp, from, upTo)
 		if err == nil {
 			err = l.eachRecord(start, end, func(b record.Batch) bool { return b.MaxTimestamp() >= timestamp }, func(r *record.Record, epoch int32) bool {
 				if r.Timestamp >= timestamp {
@@ -45,8 +45,8 @@ func (l *Log) firstAt(timestamp, from, upTo int64) (Position, error) {
 	return found, nil
 }
 
-// stretchAt returns the first offsets, within one segment, that may have a record as late as timestamp.
-func (l *Log) stretchAt(timestamp, from, upTo int64) (start, end int64, err error) {
+// offsetsAt returns the first offsets, within one segment, that may have a record as late as timestamp.
+func (l *Log) offsetsAt(timestamp, from, upTo int64) (start, end int64, err error) {
 	defer l.inspect()()
 	for i := max(l.segmentAt(from), 0); i < len(l.segments) && l.segments[i].Base < upTo; i++ {
 		o, err := l.outlineOf(i)
@@ -66,18 +66,18 @@ func (l *Log) stretchAt(timestamp, from, upTo int64) (start, end int64, err erro
 	return upTo, upTo, nil
 }
 
-// stretch is offsets of one segment, of which none has a record later than maxTime.
-type stretch struct{ from, upTo, maxTime int64 }
+// period is offsets of one segment, of which none has a record later than maxTime.
+type period struct{ from, upTo, maxTime int64 }
 
 // Latest finds, of the records below upTo, the first that has the latest timestamp.
 func (l *Log) Latest(upTo int64) (Position, error) {
-	stretches, err := l.stretches(l.Start(), upTo)
-	slices.SortStableFunc(stretches, func(a, b stretch) int { return cmp.Compare(b.maxTime, a.maxTime) })
+	periods, err := l.periods(l.Start(), upTo)
+	slices.SortStableFunc(periods, func(a, b period) int { return cmp.Compare(b.maxTime, a.maxTime) })
 	best := NoPosition()
 	beats := func(timestamp, offset int64) bool {
 		return timestamp > best.Timestamp || timestamp == best.Timestamp && offset < best.Offset
 	}
-	for _, s := range stretches {
+	for _, s := range periods {
 		if err != nil || !beats(s.maxTime, s.from) {
 			break
 		}
@@ -97,14 +97,14 @@ func (l *Log) Latest(upTo int64) (Position, error) {
 	return best, err
 }
 
-func (l *Log) stretches(from, upTo int64) (all []stretch, err error) {
+func (l *Log) periods(from, upTo int64) (all []period, err error) {
 	defer l.inspect()()
 	for i := max(l.segmentAt(from), 0); i < len(l.segments) && l.segments[i].Base < upTo; i++ {
 		o, err := l.outlineOf(i)
 		if err != nil {
 			return nil, err
 		}
-		all = append(all, stretch{max(from, l.segments[i].Base), min(upTo, l.endOf(i)), o.MaxTime})
+		all = append(all, period{max(from, l.segments[i].Base), min(upTo, l.endOf(i)), o.MaxTime})
 	}
 	return all, nil
 }

@@ -1,5 +1,10 @@
 // Package quorum replicates the controller's commands with Raft. The Raft
 // leader is the controller: it fences the nodes that it no longer hears.
+//
+// One goroutine, the loop, drives the Raft library and publishes each change as a
+// View. A link carries its messages to each peer. The store keeps Raft's state in a
+// journal, which is a log.Log. A node that may have lost some of that first copies it
+// from its peers, in recoverLog.
 package quorum
 
 import (

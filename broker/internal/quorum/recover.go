@@ -14,8 +14,8 @@ import (
 	"github.com/onceward/onceward/internal/retry"
 )
 
-// ErrLost means that the metadata cannot be recovered from any node.
-var ErrLost = errors.New("no node has an intact copy of the cluster's metadata; nothing was deleted, so restore the whole directory from a backup")
+// errLost means that the metadata cannot be recovered from any node.
+var errLost = errors.New("no node has an intact copy of the cluster's metadata; nothing was deleted, so restore the whole directory from a backup")
 
 // Export answers peer.RaftLogKey with the node's term, snapshot and entries.
 // Reject is set if some are known to be missing, and Context is the cluster's id.
@@ -69,7 +69,7 @@ func (q *Quorum) recoverLog(ctx context.Context) error {
 		}
 	}
 	if short && !intact {
-		return ErrLost
+		return errLost
 	}
 	if term > 0 {
 		if err := q.store.save(&pb.Message{Term: &term, Vote: new(uint64(q.Self)), Snapshot: best.Snapshot, Entries: best.Entries}); err != nil {

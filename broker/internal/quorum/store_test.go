@@ -196,7 +196,7 @@ func TestStoreKnowsThatItsSnapshotIsGone(t *testing.T) {
 	}
 	must(t, fs.Remove(fmt.Sprintf("controller/%020d.log", s.baseAt)))
 	q, err := New(Config{Self: 1, Voters: []int32{1}, Log: openLog(t, fs), SessionTimeout: sessionTicks})
-	if must(t, err); !errors.Is(q.Run(t.Context()), ErrLost) {
+	if must(t, err); !errors.Is(q.Run(t.Context()), errLost) {
 		t.Error("the node went on without its metadata")
 	}
 }

@@ -27,7 +27,7 @@ func (s *Set) cleanRounds(ctx context.Context) {
 		}
 		round := timed
 		if timed = nil; !lull.Skips(s.Events()) {
-			round = s.all()
+			round = s.All()
 		}
 		image, budget := s.image.Load(), int(scrubRate*(cleanTicks*s.Tick).Seconds())
 		for _, p := range round {

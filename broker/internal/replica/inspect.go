@@ -1,6 +1,6 @@
 package replica
 
-import "context"
+import "github.com/onceward/onceward/broker/internal/log"
 
 // Extent is how far a replica's log reaches, and how much of it the replica knows to be committed.
 type Extent struct {
@@ -19,28 +19,8 @@ func (p *Partition) Peek(from, upTo int64, maxBytes int) ([]byte, error) {
 	return p.log.Read(from, upTo, maxBytes)
 }
 
-// Step is a point at which a simulated machine can hold a node up.
-type Step int
+// Producers lists those that this replica remembers, be it leader or follower.
+func (p *Partition) Producers() []log.Producer { return p.log.Producers() }
 
-// The steps.
-const (
-	// Fetching comes before each of a follower's fetches.
-	Fetching Step = iota
-	// Syncing comes before each round of syncs.
-	Syncing
-)
-
-// brakes is what Config.FS also has on a simulated machine. They are called with
-// no lock held, since simulated time stands still while a goroutine waits for one.
-type brakes interface {
-	BeforeFetch(context.Context)
-	BeforeSync(context.Context)
-}
-
-func (s *Set) brake(ctx context.Context, before Step) {
-	if b, ok := s.FS.(brakes); ok && before == Fetching {
-		b.BeforeFetch(ctx)
-	} else if ok {
-		b.BeforeSync(ctx)
-	}
-}
+// Size is how many bytes of batches this replica holds.
+func (p *Partition) Size() (int64, error) { return p.log.Size() }

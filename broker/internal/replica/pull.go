@@ -50,7 +50,7 @@ func (f *fetcher) pull(ctx context.Context, partitions []followed) {
 	)
 	for {
 		s.syncOpen(ctx)
-		f.set.brake(ctx, Fetching)
+		f.set.beforeFetch(ctx)
 		wait := poll
 		if idle {
 			wait = beat.Until(refresh)
@@ -90,7 +90,7 @@ func (s *session) syncOpen(ctx context.Context) {
 		}
 	}
 	if len(unsynced) > 0 {
-		s.set.brake(ctx, Syncing)
+		s.set.beforeSync(ctx)
 	}
 	syncAll(unsynced)
 }

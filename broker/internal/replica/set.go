@@ -1,5 +1,11 @@
 // Package replica keeps a node's partitions: it leads some, follows others,
 // and tells the controller what it sees.
+//
+// A Set has a Partition for each replica, and takes their roles from the controller's
+// image. A leader appends, serves reads, and tracks its followers in an isr, from which
+// the high watermark follows. For each peer, a fetcher pulls all that the peer leads.
+// In the background, rounds sync the logs, and clean, scrub and mend them. A replica
+// whose disk loses data fails: it stays idle until the controller has heard of that.
 package replica
 
 import (
@@ -100,7 +106,8 @@ func (s *Set) Partition(id controller.PartitionID) *Partition {
 	return s.partitions[id]
 }
 
-func (s *Set) all() []*Partition {
+// All returns the node's replicas.
+func (s *Set) All() []*Partition {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	return slices.Collect(maps.Values(s.partitions))
@@ -108,7 +115,7 @@ func (s *Set) all() []*Partition {
 
 // Lossy lists the logs that Open found to lack data, or perhaps to.
 func (s *Set) Lossy() (ids []controller.PartitionID) {
-	for _, p := range s.all() {
+	for _, p := range s.All() {
 		if p.log.End() < p.floor || p.log.Flaw() == log.Corrupt {
 			s.Logger.Warn("log is damaged, and counts only up to the damage", "log", p.dir, "end", p.log.End(), "acknowledged", p.floor)
 			ids = append(ids, p.id)
@@ -120,7 +127,7 @@ func (s *Set) Lossy() (ids []controller.PartitionID) {
 // Floors returns, by directory, the offset below which a log must not end at the next start.
 func (s *Set) Floors() map[string]int64 {
 	floors := map[string]int64{}
-	for _, p := range s.all() {
+	for _, p := range s.All() {
 		p.mu.Lock()
 		floors[p.dir] = p.raiseFloor()
 		p.mu.Unlock()
@@ -133,7 +140,7 @@ func (s *Set) Floors() map[string]int64 {
 func (s *Set) Apply(image *controller.Image, adrift bool) {
 	old := s.image.Swap(image)
 	if wasAdrift := s.adrift.Swap(adrift); adrift != wasAdrift {
-		for _, p := range s.all() {
+		for _, p := range s.All() {
 			p.mu.Lock()
 			p.interrupt()
 			p.mu.Unlock()
@@ -210,7 +217,7 @@ func (s *Set) Run(ctx context.Context, tell func(context.Context, *controller.Up
 		u := &controller.Update{From: controller.Registration{Node: s.Self, Epoch: s.image.Load().Brokers[s.Self].Epoch}}
 		now := time.Now()
 		calm, behind = true, false
-		for _, p := range s.all() {
+		for _, p := range s.All() {
 			sound, trailed := p.addNews(u, now)
 			calm, behind = calm && sound, behind || trailed
 		}
@@ -229,7 +236,7 @@ func (s *Set) Run(ctx context.Context, tell func(context.Context, *controller.Up
 // if any may lack data without the controller knowing.
 func (s *Set) Close() error {
 	var failures []error
-	partitions := s.all()
+	partitions := s.All()
 	syncAll(partitions)
 	for _, p := range partitions {
 		if p.failure.untold {

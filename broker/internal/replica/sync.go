@@ -30,7 +30,7 @@ func (s *Set) syncRounds(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		}
-		s.brake(ctx, Syncing)
+		s.beforeSync(ctx)
 		s.dirtyMu.Lock()
 		round = slices.AppendSeq(round[:0], maps.Keys(s.dirty))
 		clear(s.dirty)

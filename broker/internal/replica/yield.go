@@ -2,9 +2,6 @@ package replica
 
 import "context"
 
-// All returns the node's replicas.
-func (s *Set) All() []*Partition { return s.all() }
-
 // Yield makes the replica refuse appends as if it did not lead, until Resume.
 // Once AwaitCommitted has agreed, the lead can pass on with nothing lost under
 // acks=1, and with no batch stored whose sender was told to try again.
