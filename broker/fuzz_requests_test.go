@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/onceward/onceward/broker"
+	"github.com/onceward/onceward/broker/internal/controller"
 	"github.com/onceward/onceward/broker/internal/gate"
 	"github.com/onceward/onceward/broker/internal/peer"
 	"github.com/onceward/onceward/broker/internal/replica"
@@ -120,9 +121,9 @@ func (in *inventor) peerRequest() kmsg.Request {
 		req.Version = peer.FetchVersion
 		return req
 	}
-	args := reflect.New(oneOf(in, reflect.TypeFor[peer.Led](), reflect.TypeFor[txn.Enrolment](), reflect.TypeFor[replica.Wanted](), reflect.TypeFor[int64](), reflect.TypeFor[struct {
+	args := reflect.New(oneOf(in, reflect.TypeFor[controller.Term](), reflect.TypeFor[txn.Enrolment](), reflect.TypeFor[replica.Wanted](), reflect.TypeFor[int64](), reflect.TypeFor[struct {
 		Ending     replica.Ending
-		Partitions []peer.Led
+		Partitions []controller.Term
 	}]()))
 	in.fill("ProducerID", args.Elem())
 	body, _ := json.Marshal(args.Interface())
@@ -142,7 +143,7 @@ func FuzzRequests(f *testing.F) {
 		g.must(err)
 		in := &inventor{rand.New(rand.NewPCG(seed, 0)), map[string][]reflect.Value{}}
 		in.hear("", reflect.ValueOf(g.connect().ask(&kmsg.MetadataRequest{Version: 12, Topics: []kmsg.MetadataRequestTopic{{Topic: new("orders")}}})))
-		in.heard["Topiccontroller.TopicID"] = []reflect.Value{in.heard["TopicID[16]uint8"][0].Convert(reflect.TypeOf(peer.Led{}.Partition.Topic))}
+		in.heard["Topiccontroller.TopicID"] = []reflect.Value{in.heard["TopicID[16]uint8"][0].Convert(reflect.TypeOf(controller.Term{}.Partition.Topic))}
 		served := g.connect().ask(new(kmsg.ApiVersionsRequest)).(*kmsg.ApiVersionsResponse).ApiKeys
 
 		var socket net.Conn

@@ -8,7 +8,6 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/onceward/onceward/broker/internal/controller"
 	"github.com/onceward/onceward/broker/internal/log"
 	"github.com/onceward/onceward/internal/wire"
 )
@@ -21,7 +20,7 @@ const (
 	RaftLogKey
 	// FetchKey is a follower's Fetch.
 	FetchKey
-	// OriginKey is a Call with a Led, for where the leader's log begins.
+	// OriginKey is a Call with a controller.Term, for where the leader's log begins.
 	OriginKey
 	// EnrollKey is a Call to a transaction's coordinator, before a write.
 	EnrollKey
@@ -39,12 +38,6 @@ const (
 
 // FetchVersion is the first that has both topic ids and the broker epoch.
 const FetchVersion = 15
-
-// Led is a partition under one leader epoch.
-type Led struct {
-	Partition   controller.PartitionID
-	LeaderEpoch int32
-}
 
 // Dial connects to a node.
 type Dial func(ctx context.Context, node int32) (*wire.Conn, error)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/onceward/onceward/broker/internal/controller"
 	"github.com/onceward/onceward/broker/internal/log"
 	"github.com/onceward/onceward/broker/internal/peer"
 	"github.com/onceward/onceward/internal/retry"
@@ -68,7 +69,7 @@ func (p followed) mayHaveMissed(purge log.Purge) bool {
 
 // startOver follows a leader that no longer has all that this replica lacks.
 func (f *fetcher) startOver(ctx context.Context, p followed, purge log.Purge) error {
-	origin, err := peer.Call(ctx, f.set.Peers, f.leader, peer.OriginKey, peer.Led{Partition: p.id, LeaderEpoch: p.leaderEpoch})
+	origin, err := peer.Call(ctx, f.set.Peers, f.leader, peer.OriginKey, controller.Term{Partition: p.id, LeaderEpoch: p.leaderEpoch})
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if err != nil || !p.current() {

@@ -19,7 +19,7 @@ import (
 // marking is the markers of one transaction for one leader.
 type marking struct {
 	Ending     replica.Ending
-	Partitions []peer.Led
+	Partitions []controller.Term
 }
 
 // Mark implements txn.Mark. It follows the partitions through failovers until ctx ends.
@@ -43,7 +43,7 @@ func (s *Server) Mark(ctx context.Context, e replica.Ending, partitions []contro
 
 // markOnce returns the partitions that still need their marker.
 func (s *Server) markOnce(ctx context.Context, view *quorum.View, e replica.Ending, partitions []controller.PartitionID) (left []controller.PartitionID, err error) {
-	byLeader := map[int32][]peer.Led{}
+	byLeader := map[int32][]controller.Term{}
 	for _, id := range partitions {
 		switch t := view.TopicByID(id.Topic); {
 		case view.Deleted(id.Topic):
@@ -51,7 +51,7 @@ func (s *Server) markOnce(ctx context.Context, view *quorum.View, e replica.Endi
 			left = append(left, id)
 		default:
 			p := t.Partitions[id.Index]
-			byLeader[p.Leader] = append(byLeader[p.Leader], peer.Led{Partition: id, LeaderEpoch: p.LeaderEpoch})
+			byLeader[p.Leader] = append(byLeader[p.Leader], controller.Term{Partition: id, LeaderEpoch: p.LeaderEpoch})
 		}
 	}
 	ctx, cancel := context.WithTimeout(ctx, s.Quorum.SessionTimeout)

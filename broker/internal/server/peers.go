@@ -57,7 +57,7 @@ func answer[Args any](req *peer.Blob, serve func(Args) ([]byte, error)) reply {
 	}
 }
 
-func (s *Server) origin(of peer.Led) ([]byte, error) {
+func (s *Server) origin(of controller.Term) ([]byte, error) {
 	p := s.Replicas.Partition(of.Partition)
 	if p == nil {
 		return nil, kafka.NotLeaderForPartition
