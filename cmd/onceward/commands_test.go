@@ -11,6 +11,7 @@ import (
 
 	"github.com/onceward/onceward/broker/brokertest"
 	"github.com/onceward/onceward/internal/commandcontract"
+	"github.com/onceward/onceward/internal/printable"
 )
 
 // onceward runs a command in this process. Its error reads as main would print it.
@@ -28,7 +29,7 @@ func execute(ctx context.Context, stdin io.Reader, stdout, stderr io.Writer, arg
 	root.SetOut(stdout)
 	root.SetErr(stderr)
 	if err := root.ExecuteContext(ctx); err != nil {
-		return errors.New(printableLines(explain(err)))
+		return errors.New(printable.Lines(explain(err)))
 	}
 	return nil
 }

@@ -7,6 +7,8 @@ import (
 	"sync/atomic"
 
 	"github.com/segmentio/kafka-go"
+
+	"github.com/onceward/onceward/internal/printable"
 )
 
 // errEnough comes with the last message that --limit allows.
@@ -43,7 +45,7 @@ func (p *messagePrinter) printLine(m kafka.Message) error {
 		key = []byte{}
 	}
 	if p.terminal {
-		key, value = []byte(printable(string(key))), []byte(printable(string(value)))
+		key, value = []byte(printable.Text(string(key))), []byte(printable.Text(string(value)))
 	} else if key == nil || value == nil || bytes.IndexByte(key, '\n') >= 0 || bytes.IndexByte(value, '\n') >= 0 ||
 		len(key) > 0 && bytes.Contains(key, []byte(p.separator)) {
 		p.blurred++

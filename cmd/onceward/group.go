@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/onceward/onceward/internal/admin"
+	"github.com/onceward/onceward/internal/printable"
 )
 
 func groupCommand() *cobra.Command {
@@ -86,7 +87,7 @@ func refuseActive(g admin.Group) error {
 		return nil
 	}
 	return fmt.Errorf("nothing was changed: group %q has %s, such as %q on %s: %w",
-		g.Name, counted(len(g.Members), "member"), g.Members[0].ClientID, printable(g.Members[0].Host), kafka.NonEmptyGroup)
+		g.Name, counted(len(g.Members), "member"), g.Members[0].ClientID, printable.Text(g.Members[0].Host), kafka.NonEmptyGroup)
 }
 
 // groupChange is what reset and delete print.

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+
+	"github.com/onceward/onceward/internal/printable"
 )
 
 // echoTime is how long the same signal counts as a copy of the first. timeout(1), for
@@ -27,7 +29,7 @@ func main() {
 		os.Exit(1)
 	}()
 	if err := rootCommand().ExecuteContext(ctx); err != nil {
-		fmt.Fprintln(os.Stderr, "onceward:", printableLines(explain(err)))
+		fmt.Fprintln(os.Stderr, "onceward:", printable.Lines(explain(err)))
 		os.Exit(1)
 	}
 }

@@ -15,6 +15,8 @@ import (
 
 	"github.com/mattn/go-isatty"
 	"github.com/spf13/cobra"
+
+	"github.com/onceward/onceward/internal/printable"
 )
 
 // output is a command's standard output, for a person or, with --json, for a program.
@@ -49,7 +51,7 @@ type page struct{ columns *tabwriter.Writer }
 func (p *page) row(cells ...string) {
 	shown := make([]string, len(cells))
 	for i, cell := range cells {
-		if shown[i] = printable(cell); cell == "" {
+		if shown[i] = printable.Text(cell); cell == "" {
 			shown[i] = "-"
 		}
 	}
@@ -57,7 +59,7 @@ func (p *page) row(cells ...string) {
 }
 
 // line ends the table above it, if there is one.
-func (p *page) line(text string) { fmt.Fprintln(p.columns, printable(text)) }
+func (p *page) line(text string) { fmt.Fprintln(p.columns, printable.Text(text)) }
 
 // number is a cell for a count or an offset, and empty for a negative one, which stands for unknown.
 func number[N int | int32 | int64](n N) string {

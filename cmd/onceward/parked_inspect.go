@@ -10,6 +10,7 @@ import (
 	"github.com/segmentio/kafka-go"
 	"github.com/spf13/cobra"
 
+	"github.com/onceward/onceward/internal/printable"
 	"github.com/onceward/onceward/internal/stores"
 )
 
@@ -84,7 +85,7 @@ func parkedShowCommand() *cobra.Command {
 		case found.Omitted:
 			return fmt.Errorf("the store has not kept the value of %s: look for it in %s", found.Ref, placeOf(&found.raw))
 		case isTerminal(w):
-			_, err = fmt.Fprintln(w, printableLines(string(found.raw.Value)))
+			_, err = fmt.Fprintln(w, printable.Lines(string(found.raw.Value)))
 		default:
 			_, err = w.Write(found.raw.Value)
 		}

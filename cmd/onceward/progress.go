@@ -6,6 +6,8 @@ import (
 	"sync"
 	"time"
 	"unicode/utf8"
+
+	"github.com/onceward/onceward/internal/printable"
 )
 
 const (
@@ -35,7 +37,7 @@ func startProgress(w io.Writer, status func() string) (stop func()) {
 				return
 			case <-ticker.C:
 			}
-			if line := printable(status()); terminal {
+			if line := printable.Text(status()); terminal {
 				width = max(width, utf8.RuneCountInString(line))
 				fmt.Fprintf(w, "\r%-*s", width, line)
 			} else {

@@ -3,11 +3,11 @@ package console
 import (
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/onceward/onceward/internal/admin"
+	"github.com/onceward/onceward/internal/printable"
 )
 
 const (
@@ -143,12 +143,8 @@ func convert[From, To any](list []From, each func(From) To) []To {
 	return converted
 }
 
-// Shown writes as escapes whatever a terminal or a browser would act on or hide. It doubles
-// backslashes, since two names that came out the same would spoil a whole scrape.
-func Shown(name string) string {
-	quoted := strconv.QuoteToGraphic(name)
-	return strings.ReplaceAll(quoted[1:len(quoted)-1], `\"`, `"`)
-}
+// Shown makes a name printable. It doubles backslashes, since two names that came out the same would spoil a whole scrape.
+func Shown(name string) string { return printable.Text(strings.ReplaceAll(name, `\`, `\\`)) }
 
 // summarise returns the first few different lines of err.
 func summarise(err error) []string {
