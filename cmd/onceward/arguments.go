@@ -49,7 +49,12 @@ func needs(names ...string) cobra.PositionalArgs {
 	}
 }
 
-// emptyFlag keeps a shell variable that is not set, as in --tls-ca "$CA", from turning a safeguard off.
+// refuseEmpty keeps a shell variable that is not set, as in --users-file "$USERS", from turning a safeguard off.
+func refuseEmpty(set *pflag.FlagSet) (err error) {
+	set.Visit(func(flag *pflag.Flag) { err = errors.Join(err, emptyFlag(flag)) })
+	return err
+}
+
 func emptyFlag(flag *pflag.Flag) error {
 	value, kind := flag.Value.String(), flag.Value.Type()
 	if flag.Changed && (value == "" && kind == "string" || value == "[]" && kind == "stringSlice") {

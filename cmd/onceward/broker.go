@@ -26,11 +26,8 @@ Once it serves, it prints "ready" and its addresses. On SIGTERM or Ctrl-C a node
 hands its work to its peers and then stops; a second signal stops it at once.`,
 		Example: `  onceward broker --dir data --nodes 3 --listen 127.0.0.1:9092 --console 127.0.0.1:8080
   onceward broker --dir data --node-id 1 --peers 1=127.0.0.1:9092,2=127.0.0.1:9093,3=127.0.0.1:9094`,
-		Args: cobra.NoArgs,
+		Args: needs(), ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if err := refuseEmpty(cmd.Flags()); err != nil {
-				return err
-			}
 			config, err := flags.resolve(cmd.Flags().Changed)
 			if err != nil {
 				return err

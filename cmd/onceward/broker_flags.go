@@ -50,7 +50,6 @@ func (f *brokerFlags) define(cmd *cobra.Command) {
 		"the least session time-out that a member of a group may ask for")
 	twiceNamed(set, &f.config.GroupInitialDelay, "group-initial-delay", "group.initial.rebalance.delay.ms", 0, "how long a new group waits for more members")
 	f.security = addSecurityFlags(set)
-	cmd.MarkFlagsRequiredTogether("node-id", "peers")
 }
 
 // twiceNamed defines a duration that can also be given as in Kafka.
@@ -66,12 +65,6 @@ func twiceNamed(set *pflag.FlagSet, d *time.Duration, name, inKafka string, valu
 	})
 }
 
-// refuseEmpty keeps a shell variable that is not set, as in --users-file "$USERS", from turning a safeguard off.
-func refuseEmpty(set *pflag.FlagSet) (err error) {
-	set.Visit(func(flag *pflag.Flag) { err = errors.Join(err, emptyFlag(flag)) })
-	return err
-}
-
 // resolve leaves to broker.Start what that can check. given tells whether a flag was set.
 func (f *brokerFlags) resolve(given func(flag string) bool) (config broker.Config, err error) {
 	config = f.config
@@ -80,6 +73,8 @@ func (f *brokerFlags) resolve(given func(flag string) bool) (config broker.Confi
 	}
 	local, listen := config.Nodes, f.listen
 	switch {
+	case given("peers") != given("node-id"):
+		return config, errors.New("--node-id and --peers go together: give both to run one node of a cluster, or neither to run them all")
 	case given("peers"):
 		if config.Peers, err = parsePeers(f.peers); err != nil {
 			return config, err

@@ -55,7 +55,7 @@ func fromEnvironment(flags ...*pflag.Flag) (err error) {
 // resolve reads the environment and the files, and connects to nothing.
 func (f *clientFlags) resolve() (brokers []string, dialer *kafka.Dialer, err error) {
 	f.set.VisitAll(func(flag *pflag.Flag) {
-		err = errors.Join(err, fromEnvironment(flag), emptyFlag(flag))
+		err = errors.Join(err, fromEnvironment(flag), emptyFlag(flag)) // completion runs without the root's check
 	})
 	if err != nil {
 		return nil, nil, err

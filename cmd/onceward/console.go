@@ -22,7 +22,7 @@ the groups' lag over time. Beside it are /metrics, for Prometheus, and /healthz.
 It prints "console" and its URL, and runs until SIGTERM or Ctrl-C, through any outage of the cluster.`,
 		Example: `  onceward console
   onceward console --brokers kafka-1:9092,kafka-2:9092 --listen 127.0.0.1:9000`,
-		Args: cobra.NoArgs,
+		Args: needs(), ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	listen := cmd.Flags().String("listen", "127.0.0.1:8080", "`HOST:PORT` to serve on; the console has no login")
 	interval := cmd.Flags().Duration("interval", console.DefaultInterval, "pause between two readings of the cluster")

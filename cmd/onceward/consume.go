@@ -57,7 +57,7 @@ in the form that "produce --json" reads.`,
 		if set.Changed("limit") && r.printer.limit < 1 {
 			return fmt.Errorf("--limit is %d, and must be 1 or more", r.printer.limit)
 		}
-		if err := errors.Join(refuseEmpty(set), excludes(set, "json", "key-separator"), excludes(set, "group", "from", "partition")); err != nil {
+		if err := errors.Join(excludes(set, "json", "key-separator"), excludes(set, "group", "from", "partition")); err != nil {
 			return err
 		}
 		if r.config.Brokers, r.config.Dialer, err = flags.resolve(); err != nil {

@@ -39,9 +39,6 @@ Moving on skips messages for good.`,
 	cmd.ValidArgsFunction = flags.completeGroups()
 	completeFlag(cmd, "topic", flags.completeTopics(1))
 	cmd.RunE = flags.withAdmin(func(ctx context.Context, client *admin.Client, args []string) error {
-		if err := refuseEmpty(cmd.Flags()); err != nil {
-			return err
-		}
 		if cmd.Flags().Changed("to") == cmd.Flags().Changed("by") {
 			return errors.New("give either --to POSITION or --by OFFSETS")
 		}

@@ -1,4 +1,9 @@
 // Command onceward runs Onceward's broker, and works with the topics, groups and messages of that or of Kafka.
+//
+// Each command has a file of its name, and its parts have that as a prefix, as produce_input.go does. The
+// commands share the flags in client.go, store_flags.go and position.go, print through output.go, listing.go
+// and progress.go, and leave their errors to explain.go. What needs no flags or terminal is in
+// internal/admin, internal/deadletter, internal/doctor and internal/stores.
 package main
 
 import (
@@ -54,6 +59,7 @@ func rootCommand() *cobra.Command {
 	if build, ok := debug.ReadBuildInfo(); ok {
 		root.Version = build.Main.Version
 	}
+	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error { return refuseEmpty(cmd.Flags()) }
 	root.SetFlagErrorFunc(explainFlag)
 	root.InitDefaultCompletionCmd()
 	if completion, _, err := root.Find([]string{"completion"}); err == nil {

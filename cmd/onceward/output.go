@@ -5,11 +5,13 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"log/slog"
 	"os"
 	"slices"
 	"strconv"
 	"strings"
 	"text/tabwriter"
+	"time"
 	"unicode/utf16"
 	"unicode/utf8"
 
@@ -106,4 +108,26 @@ func writeJSON[T any](w io.Writer, value T) error {
 func isTerminal(w io.Writer) bool {
 	file, ok := w.(*os.File)
 	return ok && (isatty.IsTerminal(file.Fd()) || isatty.IsCygwinTerminal(file.Fd()))
+}
+
+// numbers is a cell for a list.
+func numbers(list []int32) string {
+	cells := make([]string, len(list))
+	for i, n := range list {
+		cells[i] = number(n)
+	}
+	return strings.Join(cells, ",")
+}
+
+// instant is a cell for a time, and empty for none.
+func instant(t time.Time) string {
+	if t.IsZero() {
+		return ""
+	}
+	return t.UTC().Format(time.RFC3339)
+}
+
+// warningsOf is the logger for a library that a command uses.
+func warningsOf(cmd *cobra.Command) *slog.Logger {
+	return slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: slog.LevelWarn}))
 }

@@ -34,9 +34,6 @@ func addParkingFlags(cmd *cobra.Command) *parkingFlags {
 // with calls use on the parking that the flags name. store is nil for dead letters.
 func (f *parkingFlags) with(options stores.Options, use func(ctx context.Context, p parking, store *stores.Store) error) error {
 	ctx, set := f.cmd.Context(), f.cmd.Flags()
-	if err := refuseEmpty(set); err != nil {
-		return err
-	}
 	if f.deadLetters != "" {
 		if slices.ContainsFunc([]string{"mysql", "sqlite", "redis", "store", "hash-tag", "conflicts"}, set.Changed) {
 			return errors.New("give either a store or --dead-letters, not both")

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"time"
 
 	"github.com/segmentio/kafka-go"
 	"github.com/spf13/cobra"
@@ -61,20 +60,14 @@ func placeOf(m *kafka.Message) string {
 	return fmt.Sprintf("%s/%d@%d", m.Topic, m.Partition, m.Offset)
 }
 
-// instant is a cell for a time, and empty for none.
-func instant(t time.Time) string {
-	if t.IsZero() {
-		return ""
-	}
-	return t.UTC().Format(time.RFC3339)
-}
-
 func parkedShowCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "show REF", Short: "Show one message in full", Args: needs("REF")}
 	valueOnly := cmd.Flags().Bool("value", false, "write only the message's value, byte for byte, to a file or a pipe")
 	f := addParkingFlags(cmd)
-	cmd.MarkFlagsMutuallyExclusive("value", "json")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if err := excludes(cmd.Flags(), "value", "json"); err != nil {
+			return err
+		}
 		named, err := f.find(args)
 		if err != nil {
 			return err

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 	"os"
 	"strconv"
 	"sync/atomic"
@@ -54,7 +53,7 @@ and only they make it safe to resend lines whose fate an outage has left in doub
 	flags := addClientFlags(cmd)
 	cmd.ValidArgsFunction = flags.completeTopics(1)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if err := errors.Join(refuseEmpty(set), excludes(set, "json", "raw", "key-separator", "key-field", "id-field"),
+		if err := errors.Join(excludes(set, "json", "raw", "key-separator", "key-field", "id-field"),
 			excludes(set, "key-separator", "key-field"), excludes(set, "id-field", "id-prefix")); err != nil {
 			return err
 		}
@@ -111,10 +110,6 @@ func runProduce(cmd *cobra.Command, flags *clientFlags, topic string, format *in
 	return show(&output{cmd, format.json}, result, func(p *page) {
 		p.line(fmt.Sprintf("Stored %s in topic %s.", counted(d.stored, "message"), topic))
 	})
-}
-
-func warningsOf(cmd *cobra.Command) *slog.Logger {
-	return slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: slog.LevelWarn}))
 }
 
 // messageLimit also finds out that the topic exists, before anyone types a message for it.

@@ -45,7 +45,7 @@ func addStoreFlags(cmd *cobra.Command) *storeFlags {
 
 // locations returns the servers on the command line or, if there are none, those in the environment.
 func (f *storeFlags) locations() ([]stores.Location, error) {
-	if err := errors.Join(refuseEmpty(f.cmd.Flags()), fromEnvironment(f.cmd.Flag("store"))); err != nil {
+	if err := fromEnvironment(f.cmd.Flag("store")); err != nil {
 		return nil, err
 	}
 	var typed, inherited []stores.Location

@@ -116,11 +116,3 @@ func drawPartitions(p *page, partitions []admin.Partition) {
 			number(part.Start), number(part.LastStable), number(part.HighWatermark), strings.Join(ends, " "))
 	}
 }
-
-func numbers(list []int32) string {
-	cells := make([]string, len(list))
-	for i, n := range list {
-		cells[i] = number(n)
-	}
-	return strings.Join(cells, ",")
-}
