@@ -62,7 +62,7 @@ func TestOperations(t *testing.T) {
 	rig := operationsRig(t)
 	for name, test := range map[string]func(*testing.T, opscontract.Rig){
 		"DeadLetters": opscontract.DeadLetters, "OldLetter": opscontract.OldLetter, "RivalRetries": opscontract.RivalRetries, "Doctor": opscontract.Doctor,
-		"RestampingTopic": opscontract.RestampingTopic,
+		"RestampingTopic": opscontract.RestampingTopic, "LettersOfTwoGroups": opscontract.LettersOfTwoGroups,
 		"Parked": func(t *testing.T, rig opscontract.Rig) {
 			d, _ := sqliteDatabase(t)
 			opscontract.Parked(t, rig, d)

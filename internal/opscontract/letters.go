@@ -83,7 +83,7 @@ func DeadLetters(t *testing.T, r Rig) {
 	cli.fails("was retried already", "parked", "retry", refs[a])
 
 	again := r.awaitCount(t, topic, 3)[2]
-	same(t, "its identity and content", []string{again.ID(), again.FirstTopic(), string(again.Key), string(again.Value), string(again.Headers[0].Value)},
+	same(t, "its identity and content", []string{idsIn(t, group)[2], again.FirstTopic(), string(again.Key), string(again.Value), string(again.Headers[0].Value)},
 		[]string{a, topic, "a", string(first.Value), "north"})
 	same(t, "its partition and time", []int64{int64(again.Partition), again.Time.UnixMilli()}, []int64{1, first.Time.UnixMilli()})
 	if slices.ContainsFunc(again.Headers, func(h kafka.Header) bool { return strings.Contains(h.Key, "dead") }) {
@@ -93,6 +93,37 @@ func DeadLetters(t *testing.T, r Rig) {
 	consume(t, group, consumer.HandlerFunc(refuseAll), 3, nil)
 	if cli.list("stuck " + a)[a] == refs[a] {
 		t.Error("a second failure is listed as the first")
+	}
+}
+
+// idsIn returns the ids that a group finds in its topic.
+func idsIn(t *testing.T, group consumer.Config) (ids []string) {
+	t.Helper()
+	for m, err := range consumer.Scan(t.Context(), group, consumer.Range{Topic: group.Topics[0]}) {
+		must(t, err)
+		ids = append(ids, m.ID())
+	}
+	return ids
+}
+
+// LettersOfTwoGroups retries a message that two groups gave up, each under another id.
+// It must come back once, and under the id that each group knows, or a store would apply it again.
+func LettersOfTwoGroups(t *testing.T, r Rig) {
+	topic, dead := r.Topic(t, 1), r.Topic(t, 1)
+	cli, byPosition, byHeader := r.command(t, "--dead-letters", dead), r.group(topic), r.group(topic)
+	byPosition.DeadLetterTopic, byHeader.DeadLetterTopic, byPosition.MessageID = dead, dead, consumer.ByPosition
+	r.send(t, order(topic, "order-7", "a", "bad"))
+	position := idsIn(t, byPosition)[0]
+	for count := 1; count <= 2; count++ { // the second time, the copy is what fails
+		consume(t, byPosition, consumer.HandlerFunc(refuseAll), count, nil)
+		consume(t, byHeader, consumer.HandlerFunc(refuseAll), count, nil)
+		refs := cli.list("stuck "+position, "stuck order-7")
+		printed := cli.ok("parked", "retry", refs[position])
+		r.awaitCount(t, topic, count+1)
+		same(t, "the ids by header", idsIn(t, byHeader), slices.Repeat([]string{"order-7"}, count+1))
+		same(t, "the ids by position", idsIn(t, byPosition), slices.Repeat([]string{position}, count+1))
+		same(t, "the retry", printed, fmt.Sprintf("retried %s (%s)\nretried %s (order-7)\n", refs[position], position, refs["order-7"]))
+		cli.list()
 	}
 }
 
