@@ -31,29 +31,34 @@ type piece struct {
 	err       error
 }
 
-func (p piece) bytes() (total int64) {
-	for _, batch := range p.Batches {
-		total += int64(len(batch))
-	}
-	return total
-}
-
 // reader gathers the pieces of all source partitions.
 type reader struct {
 	config  Config
 	fetcher *fetch.Fetcher
 	out     chan piece
-	waiting atomic.Int64 // bytes in the pieces on offer
+	offered atomic.Int64                   // bytes in the pieces on offer
+	streams []atomic.Pointer[fetch.Stream] // by partition, while it is being read
+}
+
+// sated counts what waits behind the pieces on offer too, as those may be small.
+// It is never true unless a piece is on offer, or about to be.
+func (r *reader) sated() bool {
+	ahead := r.offered.Load()
+	for i := range r.streams {
+		if stream := r.streams[i].Load(); stream != nil {
+			ahead += int64(stream.Unread())
+		}
+	}
+	return ahead >= aheadBytes
 }
 
 // read gives each partition's pieces in order, from its cursor up to its end, or
 // on and on if the copy follows. stop must be called.
 func (c *copier) read(ctx context.Context) (pieces <-chan piece, stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
-	r := &reader{config: c.config, out: make(chan piece)}
+	r := &reader{config: c.config, out: make(chan piece), streams: make([]atomic.Pointer[fetch.Stream], len(c.state.cursors))}
 	r.fetcher = fetch.New(fetch.Config{
-		Cluster: c.cluster, Logger: c.config.Logger, RefreshEvery: refreshEvery, PartitionBytes: fetchBytes,
-		Sated: func() bool { return r.waiting.Load() >= aheadBytes },
+		Cluster: c.cluster, Logger: c.config.Logger, RefreshEvery: refreshEvery, PartitionBytes: fetchBytes, Sated: r.sated,
 	})
 	var tasks sync.WaitGroup
 	for i, from := range c.state.cursors {
@@ -74,8 +79,10 @@ func (r *reader) readPartition(ctx context.Context, partition int, from fetch.Po
 	open := func(at fetch.Position) *fetch.Stream {
 		stream := r.fetcher.Open(r.config.Source, int32(partition), at, fetch.AtStart)
 		stream.StopAt(end)
+		r.streams[partition].Store(stream)
 		return stream
 	}
+	defer r.streams[partition].Store(nil)
 	for stream := open(from); from.Offset < end; {
 		chunk, err := stream.Next(ctx)
 		if ctx.Err() != nil {
@@ -97,9 +104,8 @@ func (r *reader) readPartition(ctx context.Context, partition int, from fetch.Po
 
 // offer waits until p is taken, or ctx ends.
 func (r *reader) offer(ctx context.Context, p piece) {
-	bytes := p.bytes()
-	r.waiting.Add(bytes)
-	defer r.waiting.Add(-bytes)
+	r.offered.Add(int64(p.Bytes))
+	defer r.offered.Add(-int64(p.Bytes))
 	select {
 	case r.out <- p:
 	case <-ctx.Done():

@@ -76,7 +76,8 @@ func draining(ctx context.Context) (context.Context, context.CancelFunc) {
 	return longer, func() { stop(); cancel() }
 }
 
-// soon returns a further piece, if the transaction that has come to next is to take one.
+// soon waits for a further piece for the transaction that has read up to next. It
+// gives up when open ends, or after a lull if the source is known to hold no more.
 func (c *copier) soon(open context.Context, pieces <-chan piece, next *state) (p piece, more bool) {
 	for open.Err() == nil {
 		select {

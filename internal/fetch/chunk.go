@@ -25,8 +25,10 @@ type Chunk struct {
 	// in the one chunk that only says where a Placement came to.
 	Next          Position
 	HighWatermark int64
+	// Bytes is the size of all batches up to Next. Those that are left out share the others' memory.
+	Bytes int
 
-	size, largest int // of all batches, and of one
+	largest int // of those batches
 }
 
 // readChunk returns the good batches that start answer, and an error only if
@@ -47,12 +49,12 @@ func readChunk(answer *kmsg.FetchResponseTopicPartition, from Position) (Chunk, 
 			err = batch.Verify()
 		}
 		if err != nil {
-			if chunk.size > 0 {
+			if chunk.Bytes > 0 {
 				break
 			}
 			return Chunk{}, fmt.Errorf("offset %d: %w", from.Offset, err)
 		}
-		if chunk.size > 0 && batch.BaseOffset() < chunk.Next.Offset { // the CRC does not cover base offsets
+		if chunk.Bytes > 0 && batch.BaseOffset() < chunk.Next.Offset { // the CRC does not cover base offsets
 			return Chunk{}, fmt.Errorf("offset %d: %w: it starts before the one in front ends", batch.BaseOffset(), record.ErrCorrupt)
 		}
 		aborted := aborts.covers(batch)
@@ -63,7 +65,7 @@ func readChunk(answer *kmsg.FetchResponseTopicPartition, from Position) (Chunk, 
 			chunk.Batches = append(chunk.Batches, batch)
 		}
 		chunk.Next.Offset, chunk.Next.Epoch = batch.EndOffset(), batch.LeaderEpoch()
-		chunk.size, chunk.largest = chunk.size+len(batch), max(chunk.largest, len(batch))
+		chunk.Bytes, chunk.largest = chunk.Bytes+len(batch), max(chunk.largest, len(batch))
 	}
 	return chunk, nil
 }

@@ -197,7 +197,7 @@ func (s *source) distribute(ctx context.Context, due []route, resp *kmsg.FetchRe
 		case err != nil:
 			s.setBack(r, err)
 		default:
-			if r.answered(s.conn, now); chunk.size > 0 {
+			if r.answered(s.conn, now); chunk.Bytes > 0 {
 				r.put(chunk, now)
 				largest = max(largest, chunk.largest)
 			} else if wanting == nil && r != due[0] && answer.LastStableOffset > r.next.Offset {

@@ -33,7 +33,7 @@ func TestPollIsLongOnlyIfItLeavesNoStreamOut(t *testing.T) {
 	if due, wait := s.due(); len(due) != 2 || wait != testRefresh {
 		t.Errorf("%d streams are due for %v", len(due), wait)
 	}
-	s.routes[0].put(Chunk{size: 1 << 20}, time.Now().Add(-time.Hour))
+	s.routes[0].put(Chunk{Bytes: 1 << 20}, time.Now().Add(-time.Hour))
 	if due, wait := s.due(); len(due) != 1 || wait != longestPoll {
 		t.Errorf("with one full, %d streams are due for %v", len(due), wait)
 	}
@@ -43,7 +43,7 @@ func TestStreamIsLeftOutOnceItHasReachedItsStop(t *testing.T) {
 	s := idleSource(1, new(false))
 	s.routes[0].StopAt(10)
 	for _, c := range []struct{ reached, want int }{{9, 1}, {10, 0}} {
-		s.routes[0].put(Chunk{size: 1, Next: Position{Offset: int64(c.reached)}}, time.Now())
+		s.routes[0].put(Chunk{Bytes: 1, Next: Position{Offset: int64(c.reached)}}, time.Now())
 		if due, _ := s.due(); len(due) != c.want {
 			t.Errorf("at offset %d, %d streams are due, want %d", c.reached, len(due), c.want)
 		}

@@ -64,6 +64,13 @@ func (s *Stream) Next(ctx context.Context) (Chunk, error) {
 	}
 }
 
+// Unread returns the Bytes of the chunks that wait for Next.
+func (s *Stream) Unread() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.unread
+}
+
 func (s *Stream) take() (chunk Chunk, ok bool, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -75,7 +82,7 @@ func (s *Stream) take() (chunk Chunk, ok bool, err error) {
 		notify(s.roomMade)
 	}
 	chunk = s.chunks.Pop()
-	s.unread -= chunk.size
+	s.unread -= chunk.Bytes
 	return chunk, true, nil
 }
 
@@ -84,7 +91,7 @@ func (s *Stream) put(chunk Chunk, now time.Time) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.chunks.Push(chunk)
-	s.unread += chunk.size
+	s.unread += chunk.Bytes
 	s.fullSince, s.reached = now, chunk.Next.Offset
 	notify(s.arrived)
 }
