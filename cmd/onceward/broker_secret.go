@@ -31,8 +31,8 @@ func clusterSecret(file string, needed bool) (secret string, err error) {
 }
 
 func readSecret(file string) (string, error) {
-	content, err := os.ReadFile(file)
-	secret := strings.TrimSpace(string(content))
+	content, err := readText(file)
+	secret := strings.TrimSpace(content)
 	if err == nil && secret == "" {
 		err = fmt.Errorf("the cluster secret in %s is empty", file)
 	}

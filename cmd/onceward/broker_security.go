@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"os"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -25,7 +24,7 @@ func addSecurityFlags(flags *pflag.FlagSet) *securityFlags {
 	flags.StringVar(&f.keyFile, "tls-key", "", "the PEM `file` with that certificate's key")
 	flags.StringVar(&f.clientCAFile, "tls-client-ca", "", "demand client certificates from an authority in this PEM `file`")
 	flags.StringVar(&f.usersFile, "users-file", "", "demand a SASL login, from a `file` with a line NAME=PASSWORD for each user")
-	flags.StringSliceVar(&s.Mechanisms, "sasl-mechanisms", nil, "the `list` to offer, out of SCRAM-SHA-512, SCRAM-SHA-256 and PLAIN (default all that are safe)")
+	flags.StringSliceVar(&s.Mechanisms, "sasl-mechanisms", nil, "the `list` of mechanisms to offer, out of SCRAM-SHA-512, SCRAM-SHA-256 and PLAIN (default all that are safe)")
 	flags.DurationVar(&s.ReauthAfter, "reauth-after", 0, "how long a login lasts (default as long as its connection)")
 	flags.StringVar(&f.secretFile, "cluster-secret-file", "",
 		"the `file` with the secret that all nodes share (default $"+secretVariable+", or a file made in the user's configuration folder)")
@@ -62,12 +61,12 @@ func (f *securityFlags) security(apart bool) (s broker.Security, err error) {
 
 // readUsers quotes no line in its errors, as each may hold a password.
 func readUsers(file string) (map[string]string, error) {
-	content, err := os.ReadFile(file)
+	content, err := readText(file)
 	if err != nil {
 		return nil, err
 	}
 	users := map[string]string{}
-	for i, line := range strings.Split(strings.TrimPrefix(string(content), "\ufeff"), "\n") {
+	for i, line := range strings.Split(content, "\n") {
 		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
 			continue
 		}

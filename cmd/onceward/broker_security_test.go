@@ -38,6 +38,9 @@ func TestUsersFile(t *testing.T) {
 	if want := map[string]string{"ann": "se=sa#me", "bob": "barley"}; err != nil || !maps.Equal(s.Users, want) {
 		t.Errorf("got %v, %v", s.Users, err)
 	}
+	if s, err := securityFrom(false, "--users-file", secretsFile(t, "\xff\xfea\x00=\x00b\x00")); s.Users["a"] != "b" {
+		t.Errorf("from UTF-16: got %q, %v", s.Users, err)
+	}
 	for content, want := range map[string]string{"ann:sesame": "line 1", "ann=sesame\nann=sesame": "line 2", "# ann=sesame": "no user", "ann=": "line 1"} {
 		_, err := securityFrom(false, "--users-file", secretsFile(t, content))
 		if said := fmt.Sprint(err); !strings.Contains(said, want) || strings.Contains(said, "sesame") {
@@ -92,7 +95,7 @@ func TestNodesThatStartAtOnceShareASecret(t *testing.T) {
 	if s, err := securityFrom(true); s.ClusterSecret != "from the environment" {
 		t.Errorf("got %q, %v", s.ClusterSecret, err)
 	}
-	if s, err := securityFrom(true, "--cluster-secret-file", secretsFile(t, "from a file\n")); s.ClusterSecret != "from a file" {
+	if s, err := securityFrom(true, "--cluster-secret-file", secretsFile(t, "\ufefffrom a file\r\n")); s.ClusterSecret != "from a file" {
 		t.Errorf("got %q, %v", s.ClusterSecret, err)
 	}
 }
