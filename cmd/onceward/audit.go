@@ -22,8 +22,8 @@ type auditFlags struct {
 	client *clientFlags
 	out    *output
 
-	group, since, id, deadLetters string
-	all, ignoreContent            bool
+	group, since, idFrom, deadLetters string
+	all, ignoreContent                bool
 }
 
 func auditCommand() *cobra.Command {
@@ -37,10 +37,10 @@ or the topic has deleted one before the group committed it.`,
 	f, set := &auditFlags{cmd: cmd}, cmd.Flags()
 	set.StringVar(&f.group, "group", "", "the consumer `group` that feeds the store (required)")
 	f.store = addStoreFlags(cmd)
-	set.StringVar(&f.since, "since", "", "start at this `time`, as 2026-03-01T09:00:00Z, or this long ago, as 24h")
-	set.StringVar(&f.id, "id", "", "the `source` of ids, if the consumers have a MessageID: header:NAME, json:FIELD or position")
-	set.BoolVar(&f.ignoreContent, "ignore-content", false, "compare no content, as suits a store with its own Fingerprint")
-	set.StringVar(&f.deadLetters, "dead-letters", "", "the group's dead-letter `topic`, whose messages are not missing")
+	set.StringVar(&f.since, "since", "", "start at a `time` such as 2026-03-01T12:00:00Z, or an age such as 90m or 7d")
+	set.StringVar(&f.idFrom, "id-from", "", "the `source` of ids, if the consumers have a Config.MessageID: header:NAME, json:FIELD or position")
+	set.BoolVar(&f.ignoreContent, "ignore-content", false, "find no conflicts; give it if the store has its own Config.Fingerprint")
+	set.StringVar(&f.deadLetters, "dead-letters", "", "the group's dead-letter `topic`, so that its messages do not count as missing")
 	set.BoolVar(&f.all, "all", false, "list every message, not only those that need a look")
 	f.out, f.client = addOutputFlag(cmd), addClientFlags(cmd)
 	cmd.ValidArgsFunction = f.client.completeTopics(1)
@@ -56,7 +56,7 @@ func (f *auditFlags) run(ctx context.Context, topic string) error {
 	}
 	config, stretch := consumer.Config{GroupID: f.group, Logger: slog.New(slog.DiscardHandler)}, consumer.Range{Topic: topic}
 	var badID, badSince, badClient error
-	config.MessageID, badID = idSource(f.id)
+	config.MessageID, badID = idSource(f.idFrom)
 	stretch.Since, badSince = parseSince(f.since)
 	config.Brokers, config.Dialer, badClient = f.client.resolve()
 	if err := errors.Join(badID, badSince, badClient); err != nil {

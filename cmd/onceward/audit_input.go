@@ -10,7 +10,7 @@ import (
 	"github.com/onceward/onceward/internal/header"
 )
 
-// idSource returns the consumer.Config.MessageID that --id stands for, or nil for the default.
+// idSource returns the consumer.Config.MessageID that --id-from stands for, or nil for the default.
 func idSource(text string) (func(*consumer.Message) (string, error), error) {
 	switch kind, name, _ := strings.Cut(text, ":"); {
 	case text == "":
@@ -25,7 +25,7 @@ func idSource(text string) (func(*consumer.Message) (string, error), error) {
 	case kind == "json" && name != "":
 		return func(m *consumer.Message) (string, error) { return jsonID(m.Value, name) }, nil
 	}
-	return nil, fmt.Errorf("--id is %.100q, and must be header:NAME, json:FIELD or position", text)
+	return nil, fmt.Errorf("--id-from is %.100q, and must be header:NAME, json:FIELD or position", text)
 }
 
 // jsonID returns a string or a number at the top of an object. A number keeps its digits.

@@ -50,7 +50,7 @@ func (f *auditFlags) report(findings iter.Seq2[dedup.Finding, error], letters ma
 			nameless++
 		}
 		if f.all || status == dedup.Missing || status == dedup.Conflicting || status == dedup.Parked {
-			if err := list.add(auditedMessage{status.String(), m.ID(), m.Topic, m.Partition, m.Offset, instant(m.Time)}); err != nil {
+			if err := list.add(auditedMessage{status.String(), m.ID(), m.Topic, m.Partition, m.Offset, messageTime(m.Time)}); err != nil {
 				return err
 			}
 		}
@@ -62,7 +62,7 @@ func (f *auditFlags) report(findings iter.Seq2[dedup.Finding, error], letters ma
 	}
 	switch missing := totals[dedup.Missing.String()]; {
 	case nameless > 0:
-		return fmt.Errorf("missing: %d of %d messages, of which %d have no id: if the consumers have a MessageID, give it as --id", missing, result.Messages, nameless)
+		return fmt.Errorf("missing: %d of %d messages, of which %d have no id: if the consumers have a MessageID, give it as --id-from", missing, result.Messages, nameless)
 	case missing > 0:
 		return fmt.Errorf("missing: %d of %d messages, which the group has committed and the store has never seen; "+
 			"unless they are dead letters, or older than the store, reset the group to before them", missing, result.Messages)

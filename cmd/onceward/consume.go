@@ -44,7 +44,7 @@ in the form that "produce --json" reads.`,
 	}
 	r := &reading{from: addPositionFlag(cmd, "from", "earliest", "where to start")}
 	set := cmd.Flags()
-	set.IntSliceVar(&r.partitions, "partition", nil, "read only these `partitions`")
+	set.IntSliceVar(&r.partitions, "partition", nil, "read only the partitions with these `numbers`")
 	set.BoolVarP(&r.follow, "follow", "f", false, "wait for more at the end, until Ctrl-C")
 	set.Int64Var(&r.printer.limit, "limit", 0, "stop after this many `messages`")
 	set.StringVar(&r.config.GroupID, "group", "", "read as a member of this `group`, and commit what is printed; implies --follow")

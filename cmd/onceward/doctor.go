@@ -29,7 +29,7 @@ type doctorFlags struct {
 
 func doctorCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "doctor [TOPIC...]", Short: "Check that a deployment can keep the promise",
+		Use: "doctor [TOPIC...]", Short: "Check a deployment for settings that can lose or double a message",
 		Long: `Check the topics named, or all, and the stores' servers against what exactly-once handling needs.
 It changes nothing, says what to change, and exits with 1 if a check fails.`,
 		Example: "  onceward doctor orders --brokers kafka-1:9092 --mysql \"$DSN\" --store billing --dedup-retention 720h",

@@ -30,11 +30,11 @@ Moving on skips messages for good.`,
 		Example: `  onceward group reset billing --to 2h
   onceward group reset billing --topic orders --partition 3 --by 1 --yes`,
 	}
-	r := groupReset{to: addPositionFlag(cmd, "to", "", "where to go on")}
+	r := groupReset{to: addPositionFlag(cmd, "to", "", "where the group is to go on")}
 	cmd.Flags().Int32Var(&r.by, "by", 0, "move on by this many `offsets`, or back if negative, as far as the log reaches")
 	cmd.Flags().StringSliceVar(&r.topics, "topic", nil, "move only in these `topics` (default all in which the group has offsets)")
-	cmd.Flags().IntSliceVar(&r.partitions, "partition", nil, "move only in these `partitions`")
-	yes := cmd.Flags().Bool("yes", false, "do it")
+	cmd.Flags().IntSliceVar(&r.partitions, "partition", nil, "move only in the partitions with these `numbers`")
+	yes := cmd.Flags().Bool("yes", false, "do it, and not only show it")
 	out, flags := addOutputFlag(cmd), addClientFlags(cmd)
 	cmd.ValidArgsFunction = flags.completeGroups()
 	completeFlag(cmd, "topic", flags.completeTopics(1))

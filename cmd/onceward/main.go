@@ -55,6 +55,12 @@ func rootCommand() *cobra.Command {
 	root := parentCommand("onceward", "Handle each message exactly once",
 		brokerCommand(), consoleCommand(), topicCommand(), groupCommand(), produceCommand(), consumeCommand(),
 		parkedCommand(), auditCommand(), doctorCommand())
+	root.Long = `Run Onceward's broker, work with the topics, groups and messages of that or of Kafka,
+and look after the dedup stores with which a service handles each message exactly once.`
+	root.Example = `  onceward broker --dir data &
+  onceward topic create orders --partitions 8
+  echo '{"id":"o-1","customer":"c-7"}' | onceward produce orders --key-field customer --id-field id
+  onceward consume orders --json`
 	root.SilenceErrors, root.SilenceUsage = true, true
 	if build, ok := debug.ReadBuildInfo(); ok {
 		root.Version = build.Main.Version

@@ -31,10 +31,7 @@ type pairJSON struct {
 }
 
 func encodeMessage(m kafka.Message) messageJSON {
-	encoded := messageJSON{Topic: m.Topic, Partition: m.Partition, Offset: m.Offset, pairJSON: encodePair(m.Key, m.Value)}
-	if at := m.Time.UTC(); !at.Before(time.Unix(0, 0)) && at.Year() <= 9999 {
-		encoded.Time = at.Format("2006-01-02T15:04:05.000Z")
-	}
+	encoded := messageJSON{Topic: m.Topic, Partition: m.Partition, Offset: m.Offset, Time: messageTime(m.Time), pairJSON: encodePair(m.Key, m.Value)}
 	if id, _ := header.Last(m.Headers, header.ID); isText(id) {
 		encoded.ID = string(id)
 	}
@@ -42,6 +39,14 @@ func encodeMessage(m kafka.Message) messageJSON {
 		encoded.Headers = append(encoded.Headers, encodePair([]byte(h.Key), h.Value))
 	}
 	return encoded
+}
+
+// messageTime is empty for a message that has no time, or one that RFC 3339 cannot hold.
+func messageTime(at time.Time) string {
+	if at = at.UTC(); at.Before(time.Unix(0, 0)) || at.Year() > 9999 {
+		return ""
+	}
+	return at.Format("2006-01-02T15:04:05.000Z")
 }
 
 func encodePair(key, value []byte) (pair pairJSON) {

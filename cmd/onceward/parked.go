@@ -13,8 +13,11 @@ import (
 )
 
 func parkedCommand() *cobra.Command {
-	return parentCommand("parked", "List, retry and discard parked messages, dead letters and conflicts",
+	cmd := parentCommand("parked", "List, retry and discard parked messages, dead letters and conflicts",
 		parkedListCommand(), parkedShowCommand(), parkedRetryCommand(), parkedDiscardCommand())
+	cmd.Long = `Work on the messages that were not applied: those that a dedup store has parked, its conflicts,
+or the letters in a dead-letter topic. "list" gives each a REF, which names it to the other commands.`
+	return cmd
 }
 
 // The states of a parked message.

@@ -61,7 +61,10 @@ func placeOf(m *kafka.Message) string {
 }
 
 func parkedShowCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "show REF", Short: "Show one message in full", Args: needs("REF")}
+	cmd := &cobra.Command{
+		Use: "show REF", Short: "Show one message in full, by its REF in the list", Args: needs("REF"),
+		Example: "  onceward parked show 1 --sqlite orders.db --store billing --value > order.json",
+	}
 	valueOnly := cmd.Flags().Bool("value", false, "write only the message's value, byte for byte, to a file or a pipe")
 	f := addParkingFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {

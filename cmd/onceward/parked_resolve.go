@@ -36,7 +36,10 @@ func parkedRetryCommand() *cobra.Command {
 		Long: `Have messages handled again, by the service's running consumers.
 
 A store's message is tried as soon as it is the first of its key. A dead letter is sent
-back to the partition that it came from, with the id that it had.`,
+back to the partition that it came from, with the id that it had, and every group on that
+topic reads it again. "onceward parked list" gives each REF.`,
+		Example: `  onceward parked retry 1 --sqlite orders.db --store billing --value-file order.json
+  onceward parked retry --all --dead-letters orders-dead`,
 	}
 	var r resolution
 	set := cmd.Flags()
@@ -84,6 +87,7 @@ func parkedDiscardCommand() *cobra.Command {
 		Long: `Drop messages for good. In a store the id stays claimed, so that a redelivery is skipped,
 and the messages behind it go on. A conflict leaves the list, and its content is erased.
 Without --yes it only shows what it would drop.`,
+		Example: "  onceward parked discard 1 2 --sqlite orders.db --store billing --yes",
 	}
 	yes := cmd.Flags().Bool("yes", false, "do it; this cannot be undone")
 	f := addParkingFlags(cmd)

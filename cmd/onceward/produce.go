@@ -27,7 +27,7 @@ const produceBuffer = 8 << 20
 func produceCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "produce TOPIC", Short: "Send lines to a topic, each once, and those of a key in order", Args: needs("TOPIC"),
-		Long: `Send each line of standard input, or of --file, to a topic. Blank lines are no messages.
+		Long: `Send each line of standard input, or of --file, to a topic. Blank lines are skipped.
 
 With --json a line is {"key":"c1","id":"order-7","value":"...","headers":{"a":"b"}}, or
 whatever "consume --json" prints. A file is checked whole before anything is sent. From a
@@ -44,7 +44,7 @@ and only they make it safe to resend lines whose fate an outage has left in doub
 	set := cmd.Flags()
 	file := set.String("file", "-", "read this `file`; - is standard input")
 	set.BoolVar(&format.json, "json", false, "read a message from each line of JSON, and print the result as JSON")
-	set.BoolVar(&format.raw, "raw", false, "take the bytes between line feeds as they are, even none")
+	set.BoolVar(&format.raw, "raw", false, "send the bytes between line feeds as they are: keep empty lines, carriage returns and what is not UTF-8")
 	set.Var(&format.separator, "key-separator", "take what comes before this `text` as the key; \\t is a tab")
 	set.StringVar(&format.keyField, "key-field", "", "take the key from this `field` of a value that is a JSON object")
 	set.StringVar(&format.idField, "id-field", "", "take the id, which dedup stores need, from this `field` of such a value")

@@ -38,8 +38,8 @@ func addStoreFlags(cmd *cobra.Command) *storeFlags {
 	for _, s := range storeServers {
 		set.String(s.flag, "", s.usage+" [$"+s.variable+"]")
 	}
-	set.StringVar(&f.common.Name, "store", "", "the store's Config.`Name` [$"+variableFor("store")+"]")
-	set.StringVar(&f.common.HashTag, "hash-tag", "", "a Redis store's Config.HashTag, if it has such a `tag`")
+	set.StringVar(&f.common.Name, "store", "", "the store's `name`, as in its Config.Name [$"+variableFor("store")+"]")
+	set.StringVar(&f.common.HashTag, "hash-tag", "", "a Redis store's `tag`, if it has a Config.HashTag")
 	return f
 }
 

@@ -24,7 +24,7 @@ It also needs that for a change of retention or cleanup.policy that may delete s
 	}
 	set := cmd.Flags().StringArray("set", nil, "a setting, as `NAME=VALUE`; may be repeated")
 	unset := cmd.Flags().StringArray("unset", nil, "the `NAME` of a setting that is to have its default again; may be repeated")
-	total := cmd.Flags().Int32("partitions", 0, "grow to this many partitions")
+	total := cmd.Flags().Int32("partitions", 0, "grow to this many `partitions`")
 	yes := cmd.Flags().Bool("yes", false, "do it although that breaks the order of keys, or may delete messages")
 	out, flags := addOutputFlag(cmd), addClientFlags(cmd)
 	cmd.ValidArgsFunction = flags.completeTopics(1)

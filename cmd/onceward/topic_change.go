@@ -25,8 +25,8 @@ func topicCreateCommand() *cobra.Command {
 		Example: "  onceward topic create orders --partitions 8 --set retention.ms=604800000",
 	}
 	var wanted admin.NewTopic
-	cmd.Flags().Int32Var(&wanted.Partitions, "partitions", 0, "how many partitions, and so how many members of a group can share the work (required)")
-	cmd.Flags().Int16Var(&wanted.Replicas, "replicas", 0, "how many nodes keep each partition (default the cluster's choice)")
+	cmd.Flags().Int32Var(&wanted.Partitions, "partitions", 0, "how many `partitions`, and so how many members of a group can share the work (required)")
+	cmd.Flags().Int16Var(&wanted.Replicas, "replicas", 0, "how many `nodes` keep each partition (default the cluster's choice)")
 	set := cmd.Flags().StringArray("set", nil, "a setting, as `NAME=VALUE`; may be repeated")
 	ifMissing := cmd.Flags().Bool("if-not-exists", false, "succeed if the topic exists with that many partitions")
 	out := addOutputFlag(cmd)

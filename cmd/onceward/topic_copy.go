@@ -23,13 +23,14 @@ and readers of committed messages find each message once. It ends where SRC ende
 
 func repartitionCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "repartition SRC DST --partitions N",
-		Short: "Copy a topic into any number of partitions, placing each key anew",
-		Long:  "Copy SRC into DST. Messages with a key go by its hash, in order; those without go round the partitions." + copyHelp,
+		Use:     "repartition SRC DST --partitions N",
+		Short:   "Copy a topic into any number of partitions, placing each key anew",
+		Long:    "Copy SRC into DST. Messages with a key go by its hash, in order; those without go round the partitions." + copyHelp,
+		Example: "  onceward topic repartition orders orders-16 --partitions 16",
 	}
 	hashes := map[string]kafka.Balancer{"murmur2": kafka.Murmur2Balancer{}, "fnv1a": &kafka.Hash{}, "crc32": kafka.CRC32Balancer{Consistent: true}}
+	hash := cmd.Flags().String("hash", "murmur2", "the `function` by which DST's producers place keys: murmur2 (Onceward, Java), fnv1a (kafka.Hash, Sarama) or crc32 (librdkafka)")
 	job := newCopyJob(cmd)
-	hash := cmd.Flags().String("hash", "murmur2", "how DST's producers place keys: murmur2 (Onceward, Java), fnv1a (kafka.Hash, Sarama) or crc32 (librdkafka)")
 	completeFlag(cmd, "hash", cobra.FixedCompletions(slices.Sorted(maps.Keys(hashes)), cobra.ShellCompDirectiveNoFileComp))
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if job.config.Balancer = hashes[*hash]; job.config.Balancer == nil {
@@ -48,6 +49,7 @@ func coalesceCommand() *cobra.Command {
 		Short: "Copy a topic into fewer partitions by merging whole ones",
 		Long: "Copy each partition p of SRC, whole and in order, into partition p mod N of DST. Unless N divides the number\n" +
 			"that SRC has, producers will put most keys in another partition than their copies are in." + copyHelp,
+		Example: "  onceward topic coalesce orders orders-4 --partitions 4",
 	}
 	job := newCopyJob(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -86,9 +88,9 @@ type copyResult struct {
 func newCopyJob(cmd *cobra.Command) *copyJob {
 	job, flags := &copyJob{}, cmd.Flags()
 	cmd.Args = needs("SRC", "DST")
-	flags.IntVar(&job.config.Partitions, "partitions", 0, "how many partitions DST has (required)")
-	flags.BoolVar(&job.config.Follow, "follow", false, "go on copying what arrives, until interrupted")
-	flags.StringVar(&job.compression, "compression", "none", "of what is written: none, gzip, snappy, lz4 or zstd")
+	flags.IntVar(&job.config.Partitions, "partitions", 0, "how many `partitions` DST has (required)")
+	flags.BoolVarP(&job.config.Follow, "follow", "f", false, "go on copying what arrives, until Ctrl-C")
+	flags.StringVar(&job.compression, "compression", "none", "the `codec` for the copies: none, gzip, snappy, lz4 or zstd")
 	flags.BoolVar(&job.config.SkipDeleted, "skip-deleted", false, "go on where retention has removed messages before they were copied")
 	flags.BoolVar(&job.config.AllowForeign, "allow-foreign", false, "resume although others have written to DST since the last run")
 	job.out, job.client = addOutputFlag(cmd), addClientFlags(cmd)
