@@ -60,6 +60,19 @@ func (o jsonObject) field(name string) jsonField {
 	return jsonField{}
 }
 
+// refuseFloat refuses as a key or an id a number that has been through floating point,
+// as 42.0 or 1.2e+18 has: it would not match 42, or would match another's.
+func (f jsonField) refuseFloat() error {
+	if f.isNumber() && strings.ContainsAny(f.raw, ".eE") {
+		return fmt.Errorf("%.40q is %.40s, and a key or an id must be a string, or a whole number in plain digits", f.name, f.raw)
+	}
+	return nil
+}
+
+func (f jsonField) isNumber() bool {
+	return f.raw != "" && strings.ContainsAny(f.raw[:1], "-0123456789")
+}
+
 var jsonEscape = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`\\u(?i:d[89ab]..\\ud[c-f]..|d[89a-f]..)|\\.`)
 })

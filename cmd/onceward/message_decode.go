@@ -64,6 +64,9 @@ func decodeMessage(line []byte) (m kafka.Message, err error) {
 	if m.Key, m.Value, err = o.pair(messageFields); err != nil {
 		return m, err
 	}
+	if err := cmp.Or(o.field("key").refuseFloat(), o.field("id").refuseFloat()); err != nil {
+		return m, err
+	}
 	if m.Headers, err = decodeHeaders(o.field("headers").raw); err != nil {
 		return m, fmt.Errorf(`in "headers": %w`, err)
 	}

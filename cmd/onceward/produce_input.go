@@ -3,12 +3,12 @@ package main
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"iter"
 	"strconv"
-	"strings"
 	"unicode/utf8"
 
 	"github.com/segmentio/kafka-go"
@@ -176,8 +176,8 @@ func identifier(fields jsonObject, name, flag string) ([]byte, error) {
 		return nil, fmt.Errorf("%s needs the field %q, spelt just so, in the outermost object", flag, name)
 	}
 	text, err := field.text()
-	if err == nil && (len(text) == 0 || !strings.ContainsAny(field.raw[:1], `"-0123456789`)) {
+	if err == nil && (len(text) == 0 || field.raw[0] != '"' && !field.isNumber()) {
 		return nil, fmt.Errorf("%s needs a string that is not empty, or a number, in the field %q", flag, name)
 	}
-	return text, err
+	return text, cmp.Or(err, field.refuseFloat())
 }

@@ -78,6 +78,8 @@ func TestBadLinesEndTheInput(t *testing.T) {
 		`{"value":"\ud800"}`:                                     "half a character",
 		"{\"value\":\"\xe9\"}":                                   "not UTF-8",
 		"{\"value\":1}\r{\"value\":2}":                           "carriage return",
+		`{"value":1,"id":1.2e+18}`:                               "plain digits",
+		`{"value":1,"key":42.0}`:                                 "plain digits",
 		`{"value":1,"id":""}`:                                    "id is empty",
 		`{"value":1,"time":1700000000}`:                          "have a zone",
 		`{"value":1,"headers":[{"value":1}]}`:                    `no "key"`,
@@ -90,6 +92,7 @@ func TestBadLinesEndTheInput(t *testing.T) {
 	for _, line := range []string{`{}`, `{"id":null}`, `{"id":""}`, `{"id":{}}`} {
 		check(inputFormat{idField: "id"}, strings.NewReader(line), "--id-field needs")
 	}
+	check(inputFormat{keyField: "c"}, strings.NewReader(`{"c":42.0}`), "plain digits")
 	check(inputFormat{}, io.MultiReader(strings.NewReader("half a li"), iotest.ErrReader(errors.New("bad disk"))), "bad disk")
 }
 
