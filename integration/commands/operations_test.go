@@ -42,7 +42,7 @@ func TestParkedAuditAndDoctorOnKafka(t *testing.T) {
 	t.Parallel()
 	for name, test := range map[string]func(*testing.T, opscontract.Rig){
 		"DeadLetters": opscontract.DeadLetters, "OldLetter": opscontract.OldLetter, "RivalRetries": opscontract.RivalRetries, "Doctor": opscontract.Doctor,
-		"RestampingTopic": opscontract.RestampingTopic,
+		"RestampingTopic": opscontract.RestampingTopic, "LettersOfTwoGroups": opscontract.LettersOfTwoGroups,
 		"ParkedInMySQL":   func(t *testing.T, rig opscontract.Rig) { opscontract.Parked(t, rig, database(t, mysqltest.MySQL)) },
 		"ParkedInMariaDB": func(t *testing.T, rig opscontract.Rig) { opscontract.Parked(t, rig, database(t, mysqltest.MariaDB)) },
 		"AuditOfMySQL": func(t *testing.T, rig opscontract.Rig) {

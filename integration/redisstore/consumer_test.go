@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -22,6 +21,7 @@ import (
 	"github.com/onceward/onceward/integration/faultproxy"
 	"github.com/onceward/onceward/integration/internal/wait"
 	"github.com/onceward/onceward/integration/redistest"
+	"github.com/onceward/onceward/internal/sqlcontract"
 	"github.com/onceward/onceward/producer"
 )
 
@@ -64,20 +64,11 @@ func (r *rig) record(ctx context.Context, lease *redisdedup.Lease, m *consumer.M
 	return err
 }
 
-func seeded(t *testing.T) *rand.Rand {
-	seed, err := strconv.ParseUint(os.Getenv("ONCEWARD_SEED"), 10, 64)
-	if err != nil {
-		seed = rand.Uint64()
-	}
-	t.Logf("ONCEWARD_SEED=%d", seed)
-	return rand.New(rand.NewPCG(seed, 0))
-}
-
 // Two groups on one store stand for an old and a new owner of every partition.
 func TestRivalConsumersApplyEachOrderOnceAndInOrder(t *testing.T) {
 	t.Parallel()
 	const orders, keys = 1000, 40
-	random := seeded(t)
+	random := rand.New(rand.NewPCG(sqlcontract.Seed(t), 0))
 	r := newRig(t, redisdedup.Config{})
 	var sent []kafka.Message
 	want := make(map[string][]string)
