@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	parkedRow = ",(?,?,?,?,?,?,?,?,?,?,?,?,?,?,0)"
+	parkedRow = ",(?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,0)"
 	// parkedBytes bounds a statement that parks several messages.
 	parkedBytes = 1 << 20
 	// askedQueues is how many queues one statement looks into, with a column for each.
@@ -90,7 +90,7 @@ func (t *transaction) insertParked(ctx context.Context, parked []Parked, hashes 
 	}
 	for i := range parked {
 		p := &parked[i]
-		row := append(t.store.keptArgs(p.key.id, &p.Message), hashes[i][:], []byte(p.Reason), p.Permanent, p.Attempts, p.ParkedAt.UnixMilli())
+		row := append(t.store.keptArgs(p.key.id, &p.Message), hashes[i][:], []byte(p.Reason), p.Permanent, p.MayBeCopy, p.Attempts, p.ParkedAt.UnixMilli())
 		rowSize := 0
 		for _, value := range row {
 			b, _ := value.([]byte)

@@ -22,6 +22,8 @@ type entry struct {
 	fingerprint dedup.Fingerprint
 	// cause, if not nil, is why the message is to be parked instead of applied.
 	cause error
+	// mayBeCopy is true if that is because the store cannot tell whether it was applied.
+	mayBeCopy bool
 	// latest is the latest time among the messages with this id that were claimed with it.
 	latest time.Time
 	// These are of its row in onceward_parked, if it came from there. The revision
@@ -67,7 +69,7 @@ func (s *Store) newEntry(m *consumer.Message) *entry {
 	}
 	e.fingerprint = dedup.FingerprintOf(place, []byte(m.ID()), m.Key, m.Value)
 	e.key.id = standInPrefix + hex.EncodeToString(e.fingerprint[:])
-	e.cause = consumer.Permanent(problem)
+	e.cause, e.mayBeCopy = consumer.Permanent(problem), true
 	return e
 }
 
@@ -81,12 +83,10 @@ func (p Parked) entry() *entry {
 
 // asParked describes e, which has been parked with cause.
 func (e *entry) asParked(cause error, attempts int) Parked {
-	p := Parked{
+	return Parked{
 		Seq: e.seq, ID: shownID(e.key.id), Message: e.message.Message, Reason: string(reasonFor(cause)),
-		Permanent: consumer.IsPermanent(cause), Attempts: attempts, ParkedAt: e.parkedAt, key: e.key,
+		Permanent: consumer.IsPermanent(cause), MayBeCopy: e.mayBeCopy, Attempts: attempts, ParkedAt: e.parkedAt, key: e.key,
 	}
-	p.MayBeCopy = p.mayBeCopy()
-	return p
 }
 
 // shownID hides a stand-in from users.

@@ -12,11 +12,8 @@ import (
 	"github.com/onceward/onceward/internal/sqlrow"
 )
 
-// expiredMark begins the stored reason of a message that a horizon covered. It is part of the tables' format.
-const expiredMark = "onceward: expired: "
-
-// errExpired is why such a message is parked.
-var errExpired = fmt.Errorf(expiredMark+"%w: discard it if so, and else retry it", dedup.ErrExpired)
+// errExpired is why a message that a horizon covers is parked.
+var errExpired = fmt.Errorf("%w: discard it if so, and else retry it", dedup.ErrExpired)
 
 const horizonColumns = "store, scope, message_time"
 
@@ -65,7 +62,7 @@ func (s *Store) expire(ctx context.Context, db sqlrow.Querier, entries []*entry,
 	}
 	for _, e := range entries {
 		if pruned.cover(e) && !errors.Is(e.cause, errExpired) {
-			e.cause, news = consumer.Permanent(errors.Join(errExpired, e.cause)), true
+			e.cause, e.mayBeCopy, news = consumer.Permanent(errors.Join(errExpired, e.cause)), true, true
 		}
 	}
 	return news, nil

@@ -27,11 +27,11 @@ import (
 // queue that the message belongs behind. The only race left is joining a queue
 // that has just emptied, which starts a new one that is due at once.
 const (
-	parkedColumns    = keptColumns + ", key_hash, reason, permanent, attempts, parked_at, revision"
+	parkedColumns    = keptColumns + ", key_hash, reason, permanent, may_be_copy, attempts, parked_at, revision"
 	parkedKeyColumns = "store, key_hash, scope, retry_at, failures"
 
-	// maxReasonSize is how many bytes of an error's text are kept.
-	maxReasonSize = 4096
+	// maxReasonBytes is how many bytes of an error's text are kept.
+	maxReasonBytes = 4096
 	// Up to fewParkedKeys, reading them all costs less than asking for those of a run.
 	fewParkedKeys = 64
 )
@@ -121,8 +121,8 @@ func reasonFor(cause error) []byte {
 		return []byte{}
 	}
 	text := cmp.Or(cause.Error(), "an error with no text")
-	if len(text) > maxReasonSize {
-		text = strings.ToValidUTF8(text[:maxReasonSize], "")
+	if len(text) > maxReasonBytes {
+		text = strings.ToValidUTF8(text[:maxReasonBytes], "")
 	}
 	return []byte(text)
 }

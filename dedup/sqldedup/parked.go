@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"iter"
 	"log/slog"
-	"strings"
 	"time"
 
 	"github.com/segmentio/kafka-go"
@@ -34,7 +33,8 @@ type Parked struct {
 	// Permanent is true if it is not retried, and waits for a person.
 	Permanent bool
 	// MayBeCopy is true if it waits because the store cannot tell it from one that was applied: it
-	// has no id, or is older than retention can vouch for. To retry it is to say that it was not.
+	// has no id, or is older than retention can vouch for. To retry it is to say that it was not,
+	// so MayBeCopy is false from then on.
 	MayBeCopy bool
 	// Attempts is how many times it has failed.
 	Attempts int
@@ -42,10 +42,6 @@ type Parked struct {
 
 	key      claimKey
 	revision int64
-}
-
-func (p Parked) mayBeCopy() bool {
-	return p.Permanent && (p.ID == "" || strings.HasPrefix(p.Reason, expiredMark))
 }
 
 // Parked lists the blockers, and then the messages behind them, each oldest
@@ -74,10 +70,9 @@ func parkedTable() keptTable[Parked] {
 			p        Parked
 			parkedAt int64
 		)
-		err := row.scan(rows, new(sql.RawBytes), &p.Reason, &p.Permanent, &p.Attempts, &parkedAt, &p.revision, &p.Blocker)
+		err := row.scan(rows, new(sql.RawBytes), &p.Reason, &p.Permanent, &p.MayBeCopy, &p.Attempts, &parkedAt, &p.revision, &p.Blocker)
 		p.Seq, p.ID, p.Message, p.ParkedAt = row.seq, shownID(row.id), row.message, time.UnixMilli(parkedAt)
 		p.key = claimKey{header.FirstTopicOf(&row.message), row.id}
-		p.MayBeCopy = p.mayBeCopy()
 		return p, err
 	}
 	return keptTable[Parked]{"onceward_parked", parkedColumns + ", " + isBlocker, scan}

@@ -82,7 +82,7 @@ func (t *transaction) resolve(ctx context.Context, p Parked, state claimState, e
 		return err
 	}
 	// The new revision voids a retry that read the row before this.
-	found, err := t.exec(ctx, fmt.Sprintf("UPDATE onceward_parked SET permanent = 0, revision = revision + 1 WHERE seq = %d", p.Seq))
+	found, err := t.exec(ctx, fmt.Sprintf("UPDATE onceward_parked SET permanent = 0, may_be_copy = 0, revision = revision + 1 WHERE seq = %d", p.Seq))
 	switch {
 	case err != nil:
 		return err

@@ -56,6 +56,7 @@ func MySQLSchema() []string {
 	key_hash     BINARY(32)     NOT NULL,
 	reason       BLOB           NOT NULL,
 	permanent    TINYINT        NOT NULL,
+	may_be_copy  TINYINT        NOT NULL,
 	attempts     BIGINT         NOT NULL,
 	parked_at    BIGINT         NOT NULL,
 	revision     BIGINT         NOT NULL,
@@ -148,6 +149,7 @@ func SQLiteSchema() []string {
 	key_hash     BLOB    NOT NULL,
 	reason       BLOB    NOT NULL,
 	permanent    INTEGER NOT NULL,
+	may_be_copy  INTEGER NOT NULL,
 	attempts     INTEGER NOT NULL,
 	parked_at    INTEGER NOT NULL,
 	revision     INTEGER NOT NULL

@@ -2,6 +2,7 @@ package sqlcontract
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"sync"
@@ -16,6 +17,7 @@ import (
 func retentionTests() []test {
 	return []test{
 		{"ReplayOfAPrunedMessageIsParked", bothHandlers(replayOfAPrunedMessageIsParked)},
+		{"MayBeCopyIsTheStoresOwnVerdict", once(mayBeCopyIsTheStoresOwnVerdict)},
 		{"LaterCopyInTheSameRunRaisesTheHorizon", once(laterCopyInTheSameRunRaisesTheHorizon)},
 		{"ReplayOfAPrunedRequestIsRefused", once(replayOfAPrunedRequestIsRefused)},
 		{"CallForAnExpiredMessageMayHaveRun", once(callForAnExpiredMessageMayHaveRun)},
@@ -58,9 +60,27 @@ func replayOfAPrunedMessageIsParked(t *testing.T, f *Fixture) {
 	f.WantEffects("a1 b1 r1 c1")
 	f.WantParked("b1 a1 a2")
 	for _, p := range f.parked()[:2] {
-		Equal(t, "waits as expired", p.MayBeCopy && strings.HasPrefix(p.Reason, "onceward: expired: "+dedup.ErrExpired.Error()), true)
+		Equal(t, "waits as expired", p.MayBeCopy && strings.HasPrefix(p.Reason, dedup.ErrExpired.Error()), true)
 	}
 	Equal(t, "the one behind them may be a copy", f.parked()[2].MayBeCopy, false)
+}
+
+// A handler's error may read just like the store's, as when it comes from another store.
+func mayBeCopyIsTheStoresOwnVerdict(t *testing.T, f *Fixture) {
+	run := Dated("a1 b1")
+	Deliver(t, f.Handler(Record), run[:1])
+	f.Age()
+	f.WantPruned(1)
+	Deliver(t, f.Handler(Record), run[:1])
+	lookalike := consumer.Permanent(errors.New(f.parked()[0].Reason))
+	h := f.Handler(failing("a1", lookalike))
+	Must(t, h.Park(t.Context(), run[1], lookalike))
+	doubts := func() []bool { return []bool{f.parked()[0].MayBeCopy, f.parked()[1].MayBeCopy} }
+	Equal(t, "may be copies", doubts(), []bool{true, false})
+
+	Must(t, f.Store.Retry(t.Context(), f.SeqOf("a1")))
+	f.MaintainUntil(func() bool { return f.parked()[0].Permanent }, h)
+	Equal(t, "may be copies after a retry that failed", doubts(), []bool{false, false})
 }
 
 func laterCopyInTheSameRunRaisesTheHorizon(t *testing.T, f *Fixture) {
