@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -11,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/onceward/onceward/internal/doctor"
+	"github.com/onceward/onceward/internal/stores"
 )
 
 // diagnosis is what doctor prints.
@@ -32,11 +34,11 @@ func doctorCommand() *cobra.Command {
 		Use: "doctor [TOPIC...]", Short: "Check a deployment for settings that can lose or double a message",
 		Long: `Check the topics named, or all, and the stores' servers against what exactly-once handling needs.
 It changes nothing, says what to change, and exits with 1 if a check fails.`,
-		Example: "  onceward doctor orders --brokers kafka-1:9092 --mysql \"$DSN\" --store billing --dedup-retention 720h",
+		Example: "  onceward doctor orders --brokers kafka-1:9092 --mysql \"$DSN\" --store billing",
 	}
 	f := &doctorFlags{cmd: cmd, store: addStoreFlags(cmd)}
 	cmd.Flags().BoolVar(&f.store.common.AssumeDurable, "assume-durable", false, "the Redis store has Config.AssumeDurable")
-	cmd.Flags().DurationVar(&f.retention, "dedup-retention", 0, "the store's Config.Retention, if it has one")
+	cmd.Flags().DurationVar(&f.retention, "dedup-retention", 0, "judge the topics by this Config.Retention, in place of the one that the store has recorded")
 	out := addOutputFlag(cmd)
 	f.client = addClientFlags(cmd)
 	cmd.ValidArgsFunction = f.client.completeTopics(math.MaxInt)
@@ -80,9 +82,10 @@ func (f *doctorFlags) check(ctx context.Context, topics []string) (findings []do
 	defer client.Close()
 	defer startProgress(f.cmd.ErrOrStderr(), func() string { return "waiting for answers" })()
 
+	ofStores, recorded := checkStores(ctx, locations)
 	if len(locations) > 0 && len(topics) == 0 && f.retention == 0 && !f.cmd.Flag("brokers").Changed && os.Getenv(variableFor("brokers")) == "" {
 		findings = append(findings, notChecked("cluster", "give --brokers"))
-	} else if findings, err = (doctor.Cluster{Admin: client, Timeout: f.client.timeout, Topics: topics, DedupRetention: f.retention}).Check(ctx); err != nil {
+	} else if findings, err = (doctor.Cluster{Admin: client, Timeout: f.client.timeout, Topics: topics, DedupRetention: cmp.Or(f.retention, recorded)}).Check(ctx); err != nil {
 		findings = append(findings, doctor.Finding{
 			Level: doctor.Failure, Subject: "cluster", Check: "reachable", Found: strings.ReplaceAll(explain(err), "\n", "; "),
 			Fix: "give the --brokers, TLS and SASL flags that the service uses, and see that the nodes are up",
@@ -91,12 +94,20 @@ func (f *doctorFlags) check(ctx context.Context, topics []string) (findings []do
 	if len(locations) == 0 {
 		findings = append(findings, notChecked("store", "give "+storeChoices))
 	} else if locations[0].Name == "" {
-		findings = append(findings, notChecked("store", "give --store, to check what waits in it as well as its server"))
+		findings = append(findings, notChecked("store", "give --store, to check its Retention and what waits in it, as well as its server"))
 	}
+	return append(findings, ofStores...), ctx.Err()
+}
+
+// checkStores also returns the shortest Retention that any of them has recorded, or 0.
+func checkStores(ctx context.Context, locations []stores.Location) (findings []doctor.Finding, shortest time.Duration) {
 	for _, l := range locations {
-		findings = append(findings, doctor.Store(ctx, l)...)
+		found, retention := doctor.Store(ctx, l)
+		if findings = append(findings, found...); retention > 0 {
+			shortest = min(retention, cmp.Or(shortest, retention))
+		}
 	}
-	return findings, ctx.Err()
+	return findings, shortest
 }
 
 func notChecked(subject, fix string) doctor.Finding {

@@ -41,6 +41,7 @@ func (g *Guard) do(ctx context.Context, request dedup.Request, fn effect) (dedup
 	for {
 		d := g.newDelivery(m, request.ID, fingerprint, fn)
 		if g.deliver(ctx, []*delivery{d}); d.err == nil {
+			g.eraseRetention(ctx)
 			g.pruneIfDue()
 			return d.result, d.failure
 		}

@@ -57,6 +57,7 @@ func New(ctx context.Context, client redis.UniversalClient, config Config) (*Gua
 	if err != nil {
 		return nil, fmt.Errorf("redisdedup: open store %q: %w", config.Name, err)
 	}
+	g.pruning.stale.Store(config.Retention == 0 && g.link.hadRetention)
 	// A wait takes a connection, and must leave some for markers, extensions and the caller.
 	g.patient = &batcher{send: g.sendSteps, most: min(max(poolSize(client)/2, 1), maxFlights)}
 	g.hasty = &batcher{send: g.sendSteps, most: maxFlights}

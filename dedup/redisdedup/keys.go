@@ -17,7 +17,7 @@ const (
 // keyspace names a store's keys. They share a hash tag, so that one script can
 // reach them all on Cluster.
 //
-//	onceward:{tag}name:store                      hash: format, birth, token, writes
+//	onceward:{tag}name:store                      hash: format, birth, token, writes, retention
 //	onceward:{tag}name:v1:id:6:orders:order-7     a record; 6 is the length of the scope
 //	onceward:{tag}name:v1:lock:OWNER              a run's redsync mutex, whose value is OWNER
 //	onceward:{tag}name:v1:horizons                hash: scope to Unix milliseconds

@@ -32,6 +32,8 @@ type link struct {
 	config Config
 	store  string
 	birth  string
+	// hadRetention is true if the store had one on record when it was opened.
+	hadRetention bool
 	// server describes the master that last answered.
 	server atomic.Pointer[server]
 	// replicas is how many it had online.
@@ -65,15 +67,16 @@ func openLink(ctx context.Context, client redis.UniversalClient, config Config, 
 		return nil, fmt.Errorf("%s has format %v, and this version of the package knows only %s", l.store, replies[1], format)
 	}
 	l.birth, _ = replies[0].(string)
+	l.hadRetention = replies[2] != nil && replies[2] != "0"
 	return l, nil
 }
 
-// identity returns the store's birth and format, having created it if that is allowed.
+// identity returns the store's birth, format and recorded retention, having created it if that is allowed.
 func (l *link) identity(ctx context.Context, master *redis.Client) ([]any, error) {
 	if !l.config.ExistingKeys {
 		return l.write(ctx, &call{script: openScript, args: []any{format}})
 	}
-	replies, err := master.HMGet(ctx, l.store, "birth", "format").Result()
+	replies, err := master.HMGet(ctx, l.store, "birth", "format", "retention").Result()
 	if err == nil && replies[0] == nil {
 		err = fmt.Errorf("%w: there is no key %s", ErrStoreLost, l.store)
 	}

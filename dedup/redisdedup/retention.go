@@ -40,6 +40,9 @@ func (g *Guard) Prune(ctx context.Context) (deleted int, err error) {
 // prune scans rather than keep an index of ids by age, which would double the
 // memory and the writes of every store, with or without retention.
 func (g *Guard) prune(ctx context.Context) (deleted int, err error) {
+	if err := g.recordRetention(ctx); err != nil {
+		return 0, err
+	}
 	for records, err := range g.scanRecords(ctx) {
 		if err != nil {
 			return deleted, err
@@ -93,6 +96,8 @@ func (g *Guard) pruneAmong(ctx context.Context, records []string) (int, error) {
 type pruneSchedule struct {
 	// due is the time of the next pass in Unix nanoseconds, or never during one.
 	due atomic.Int64
+	// stale is true while a Retention is recorded although this process has none.
+	stale atomic.Bool
 }
 
 const never = math.MaxInt64
@@ -127,8 +132,9 @@ func (g *Guard) pruneIfDue() {
 	}
 }
 
-// keepPruning returns when ctx ends, or at once if ids are kept for ever.
+// keepPruning returns when ctx ends, or early if ids are kept for ever.
 func (g *Guard) keepPruning(ctx context.Context) {
+	g.eraseRetention(ctx)
 	for g.config.Retention > 0 {
 		if g.pruning.begin(time.Now()) {
 			g.pass(ctx)

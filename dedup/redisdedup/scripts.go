@@ -27,6 +27,8 @@ var (
 	lookupSource string
 	//go:embed lua/prune.lua
 	pruneSource string
+	//go:embed lua/retention.lua
+	retentionSource string
 )
 
 // Every script returns an array, and is safe to run twice: go-redis sends a
@@ -36,15 +38,16 @@ var (
 // is full or read-only, not at some write in its middle. A full server takes no
 // new message, but still the markers of those that have run, and pruning.
 var (
-	openScript     = newScript("allow-oom", openSource)
-	claimScript    = newScript("", prelude+claimSource)
-	finishScript   = newScript("allow-oom", prelude+finishSource)
-	giveBackScript = newScript("allow-oom", prelude+giveBackSource)
-	conflictScript = newScript("", prelude+conflictSource)
-	dismissScript  = newScript("allow-oom", prelude+dismissSource)
-	discardScript  = newScript("allow-oom", prelude+discardSource)
-	lookupScript   = newScript("no-writes", prelude+lookupSource)
-	pruneScript    = newScript("allow-oom", prelude+pruneSource)
+	openScript      = newScript("allow-oom", openSource)
+	claimScript     = newScript("", prelude+claimSource)
+	finishScript    = newScript("allow-oom", prelude+finishSource)
+	giveBackScript  = newScript("allow-oom", prelude+giveBackSource)
+	conflictScript  = newScript("", prelude+conflictSource)
+	dismissScript   = newScript("allow-oom", prelude+dismissSource)
+	discardScript   = newScript("allow-oom", prelude+discardSource)
+	lookupScript    = newScript("no-writes", prelude+lookupSource)
+	pruneScript     = newScript("allow-oom", prelude+pruneSource)
+	retentionScript = newScript("allow-oom", prelude+retentionSource)
 )
 
 type script struct{ source, hash string }

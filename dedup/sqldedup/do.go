@@ -58,6 +58,7 @@ func (s *Store) do(ctx context.Context, request dedup.Request, fn func(context.C
 	} else if err != nil {
 		return dedup.Result{}, outage(err)
 	}
+	s.eraseRetention(ctx)
 	s.sweepIfDue(ctx)
 	return answer.result, answer.refusal
 }

@@ -42,6 +42,10 @@ func (s *Store) Prune(ctx context.Context) (deleted int, err error) {
 	if s.config.Retention == 0 {
 		return 0, nil
 	}
+	failed := func(err error) error { return fmt.Errorf("sqldedup: prune: %w: %w", dedup.ErrUnavailable, err) }
+	if _, _, err := s.recordRetention(ctx); err != nil {
+		return 0, failed(err)
+	}
 	for after := (claimKey{}); ; {
 		st, err := s.planStep(ctx, after)
 		n := 0
@@ -52,7 +56,7 @@ func (s *Store) Prune(ctx context.Context) (deleted int, err error) {
 			})
 		}
 		if err != nil {
-			return deleted, fmt.Errorf("sqldedup: prune: %w: %w", dedup.ErrUnavailable, err)
+			return deleted, failed(err)
 		}
 		if deleted, after = deleted+n, st.next; st.isLast() {
 			return deleted, nil

@@ -87,10 +87,11 @@ func MySQLSchema() []string {
 	PRIMARY KEY (store, scope)
 ) ENGINE = InnoDB`,
 		`CREATE TABLE IF NOT EXISTS onceward_sweeps (
-	store  VARBINARY(64)  NOT NULL,
-	scope  VARBINARY(255) NOT NULL,
-	id     VARBINARY(255) NOT NULL,
-	due_at BIGINT         NOT NULL,
+	store     VARBINARY(64)  NOT NULL,
+	scope     VARBINARY(255) NOT NULL,
+	id        VARBINARY(255) NOT NULL,
+	due_at    BIGINT         NOT NULL,
+	retention BIGINT         NOT NULL,
 	PRIMARY KEY (store)
 ) ENGINE = InnoDB`,
 		`CREATE TABLE IF NOT EXISTS onceward_format (
@@ -179,10 +180,11 @@ func SQLiteSchema() []string {
 	PRIMARY KEY (store, scope)
 ) WITHOUT ROWID`,
 		`CREATE TABLE IF NOT EXISTS onceward_sweeps (
-	store  BLOB    NOT NULL PRIMARY KEY,
-	scope  BLOB    NOT NULL,
-	id     BLOB    NOT NULL,
-	due_at INTEGER NOT NULL
+	store     BLOB    NOT NULL PRIMARY KEY,
+	scope     BLOB    NOT NULL,
+	id        BLOB    NOT NULL,
+	due_at    INTEGER NOT NULL,
+	retention INTEGER NOT NULL
 ) WITHOUT ROWID`,
 		`CREATE TABLE IF NOT EXISTS onceward_format (
 	id      INTEGER PRIMARY KEY,

@@ -57,6 +57,9 @@ func open(ctx context.Context, db *sql.DB, config Config, d dialect) (*Store, er
 	if err == nil {
 		err = s.prepareTables(ctx)
 	}
+	if err == nil {
+		err = s.noteStaleRetention(ctx)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("sqldedup: open store %q: %w", config.Name, err)
 	}

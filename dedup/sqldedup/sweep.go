@@ -2,17 +2,16 @@ package sqldedup
 
 import (
 	"context"
-	"database/sql"
-	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/onceward/onceward/internal/sqlrow"
 )
 
 const (
-	sweepColumns = "store, scope, id, due_at"
+	sweepColumns = "store, scope, id, due_at, retention"
 
 	// sweepsPerRetention is how often the claims are walked in one Config.Retention.
 	sweepsPerRetention = 8
@@ -29,10 +28,13 @@ const (
 type sweeper struct {
 	busy sync.Mutex
 	next time.Time
+	// stale is true while a Retention is recorded although this process has none.
+	stale atomic.Bool
 }
 
-// sweepForever returns when ctx ends.
+// sweepForever returns when ctx ends, or early if ids are kept for ever.
 func (s *Store) sweepForever(ctx context.Context) {
+	s.eraseRetention(ctx)
 	for s.config.Retention > 0 {
 		select {
 		case <-time.After(s.sweepIfDue(ctx)):
@@ -63,17 +65,7 @@ func (s *Store) sweepIfDue(ctx context.Context) time.Duration {
 
 // sweep takes the next step of the shared walk, or returns how long it is until a walk is due.
 func (s *Store) sweep(ctx context.Context) (wait time.Duration, err error) {
-	var (
-		after claimKey
-		dueAt int64
-	)
-	err = s.alone(ctx, func(conn *sql.Conn) error {
-		return conn.QueryRowContext(ctx, "SELECT scope, id, due_at FROM onceward_sweeps WHERE store = "+s.name).
-			Scan(&after.scope, &after.id, &dueAt)
-	})
-	if errors.Is(err, sql.ErrNoRows) {
-		_, err = s.execAlone(ctx, "INSERT INTO onceward_sweeps ("+sweepColumns+") VALUES ("+s.name+",x'',x'',0)"+s.dialect.orLock)
-	}
+	after, dueAt, err := s.recordRetention(ctx)
 	if err != nil {
 		return 0, err
 	}

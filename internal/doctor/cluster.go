@@ -24,7 +24,7 @@ type Cluster struct {
 	Timeout time.Duration
 	// Topics are those that carry the service's messages. Default: all.
 	Topics []string
-	// DedupRetention is the stores' Config.Retention.
+	// DedupRetention is the shortest Config.Retention among the stores, or 0 if none is known.
 	DedupRetention time.Duration
 }
 

@@ -14,8 +14,9 @@ import (
 )
 
 // Store opens the store at l as its service would, and reports what the store's own
-// start-up checks refuse or warn of.
-func Store(ctx context.Context, l stores.Location) []Finding {
+// start-up checks refuse or warn of. retention is the one that the store has recorded,
+// or 0 if it has none or could not be asked.
+func Store(ctx context.Context, l stores.Location) (_ []Finding, retention time.Duration) {
 	r := &report{subject: string(l.Kind)}
 	warnings := &warnings{report: r}
 	store, err := stores.Open(ctx, l, stores.Options{Strict: true, Logger: slog.New(warnings)})
@@ -39,9 +40,11 @@ func Store(ctx context.Context, l stores.Location) []Finding {
 		r.add(Failure, "store", err.Error(), "give the address, login and store name that the service uses, and see that the server is up")
 	default:
 		defer store.Close()
-		r.judgeStore(ctx, store, l.Name)
+		if r.judgeStore(ctx, store, l.Name); l.Name != "" {
+			retention = r.readRetention(ctx, store)
+		}
 	}
-	return r.findings
+	return r.findings, retention
 }
 
 // passed claims no more than the checks have seen.
@@ -74,6 +77,13 @@ func (r *report) judgeStore(ctx context.Context, store *stores.Store, name strin
 		found = "messages that reused an id with other content were not applied, the oldest since " + since.UTC().Format(time.RFC3339)
 	}
 	r.judgeWaiting("conflicts", found, err, "no conflict waits", "see onceward parked list --conflicts")
+}
+
+// readRetention leaves the judging to the topics' checks.
+func (r *report) readRetention(ctx context.Context, store *stores.Store) time.Duration {
+	retention, err := store.RecordedRetention(ctx)
+	r.judgeWaiting("retention", "", err, "it recognises resends "+span(retention), "")
+	return retention
 }
 
 // judgeWaiting takes an empty found for none.

@@ -132,9 +132,7 @@ func (r *topicReport) judgeCleanup(use use) {
 func (r *topicReport) judgeRetention(dedupRetention time.Duration) {
 	kept := admin.Retention(r.settings)
 	found := "messages are kept " + span(kept)
-	if dedupRetention == 0 {
-		found += " (if the store has a Retention, give it as --dedup-retention)"
-	} else {
+	if dedupRetention > 0 {
 		found += ", and resends are recognised " + span(dedupRetention)
 	}
 	switch {

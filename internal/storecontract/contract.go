@@ -24,6 +24,7 @@ type Store interface {
 	Conflicts(ctx context.Context) iter.Seq2[dedup.Conflict, error]
 	Dismiss(ctx context.Context, conflict dedup.Conflict) error
 	Prune(ctx context.Context) (deleted int, err error)
+	RecordedRetention(ctx context.Context) (time.Duration, error)
 	Stats() dedup.Stats
 }
 

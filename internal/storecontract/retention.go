@@ -24,6 +24,7 @@ func retentionTests() []test {
 		{"DatedRequestIsNotAppliedAgainAfterPruning", datedRequestIsNotAppliedAgainAfterPruning},
 		{"MessageFromTheFutureRaisesNoHorizon", messageFromTheFutureRaisesNoHorizon},
 		{"DoPrunesAndThenForgets", doPrunesAndThenForgets},
+		{"RetentionIsRecordedByUseAndNotByOpening", retentionIsRecordedByUseAndNotByOpening},
 		{"ReplayDuringPruningAppliesNothing", replayDuringPruningAppliesNothing},
 	}
 }

@@ -69,6 +69,7 @@ type common interface {
 	dedup.Ledger
 	Conflicts(context.Context) iter.Seq2[dedup.Conflict, error]
 	Dismiss(context.Context, dedup.Conflict) error
+	RecordedRetention(context.Context) (time.Duration, error)
 }
 
 // Store is an open store.
