@@ -18,6 +18,13 @@ func TestFingerprintKeepsItsFormat(t *testing.T) {
 	}
 }
 
+// Providers hold these, so a change here would charge a card again.
+func TestIdempotencyKeyKeepsItsFormat(t *testing.T) {
+	if got, want := dedup.IdempotencyKey("mailer", "orders", "order-7"), "937957203abd8611cbc6fd662cb5fa25"; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
 func TestFingerprintSeesWhereKeyEndsAndPayloadBegins(t *testing.T) {
 	const content = "ab\x00\x00"
 	seen := make(map[dedup.Fingerprint]bool)
