@@ -59,15 +59,15 @@ func (s *site) expectWritten(t *testing.T, orders, messages int64) {
 
 func TestKeysAndIDsAreEachUsedOnce(t *testing.T) {
 	t.Parallel()
-	s, order := backOffice(t), orderLine("1", "ann", 2)
-	const receipt = `{"id":"1","customer":"ann","total_cents":200,"state":"accepted"}`
+	s, order := backOffice(t), orderLine("1", "c1", 2)
+	const receipt = `{"id":"1","customer":"c1","total_cents":200,"state":"accepted"}`
 	first := s.post(t, `"k"`, order).Expect(t, http.StatusCreated, receipt)
 	again := s.post(t, "k", "\ufeff"+strings.ReplaceAll(order, ",", ",\r\n ")).Expect(t, http.StatusCreated, receipt)
 	if first.Header.Get("Idempotent-Replayed") != "" || again.Header.Get("Idempotent-Replayed") != "true" || again.Header.Get("Location") != "/orders/1" {
 		t.Errorf("the headers were %v, then %v", first.Header, again.Header)
 	}
-	s.post(t, "k", orderLine("2", "ann", 2)).Expect(t, http.StatusUnprocessableEntity, "Idempotency-Key was used for another order")
-	s.post(t, "K", orderLine("1", "bob", 2)).Expect(t, http.StatusUnprocessableEntity, `id "1" was used before with other content`)
+	s.post(t, "k", orderLine("2", "c1", 2)).Expect(t, http.StatusUnprocessableEntity, "Idempotency-Key was used for another order")
+	s.post(t, "K", orderLine("1", "c2", 2)).Expect(t, http.StatusUnprocessableEntity, `id "1" was used before with other content`)
 	s.ask(t.Context(), http.MethodGet, "/orders/2", "").Expect(t, http.StatusNotFound, `no order with the id "2"`)
 	s.expectWritten(t, 1, 1)
 
@@ -80,7 +80,7 @@ func TestKeysAndIDsAreEachUsedOnce(t *testing.T) {
 
 func TestBadRequestsAreExplainedAndLeaveTheKeyFree(t *testing.T) {
 	t.Parallel()
-	s, order := backOffice(t), orderLine("1", "ann", 2)
+	s, order := backOffice(t), orderLine("1", "c1", 2)
 	for want, headers := range map[string][]string{
 		"header, not 0":   nil,
 		"header, not 2":   {"Idempotency-Key: a", "Idempotency-Key: a"},
@@ -110,7 +110,7 @@ func TestLocationFindsAnOrderWhateverItsID(t *testing.T) {
 	t.Parallel()
 	s := backOffice(t)
 	for i, id := range []string{".", "..", "/", "a//b/", "../state.json", "%41?x#y", "é ", "<b>"} {
-		placed := s.post(t, strconv.Itoa(i), orderLine(id, "ann", i)).Expect(t, http.StatusCreated, "accepted")
+		placed := s.post(t, strconv.Itoa(i), orderLine(id, "c1", i)).Expect(t, http.StatusCreated, "accepted")
 		s.ask(t.Context(), http.MethodGet, placed.Header.Get("Location"), "").Expect(t, http.StatusOK, placed.Body)
 	}
 }
@@ -121,9 +121,9 @@ func TestRivalsForOneIDOrOneKeyLeaveOneOrder(t *testing.T) {
 	var rivals sync.WaitGroup
 	statuses := make([]int, 16)
 	for i := range statuses {
-		key, order := "one", orderLine(strconv.Itoa(i), "ann", 1)
+		key, order := "one", orderLine(strconv.Itoa(i), "c1", 1)
 		if i%2 == 0 {
-			key, order = strconv.Itoa(i), orderLine("one", "ann", i)
+			key, order = strconv.Itoa(i), orderLine("one", "c1", i)
 		}
 		rivals.Go(func() { statuses[i] = s.post(t, key, order).Status })
 	}
@@ -136,7 +136,7 @@ func TestRivalsForOneIDOrOneKeyLeaveOneOrder(t *testing.T) {
 
 func TestDeskRefusesWhatItCannotTakeNow(t *testing.T) {
 	t.Parallel()
-	s, order := backOffice(t), orderLine("1", "ann", 2)
+	s, order := backOffice(t), orderLine("1", "c1", 2)
 	s.post(t, "first", order).Expect(t, http.StatusCreated, "accepted")
 	s.desk.taken.Store(maxOrders)
 	s.post(t, "k", order).Expect(t, http.StatusInsufficientStorage, "1,000,000 keys")
@@ -167,7 +167,7 @@ func TestDeskRefusesWhatItCannotTakeNow(t *testing.T) {
 
 func TestAnOrderThatCannotBeEnqueuedIsNotAccepted(t *testing.T) {
 	t.Parallel()
-	s, order := backOffice(t), orderLine("1", "ann", 2)
+	s, order := backOffice(t), orderLine("1", "c1", 2)
 	s.exec(t, "ALTER TABLE onceward_outbox RENAME TO away")
 	s.post(t, "k", order).Expect(t, http.StatusServiceUnavailable, "with the same Idempotency-Key")
 	s.exec(t, "ALTER TABLE away RENAME TO onceward_outbox")
@@ -181,7 +181,7 @@ func TestOtherSitesAreRefused(t *testing.T) {
 	s := backOffice(t)
 	for _, header := range []string{"Sec-Fetch-Site: cross-site", "Sec-Fetch-Site: same-site", "Origin: http://127.0.0.1:1", "Origin: null", "Host: rebound.test", "Host: localhost.test"} {
 		for _, path := range []string{"/orders", "/faults/crash-consumer"} {
-			s.ask(t.Context(), http.MethodPost, path, orderLine("1", "ann", 1), "Idempotency-Key: k", header).Expect(t, http.StatusForbidden, "the shop")
+			s.ask(t.Context(), http.MethodPost, path, orderLine("1", "c1", 1), "Idempotency-Key: k", header).Expect(t, http.StatusForbidden, "the shop")
 		}
 	}
 	s.expectWritten(t, 0, 0)

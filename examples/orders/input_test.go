@@ -66,7 +66,7 @@ func TestLinesThatAreNotOrders(t *testing.T) {
 }
 
 func TestSpellingChangesNothing(t *testing.T) {
-	a, b := orderLine("1", "zoë", 1), orderLine("2", "c", -3)
+	a, b := orderLine("1", "café", 1), orderLine("2", "c", -3)
 	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(a + "\r\n" + b)
 	if err != nil {
 		t.Fatal(err)
@@ -78,7 +78,7 @@ func TestSpellingChangesNothing(t *testing.T) {
 		"blank lines":     "\n \t\r\n" + a + "\n\n" + b + "\n\n",
 		"byte-order mark": "\ufeff" + a + "\n\ufeff" + b,
 		"UTF-16":          utf16,
-		"other spelling":  ` { "lines": [{"unit_cents": 100, "quantity": 1, "sku": "s"}], "note": 1, "customer": "zo\u00eb", "id": "1" }` + "\n" + b,
+		"other spelling":  ` { "lines": [{"unit_cents": 100, "quantity": 1, "sku": "s"}], "note": 1, "customer": "caf\u00e9", "id": "1" }` + "\n" + b,
 	} {
 		in := mustRead(t, text)
 		if len(in.rejected) > 0 || len(in.orders) != 2 || string(in.orders[0].body) != a || string(in.orders[1].body) != b {
@@ -88,10 +88,10 @@ func TestSpellingChangesNothing(t *testing.T) {
 }
 
 func TestNamesWithUnusualWhiteSpaceAreKeptWithAWarning(t *testing.T) {
-	in := mustRead(t, orderLine("1", "ann lee", 1)+"\n"+orderLine("2", "ann\u00a0lee", 1)+strings.Repeat("\n"+orderLine("1 ", "bob", 1), shownDoubts))
+	in := mustRead(t, orderLine("1", "customer 1", 1)+"\n"+orderLine("2", "customer\u00a01", 1)+strings.Repeat("\n"+orderLine("1 ", "c2", 1), shownDoubts))
 	var log strings.Builder
 	in.explain(&log)
-	contains(t, log.String(), `line 2: warning: "ann\u00a0lee" has unusual white space`, `line 3: warning: "1 "`, "more lines with such names: 1\n")
+	contains(t, log.String(), `line 2: warning: "customer\u00a01" has unusual white space`, `line 3: warning: "1 "`, "more lines with such names: 1\n")
 	if strings.Contains(log.String(), "line 1") || in.orders[2].ID != "1 " || receiptFor(in.orders[2], accepted).Warning == "" {
 		t.Errorf("%+v\n%s", in, &log)
 	}

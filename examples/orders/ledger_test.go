@@ -70,7 +70,7 @@ func settled(t *testing.T, n int) *site {
 func TestAnOrderIsFollowedThroughItsStages(t *testing.T) {
 	t.Parallel()
 	s := backOffice(t)
-	s.post(t, "k", orderLine("1", "ann", 2)).Expect(t, http.StatusCreated, "accepted")
+	s.post(t, "k", orderLine("1", "c1", 2)).Expect(t, http.StatusCreated, "accepted")
 	for _, step := range []struct {
 		stage stage
 		found totals
@@ -112,7 +112,7 @@ func TestLedgerFindsEveryKindOfWrongTable(t *testing.T) {
 func TestAnOrderThatWasHandledAndLeftNoRowIsLost(t *testing.T) {
 	t.Parallel()
 	s := backOffice(t)
-	s.post(t, "k", orderLine("1", "ann", 2)).Expect(t, http.StatusCreated, "accepted")
+	s.post(t, "k", orderLine("1", "c1", 2)).Expect(t, http.StatusCreated, "accepted")
 	s.ledger.handled("1", applied)
 	if b := s.readBooks(t, 2); b.Lost != 1 {
 		t.Errorf("%+v", b)

@@ -24,7 +24,7 @@ func TestAnsweredOrdersOutliveFaultsSIGKILLAndCtrlC(t *testing.T) {
 	}
 	post := func(s *shoptest.Server, from, to int) {
 		for i := from; i < to; i++ {
-			s.Post(strconv.Itoa(i), orderLine(strconv.Itoa(i), "ann", 1)).Expect(t, http.StatusCreated, "accepted")
+			s.Post(strconv.Itoa(i), orderLine(strconv.Itoa(i), "c1", 1)).Expect(t, http.StatusCreated, "accepted")
 		}
 	}
 	press := func(s *shoptest.Server, f fault) shoptest.Answer {
@@ -44,12 +44,12 @@ func TestAnsweredOrdersOutliveFaultsSIGKILLAndCtrlC(t *testing.T) {
 	post(first, 0, 5)
 	first.Stop(os.Kill)
 
-	second := serve(orderLine("file", "bob", 10))
+	second := serve(orderLine("file", "c2", 10))
 	for _, f := range []fault{dropAck, crashConsumer, crashMailer} {
 		press(second, f).Expect(t, http.StatusAccepted, "")
 	}
 	post(second, 3, 8)
-	second.Post("new", orderLine("file", "bob", 10)).Expect(t, http.StatusCreated, "accepted")
+	second.Post("new", orderLine("file", "c2", 10)).Expect(t, http.StatusCreated, "accepted")
 	press(second, killLeader).Expect(t, http.StatusAccepted, "")
 	second.Await("/state.json", `"kills":1`)
 	post(second, 8, 10)
@@ -109,7 +109,7 @@ func TestABadAddressAcceptsNothing(t *testing.T) {
 	defer func() { _ = taken.Close() }()
 	for addr, want := range map[string]string{"8080": "as in 127.0.0.1:8080", taken.Addr().String(): "choose another address"} {
 		dir := t.TempDir()
-		_, log := shopping(t, exitFailed, orderLine("1", "ann", 1), "--input", "-", "--dir", dir, "--serve", addr)
+		_, log := shopping(t, exitFailed, orderLine("1", "c1", 1), "--input", "-", "--dir", dir, "--serve", addr)
 		contains(t, log, "--serve: ", want)
 		if files, err := os.ReadDir(dir); err != nil || len(files) > 0 {
 			t.Errorf("it left %v, %v", files, err)

@@ -109,7 +109,7 @@ func TestDefaultRun(t *testing.T) {
 func TestOneOrderMeetsEveryFault(t *testing.T) {
 	t.Parallel()
 	dir := filepath.Join(t.TempDir(), "odd ?name#%41")
-	report, _ := shopping(t, exitOK, orderLine("1", "ann", 2), "--input", "-", "--dir", dir)
+	report, _ := shopping(t, exitOK, orderLine("1", "c1", 2), "--input", "-", "--dir", dir)
 	shoptest.ExpectFaults(t, report)
 	expectTables(t, dir, ofUnits(1, 1, 2))
 	if _, err := os.Stat(filepath.Join(dir, "orders.db")); err != nil {
@@ -122,7 +122,7 @@ func TestOtherBrokersGetResendsAndCrashesOnly(t *testing.T) {
 	brokers := strings.Join(brokertest.New(t).Addrs(), ", ")
 	// The second database shares the brokers, and must meet no order of the first.
 	for _, id := range []string{"1", "2"} {
-		report, _ := shopping(t, exitOK, orderLine(id, "ann", 2), "--input", "-", "--brokers", brokers)
+		report, _ := shopping(t, exitOK, orderLine(id, "c1", 2), "--input", "-", "--brokers", brokers)
 		if shoptest.Reported(t, report, "consumers crashed") != 1 || shoptest.Reported(t, report, "at the database") == 0 || strings.Contains(report, "killed") {
 			t.Error(report)
 		}
@@ -192,8 +192,8 @@ func TestBadLinesAreReportedAndGoodOrdersApplied(t *testing.T) {
 	t.Parallel()
 	dir, file := t.TempDir(), filepath.Join(t.TempDir(), "orders.jsonl")
 	lines := []string{
-		"\ufeff" + orderLine("1", "ann", 1), "", "{broken", orderLine("1", "bob", 1), orderLine("1", "ann", 1),
-		`{"id":"2"}`, orderLine("2", "Ann", 20), orderLine("2", "Ann", 99),
+		"\ufeff" + orderLine("1", "c1", 1), "", "{broken", orderLine("1", "c2", 1), orderLine("1", "c1", 1),
+		`{"id":"2"}`, orderLine("2", "C1", 20), orderLine("2", "C1", 99),
 	}
 	if err := os.WriteFile(file, []byte(strings.Join(lines, "\r\n")), 0o600); err != nil {
 		t.Fatal(err)
@@ -216,9 +216,9 @@ func TestLaterRunsBuildOnEarlierOnes(t *testing.T) {
 		return log + report
 	}
 	contains(t, run(exitOK), "The input has no orders")
-	run(exitOK, orderLine("1", "ann", 1))
-	run(exitOK, orderLine("1", "ann", 1), orderLine("2", "bob", 10))
-	contains(t, run(exitFailed, orderLine("2", "eve", 7), orderLine("3", "ann", 100)), `line 1: id "2" was used in an earlier run`, "0 lost, 0 doubled")
+	run(exitOK, orderLine("1", "c1", 1))
+	run(exitOK, orderLine("1", "c1", 1), orderLine("2", "c2", 10))
+	contains(t, run(exitFailed, orderLine("2", "c3", 7), orderLine("3", "c1", 100)), `line 1: id "2" was used in an earlier run`, "0 lost, 0 doubled")
 	expectTables(t, dir, ofUnits(3, 2, 111))
 
 	if _, err := tables(t, dir).ExecContext(t.Context(), "DELETE FROM orders WHERE id = '1'"); err != nil {

@@ -9,7 +9,7 @@
 
 /** @type {Map<string, number>} The price of each item, in cents. */
 export const catalogue = new Map([["Teapot", 2450], ["Mug", 900], ["Lantern", 3175], ["Notebook", 425], ["Umbrella", 1899], ["Doormat", 1260]]);
-const regulars = ["Bao", "Chidi", "Dana", "Emre", "Freya", "Goran", "Hana", "Ines", "Jun", "Kofi", "Lena", "Mateo", "Noor", "Omar", "Priya", "Rui"];
+const regulars = Array.from({ length: 16 }, (_, i) => `customer-${i + 1}`);
 
 const answerTimeout = 15_000;
 const firstPause = 100;
