@@ -12,7 +12,8 @@
 //
 //	go run ./examples/orders --serve :8080
 //
-// The parts to copy into a service are package sales, api.go and desk.go. See docs/sample-shop.md.
+// The part to copy into a service is package sales. This package runs it, causes faults
+// and audits; README.md has a map of the files, and docs/sample-shop.md is the manual.
 package main
 
 import (

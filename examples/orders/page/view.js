@@ -3,7 +3,7 @@ import { element, show } from "../console/dom.js";
 import { count, figure, input, pill } from "../console/parts.js";
 
 /**
- * These mirror the types in state.go.
+ * These mirror the types in serve_state.go.
  * @typedef {"kills" | "dropped" | "crashes" | "mailerCrashes" | "atAPI" | "atBroker" | "atDatabase" | "atMailer"} Counted
  * @typedef {{orders: string, cents: string, units: string, confirmations: string}} Totals
  * @typedef {{id: string, customer: string, total_cents: number, state: string, sku: string, quantity: number, lines: number}} ShownOrder
