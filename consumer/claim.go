@@ -10,6 +10,7 @@ import (
 	"github.com/onceward/onceward/consumer/internal/progress"
 	"github.com/onceward/onceward/consumer/internal/schedule"
 	"github.com/onceward/onceward/internal/fetch"
+	"github.com/onceward/onceward/internal/wake"
 )
 
 // claim is one stretch of owning a partition. If the partition goes and comes
@@ -28,11 +29,11 @@ type claim struct {
 	waitingBytes  int      // that it keeps alive
 	decoding      bool     // somebody is at work on waiting
 	decodeErr     error
-	offered       bool   // it is in the supply
-	drained       signal // nothing is waiting any more, or the window is empty
-	announced     bool   // to OnAssigned, and not since to OnRevoked or OnLost
-	stopped       bool   // for a rebalance, or until it is announced
-	held          bool   // stopped or paused
+	offered       bool      // it is in the supply
+	drained       wake.Cond // nothing is waiting any more, or the window is empty
+	announced     bool      // to OnAssigned, and not since to OnRevoked or OnLost
+	stopped       bool      // for a rebalance, or until it is announced
+	held          bool      // stopped or paused
 	stream        *fetch.Stream
 	stalled       bool // the window is full, and has not moved for stallPatience
 	failing       map[*Message]Failure
@@ -56,7 +57,7 @@ func (cl *claim) finish(m *Message) bool {
 			cl.offer()
 		}
 		if messages == 0 {
-			cl.drained.broadcast()
+			cl.drained.Broadcast()
 		}
 	}
 	return true
@@ -132,7 +133,7 @@ func (c *Consumer) revoke(cl *claim) {
 	cl.stopFeed()
 	delete(c.claims, cl.partition)
 	c.delivery.drop(cl)
-	c.settled.broadcast()
+	c.settled.Broadcast()
 }
 
 // flush waits until all that the claims have finished is stored. It gives up after
@@ -171,7 +172,7 @@ func (c *Consumer) flushAtEnd() error {
 func (c *Consumer) awaitStored(ctx context.Context, versions map[*claim]int64, giveUp func() error) error {
 	c.member.CommitNow()
 	var result error
-	err := c.settled.await(ctx, &c.mu, func() bool {
+	err := c.settled.Await(ctx, &c.mu, func() bool {
 		result = nil
 		for cl, version := range versions {
 			switch {

@@ -10,6 +10,7 @@ import (
 	"github.com/onceward/onceward/internal/cluster"
 	"github.com/onceward/onceward/internal/fetch"
 	"github.com/onceward/onceward/internal/telemetry"
+	"github.com/onceward/onceward/internal/wake"
 )
 
 const (
@@ -55,7 +56,7 @@ type Consumer struct {
 	closed        bool
 	flushed       bool // by Close, so that the partitions are given up and not lost
 
-	settled  signal // a commit was stored, a claim revoked, or the brokers fell silent
+	settled  wake.Cond // a commit was stored, a claim revoked, or the brokers fell silent
 	silences int
 	silence  error
 }

@@ -109,7 +109,7 @@ func (f *feeder) awaitDrained(ctx context.Context) {
 	c, oldest := f.consumer, f.progress.Oldest()
 	patience, cancel := context.WithTimeout(ctx, stallPatience)
 	defer cancel()
-	err := f.drained.await(patience, &c.mu, func() bool { return f.waiting == nil })
+	err := f.drained.Await(patience, &c.mu, func() bool { return f.waiting == nil })
 	f.stalled = err != nil && ctx.Err() == nil && !f.hasRoom() && oldest == f.progress.Oldest() && !f.held
 	if f.stalled && time.Now().After(f.quietTill) {
 		f.quietTill = time.Now().Add(stallReminder)

@@ -78,7 +78,7 @@ func (f *feeder) cross(ctx context.Context, gap *fetch.GapError) error {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	err := f.drained.await(ctx, &c.mu, func() bool { return f.progress.Oldest() < 0 })
+	err := f.drained.Await(ctx, &c.mu, func() bool { return f.progress.Oldest() < 0 })
 	if !skip {
 		return gap
 	}

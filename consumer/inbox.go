@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/internal/fifo"
+	"github.com/onceward/onceward/internal/wake"
 )
 
 // batchPatience is how long a rebalance waits for commits while a Fetch is
@@ -62,7 +63,7 @@ func (c *Consumer) Commit(ctx context.Context, messages ...*Message) error {
 		cl := m.claim
 		if cl.finish(m) {
 			if cl.out--; cl.out == 0 {
-				in.returned.broadcast()
+				in.returned.Broadcast()
 			}
 		}
 		if i+1 == len(messages) || messages[i+1].claim != cl {
@@ -82,10 +83,10 @@ func (c *Consumer) Commit(ctx context.Context, messages ...*Message) error {
 type inbox struct {
 	consumer *Consumer
 	queue    fifo.Queue[*Message]
-	arrived  signal
+	arrived  wake.Cond
 
-	blocked  int    // calls of Fetch
-	returned signal // a claim has no more messages out, or blocked has risen
+	blocked  int       // calls of Fetch
+	returned wake.Cond // a claim has no more messages out, or blocked has risen
 }
 
 func newInbox(c *Consumer) *inbox {
@@ -122,8 +123,8 @@ func (in *inbox) await(ctx context.Context) error {
 	c := in.consumer
 	in.blocked++
 	defer func() { in.blocked-- }()
-	in.returned.broadcast()
-	return in.arrived.await(ctx, &c.mu, func() bool {
+	in.returned.Broadcast()
+	return in.arrived.Await(ctx, &c.mu, func() bool {
 		return c.haltedBy() != nil || (in.ready() || c.supply.offered()) && c.mayStart()
 	})
 }
@@ -159,12 +160,12 @@ func (in *inbox) setAside(cl *claim) {
 func (in *inbox) drop(cl *claim) {
 	in.setAside(cl)
 	cl.aside = nil
-	in.returned.broadcast()
+	in.returned.Broadcast()
 }
 
 func (in *inbox) ready() bool { return in.queue.Len() > 0 }
 
-func (in *inbox) wake() { in.arrived.broadcast() }
+func (in *inbox) wake() { in.arrived.Broadcast() }
 
 func (in *inbox) drain(ctx context.Context) {
 	c := in.consumer
@@ -178,10 +179,10 @@ func (in *inbox) drain(ctx context.Context) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, c.config.DrainTimeout)
 	defer cancel()
-	_ = in.returned.await(ctx, &c.mu, func() bool { return drained() || in.blocked > 0 })
+	_ = in.returned.Await(ctx, &c.mu, func() bool { return drained() || in.blocked > 0 })
 	ctx, cancel = context.WithTimeout(ctx, batchPatience)
 	defer cancel()
-	_ = in.returned.await(ctx, &c.mu, drained)
+	_ = in.returned.Await(ctx, &c.mu, drained)
 }
 
-func (in *inbox) close() { in.returned.broadcast() }
+func (in *inbox) close() { in.returned.Broadcast() }

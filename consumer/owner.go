@@ -162,7 +162,7 @@ func (o owner) Unreachable(err error) {
 	defer o.mu.Unlock()
 	o.silences++
 	o.silence = err
-	o.settled.broadcast()
+	o.settled.Broadcast()
 }
 
 func (o owner) Uncommitted() (group.Checkpoints, func([]group.Partition)) {
@@ -189,6 +189,6 @@ func (o owner) Uncommitted() (group.Checkpoints, func([]group.Partition)) {
 				cl.storedVersion, cl.storedOffset = cl.version, checkpoints[p].Offset
 			}
 		}
-		o.settled.broadcast()
+		o.settled.Broadcast()
 	}
 }

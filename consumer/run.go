@@ -106,7 +106,7 @@ func (s *shift) end(ctx context.Context) error {
 	s.alarm.Stop()
 	s.repace.Stop()
 	s.runner.shift, c.runErr = nil, s.err
-	s.runner.rested.broadcast()
+	s.runner.rested.Broadcast()
 	err, halt := s.err, c.haltedBy()
 	c.mu.Unlock()
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/onceward/onceward/consumer/internal/group"
 	"github.com/onceward/onceward/consumer/internal/schedule"
+	"github.com/onceward/onceward/internal/wake"
 )
 
 // cancelPatience is how long a rebalance waits for handlers that it has cancelled.
@@ -22,8 +23,8 @@ type runner struct {
 	// handed out again when its partition comes back.
 	lanes    map[group.Partition]*schedule.Partition[*Message]
 	seed     maphash.Seed
-	shift    *shift // nil between calls of Run
-	rested   signal // a call of the handler has ended, or the shift is over
+	shift    *shift    // nil between calls of Run
+	rested   wake.Cond // a call of the handler has ended, or the shift is over
 	ordering Ordering
 }
 
@@ -110,7 +111,7 @@ func (r *runner) drainWhere(ctx context.Context, test func(*claim) bool) {
 	}
 	for _, patience := range []time.Duration{r.consumer.config.DrainTimeout, cancelPatience} {
 		limited, cancel := context.WithTimeout(ctx, patience)
-		_ = r.rested.await(limited, &r.consumer.mu, func() bool {
+		_ = r.rested.Await(limited, &r.consumer.mu, func() bool {
 			workers = slices.DeleteFunc(workers, func(w *worker) bool { return w.calls != calls[w] })
 			return len(workers) == 0
 		})
@@ -122,5 +123,5 @@ func (r *runner) drainWhere(ctx context.Context, test func(*claim) bool) {
 }
 
 func (r *runner) close() {
-	_ = r.rested.await(context.Background(), &r.consumer.mu, func() bool { return r.shift == nil })
+	_ = r.rested.Await(context.Background(), &r.consumer.mu, func() bool { return r.shift == nil })
 }

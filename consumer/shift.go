@@ -221,6 +221,6 @@ func (s *shift) settle(w *worker, out *outcome) (notes []note) {
 	}
 	s.busy--
 	w.calls++
-	s.runner.rested.broadcast()
+	s.runner.rested.Broadcast()
 	return notes
 }

@@ -94,7 +94,7 @@ func (cl *claim) decode() {
 			if cl.waiting, cl.decodeErr = nil, err; err == nil && d.spent() {
 				cl.pass(d.chunk.Next)
 			}
-			cl.drained.broadcast()
+			cl.drained.Broadcast()
 		}
 		cl.offer()
 	}()

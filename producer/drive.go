@@ -110,7 +110,7 @@ func (tx *Tx) release() {
 	}
 	p.tx = nil
 	p.owed--
-	p.announce()
+	p.progress.Broadcast()
 	close(tx.ended)
 	<-p.session.turn
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/onceward/onceward/internal/wake"
 	"github.com/onceward/onceward/internal/wire"
 )
 
@@ -22,7 +23,7 @@ const (
 // link carries batches to one broker, over one connection at a time.
 type link struct {
 	node int32
-	wake signal
+	wake wake.Signal
 
 	ready    []*partition // those with a batch to send, longest waiting first
 	requests int          // in flight
@@ -33,10 +34,10 @@ type link struct {
 func (p *Producer) link(node int32) *link {
 	l := p.links[node]
 	if l == nil {
-		l = &link{node: node, wake: newSignal()}
+		l = &link{node: node, wake: wake.NewSignal()}
 		p.links[node] = l
 		p.network.Go(func() {
-			for l.wake.wait(p.running) {
+			for l.wake.Wait(p.running) {
 				p.connect(l)
 			}
 		})
@@ -65,7 +66,7 @@ func (p *Producer) connect(l *link) {
 	defer context.AfterFunc(ctx, conn.Close)()
 	p.write(ctx, l, conn)
 	conn.Close()
-	l.wake.raise()
+	l.wake.Raise()
 }
 
 func (p *Producer) write(ctx context.Context, l *link, conn *wire.Conn) {
@@ -82,7 +83,7 @@ func (p *Producer) write(ctx context.Context, l *link, conn *wire.Conn) {
 			used, crowded = true, r.waiters > 1
 			p.transmit(l, r, conn, encoder.encode(r, &p.config))
 			encoder.forget()
-		} else if l.wake.wait(ctx) && crowded {
+		} else if l.wake.Wait(ctx) && crowded {
 			// Callers of Send that one answer woke come back together. The first
 			// has woken us ahead of the others, who can share its request.
 			runtime.Gosched()
@@ -195,6 +196,6 @@ func (p *Producer) landAll(l *link, r *request) {
 		p.settle(part)
 	}
 	if l.requests--; len(l.ready) > 0 {
-		l.wake.raise()
+		l.wake.Raise()
 	}
 }

@@ -57,7 +57,7 @@ func (p *Producer) openBatch(part *partition) *batch {
 	part.push(b)
 	if !p.watching {
 		p.watching = true
-		p.wakeWatch.raise()
+		p.wakeWatch.Raise()
 	}
 	return b
 }
@@ -68,7 +68,7 @@ func (p *Producer) schedule(part *partition) {
 		return
 	}
 	if part.phase == paused || part.leader == cluster.NoLeader || part.identity == noIdentity {
-		p.wakeRefresh.raise()
+		p.wakeRefresh.Raise()
 		return
 	}
 	if part.due(time.Now()) == nil {
@@ -77,7 +77,7 @@ func (p *Producer) schedule(part *partition) {
 	if to := p.link(part.leader); part.flying == 0 || part.via == to {
 		part.listedOn = to
 		if to.ready = append(to.ready, part); to.requests < maxRequests {
-			to.wake.raise()
+			to.wake.Raise()
 		}
 	}
 }
@@ -104,5 +104,5 @@ func (p *Producer) settle(part *partition) {
 		p.finish(b)
 	})
 	p.schedule(part)
-	p.announce()
+	p.progress.Broadcast()
 }

@@ -22,6 +22,7 @@ import (
 
 	"github.com/onceward/onceward/internal/cluster"
 	"github.com/onceward/onceward/internal/telemetry"
+	"github.com/onceward/onceward/internal/wake"
 )
 
 // Producer sends messages. It is safe for concurrent use, and one is enough
@@ -45,9 +46,9 @@ type Producer struct {
 	reporter      sync.WaitGroup
 	close         func() error
 
-	wakeWatch   signal
-	wakeRefresh signal
-	wakeReport  signal
+	wakeWatch   wake.Signal
+	wakeRefresh wake.Signal
+	wakeReport  wake.Signal
 
 	// mu guards the rest, and all topics, partitions, links and batches.
 	mu         sync.Mutex
@@ -60,9 +61,9 @@ type Producer struct {
 	batches    uint64 // how many were ever opened
 	watching   bool
 	reports    reports
-	tx         *Tx           // the transaction that has the session's turn
-	owed       int           // messages whose sender still waits for a result, and one for tx
-	progress   chan struct{} // closed by announce; nil if nobody waits
+	tx         *Tx       // the transaction that has the session's turn
+	owed       int       // messages whose sender still waits for a result, and one for tx
+	progress   wake.Cond // for the calls of await
 }
 
 // New checks config and returns a Producer, which connects when it first
@@ -79,9 +80,9 @@ func New(config Config) (*Producer, error) {
 		cluster:     client,
 		telemetry:   observed,
 		room:        room{free: int64(config.BufferBytes)},
-		wakeWatch:   newSignal(),
-		wakeRefresh: newSignal(),
-		wakeReport:  newSignal(),
+		wakeWatch:   wake.NewSignal(),
+		wakeRefresh: wake.NewSignal(),
+		wakeReport:  wake.NewSignal(),
 		identity:    noIdentity,
 		lookups:     map[string]*lookup{},
 		links:       map[int32]*link{},
@@ -139,32 +140,10 @@ func (p *Producer) shutDown() error {
 	}
 	p.reports.last = true
 	p.mu.Unlock()
-	p.wakeReport.raise()
+	p.wakeReport.Raise()
 	p.reporter.Wait()
 
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.reports.failuresSince(p.reports.told)
-}
-
-// signal wakes one goroutine. Raises that it has not yet seen merge into one.
-type signal chan struct{}
-
-func newSignal() signal { return make(signal, 1) }
-
-func (s signal) raise() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
-}
-
-// wait reports whether s was raised before ctx ended.
-func (s signal) wait(ctx context.Context) bool {
-	select {
-	case <-s:
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

@@ -64,7 +64,7 @@ func (p *Producer) finish(b *batch) {
 	}
 	p.reports.queue = append(p.reports.queue, b)
 	p.reports.queued++
-	p.wakeReport.raise()
+	p.wakeReport.Raise()
 }
 
 // report runs the callbacks until Close has queued the last of them.
@@ -97,7 +97,7 @@ func (p *Producer) reported(b *batch) {
 		b.partition.holds--
 		p.schedule(b.partition)
 	}
-	p.announce()
+	p.progress.Broadcast()
 }
 
 // Flush waits until every message queued before the call has its result and
@@ -131,28 +131,5 @@ func (p *Producer) Flush(ctx context.Context) error {
 // await reports whether done became true before ctx ended. It needs p.mu, and
 // lets go of it while it waits.
 func (p *Producer) await(ctx context.Context, done func() bool) bool {
-	for !done() {
-		if ctx.Err() != nil {
-			return false
-		}
-		if p.progress == nil {
-			p.progress = make(chan struct{})
-		}
-		progress := p.progress
-		p.mu.Unlock()
-		select {
-		case <-progress:
-		case <-ctx.Done():
-		}
-		p.mu.Lock()
-	}
-	return true
-}
-
-// announce makes the calls of await look again. It needs p.mu.
-func (p *Producer) announce() {
-	if p.progress != nil {
-		close(p.progress)
-		p.progress = nil
-	}
+	return p.progress.Await(ctx, &p.mu, done) == nil
 }

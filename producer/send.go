@@ -176,7 +176,7 @@ func (p *Producer) abandon(ctx context.Context, w *waiter) error {
 	}
 	w.abandoned = true
 	p.owed--
-	p.announce()
+	p.progress.Broadcast()
 	cause := b.partition.explain(whyEnded(ctx))
 	if p.tx != nil {
 		p.tx.fail(b.partition.failure(cause))

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/segmentio/kafka-go"
+
+	"github.com/onceward/onceward/internal/wake"
 )
 
 // Transact runs fn in a transaction. If fn returns nil and every call on tx has
@@ -42,7 +44,7 @@ type Tx struct {
 	fail   context.CancelCauseFunc
 	begun  chan error
 	offers chan offsetsOffer
-	wake   signal
+	wake   wake.Signal
 	ended  chan struct{} // closed once outcome is set
 
 	// outcome is the commit's error, or without a commit the abort's.
@@ -111,7 +113,7 @@ func (tx *Tx) join(part *partition) error {
 	if tx.protocol == explicit {
 		part.holds++
 		tx.unenrolled = append(tx.unenrolled, part)
-		tx.wake.raise()
+		tx.wake.Raise()
 	}
 	return nil
 }
@@ -130,7 +132,7 @@ func (p *Producer) begin(ctx context.Context) (*Tx, error) {
 	case <-p.accepting.Done():
 		return nil, ErrClosed
 	}
-	tx := &Tx{p: p, begun: make(chan error, 1), offers: make(chan offsetsOffer), wake: newSignal(), ended: make(chan struct{})}
+	tx := &Tx{p: p, begun: make(chan error, 1), offers: make(chan offsetsOffer), wake: wake.NewSignal(), ended: make(chan struct{})}
 	p.mu.Lock()
 	if p.closed {
 		p.mu.Unlock()
@@ -163,7 +165,7 @@ func (tx *Tx) conclude(ctx context.Context, failure error) error {
 	tx.p.mu.Lock()
 	tx.sealed = true
 	tx.p.mu.Unlock()
-	tx.wake.raise()
+	tx.wake.Raise()
 
 	<-tx.ctx.Done()
 	tx.p.mu.Lock()

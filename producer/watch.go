@@ -18,7 +18,7 @@ const (
 // watch looks after the partitions that are not moving. It sleeps while nothing
 // is queued, and no message that can leave ever waits for it.
 func (p *Producer) watch() {
-	for p.wakeWatch.wait(p.running) {
+	for p.wakeWatch.Wait(p.running) {
 		for busy := true; busy; {
 			select {
 			case now := <-time.After(watchEvery):
@@ -48,7 +48,7 @@ func (p *Producer) inspect(now time.Time) (busy bool) {
 		if part.flying > 0 && part.via.node != part.leader {
 			part.via.hangUp()
 		}
-		p.wakeRefresh.raise()
+		p.wakeRefresh.Raise()
 		if waited >= warnEvery && now.Sub(part.warnedAt) >= warnEvery {
 			part.warnedAt = now
 			p.config.Logger.Warn("producer is still trying to store messages", "topic", part.topic.name, "partition", part.index,

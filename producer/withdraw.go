@@ -24,7 +24,7 @@ func (p *Producer) withdraw(part *partition) {
 		}
 	}
 	part.dropEmpty()
-	p.announce()
+	p.progress.Broadcast()
 }
 
 func (p *Producer) withdrawFrom(b *batch, broken map[string]error) {

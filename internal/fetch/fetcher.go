@@ -11,6 +11,7 @@ import (
 
 	"github.com/onceward/onceward/internal/cluster"
 	"github.com/onceward/onceward/internal/retry"
+	"github.com/onceward/onceward/internal/wake"
 )
 
 // The partitions divide sharedBytes among them, down to leastShare.
@@ -33,8 +34,8 @@ type Config struct {
 type Fetcher struct {
 	config Config
 
-	changed chan struct{} // a stream was opened or closed
-	stale   chan struct{} // a source doubts the metadata
+	changed wake.Signal // a stream was opened or closed
+	stale   wake.Signal // a source doubts the metadata
 	sources map[int32]*source
 
 	mu      sync.Mutex
@@ -43,7 +44,7 @@ type Fetcher struct {
 
 // New returns a Fetcher without streams.
 func New(config Config) *Fetcher {
-	return &Fetcher{config: config, changed: make(chan struct{}, 1), stale: make(chan struct{}, 1), sources: map[int32]*source{}}
+	return &Fetcher{config: config, changed: wake.NewSignal(), stale: wake.NewSignal(), sources: map[int32]*source{}}
 }
 
 // Open starts to read a partition at from or, if that has no offset, at placement.
@@ -52,7 +53,7 @@ func (f *Fetcher) Open(topic string, partition int32, from Position, placement P
 		topic:     topic,
 		partition: partition,
 		placement: placement,
-		arrived:   make(chan struct{}, 1),
+		arrived:   wake.NewSignal(),
 		next:      from,
 		anchored:  from.Offset >= 0,
 		exact:     from.TopicID != [16]byte{},
@@ -63,7 +64,7 @@ func (f *Fetcher) Open(topic string, partition int32, from Position, placement P
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.streams = append(f.streams, s)
-	notify(f.changed)
+	f.changed.Raise()
 	return s
 }
 
@@ -72,7 +73,7 @@ func (f *Fetcher) Close(s *Stream) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.streams = slices.DeleteFunc(f.streams, func(other *Stream) bool { return other == s })
-	notify(f.changed)
+	f.changed.Raise()
 }
 
 // Run fetches until ctx ends.
@@ -104,7 +105,7 @@ func (f *Fetcher) Run(ctx context.Context) {
 		if leaderless == nil {
 			searches = 0
 		} else {
-			notify(f.stale)
+			f.stale.Raise()
 			if searches++; searches == warnAfter {
 				f.config.Logger.Warn("a partition has no leader; still looking", "topic", leaderless.topic, "partition", leaderless.partition)
 			}

@@ -27,5 +27,5 @@ func (s *source) setBack(r route, err error) {
 	}
 	r.heard = time.Time{}
 	r.restTill = time.Now().Add(r.pause.NextBackOff())
-	notify(s.fetcher.stale)
+	s.fetcher.stale.Raise()
 }

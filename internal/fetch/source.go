@@ -11,6 +11,7 @@ import (
 	"github.com/segmentio/kafka-go"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/onceward/onceward/internal/wake"
 	"github.com/onceward/onceward/internal/wire"
 )
 
@@ -45,7 +46,7 @@ type source struct {
 	fetcher  *Fetcher
 	node     int32
 	routes   []route
-	roomMade chan struct{}
+	roomMade wake.Signal
 	stop     func()
 
 	conn    *wire.Conn
@@ -58,7 +59,7 @@ type source struct {
 func startSource(ctx context.Context, f *Fetcher, node int32, routes []route) *source {
 	ctx, cancel := context.WithCancel(ctx)
 	stopped := make(chan struct{})
-	s := &source{fetcher: f, node: node, routes: routes, roomMade: make(chan struct{}, 1), unsated: time.Now()}
+	s := &source{fetcher: f, node: node, routes: routes, roomMade: wake.NewSignal(), unsated: time.Now()}
 	s.stop = func() {
 		cancel()
 		<-stopped
@@ -92,7 +93,7 @@ func (s *source) run(ctx context.Context) {
 				s.fetcher.config.Logger.Warn("cannot fetch from a broker; still trying", "broker", s.node, "error", err)
 			}
 			s.hangUp()
-			notify(s.fetcher.stale)
+			s.fetcher.stale.Raise()
 			_ = pause.Wait(ctx)
 		default:
 			for _, r := range due {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/onceward/onceward/internal/fifo"
 	"github.com/onceward/onceward/internal/retry"
+	"github.com/onceward/onceward/internal/wake"
 	"github.com/onceward/onceward/internal/wire"
 )
 
@@ -15,7 +16,7 @@ type Stream struct {
 	topic     string
 	partition int32
 	placement Placement
-	arrived   chan struct{}
+	arrived   wake.Signal
 
 	// These belong to the source that has the stream at present.
 	next     Position
@@ -35,7 +36,7 @@ type Stream struct {
 	enough    int // unread bytes beyond which no more are asked for
 	fullSince time.Time
 	current   time.Time // when it last had all that it wanted
-	roomMade  chan<- struct{}
+	roomMade  wake.Signal
 	err       error
 	// reached is the offset after the last chunk, and stop is 0 or that at which no more are wanted.
 	reached, stop int64
@@ -79,7 +80,7 @@ func (s *Stream) take() (chunk Chunk, ok bool, err error) {
 	}
 	if s.full() {
 		s.current = time.Now()
-		notify(s.roomMade)
+		s.roomMade.Raise()
 	}
 	chunk = s.chunks.Pop()
 	s.unread -= chunk.Bytes
@@ -93,7 +94,7 @@ func (s *Stream) put(chunk Chunk, now time.Time) {
 	s.chunks.Push(chunk)
 	s.unread += chunk.Bytes
 	s.fullSince, s.reached = now, chunk.Next.Offset
-	notify(s.arrived)
+	s.arrived.Raise()
 }
 
 // answered notes a good answer, with records or without.
@@ -126,12 +127,12 @@ func (s *Stream) end(err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.err = err
-	notify(s.arrived)
+	s.arrived.Raise()
 }
 
 // dueIn is 0 if the stream wants data now, and else a guess at when it will. If
 // it is waiting for its reader, roomMade is notified when that is over.
-func (s *Stream) dueIn(now time.Time, enough int, roomMade chan<- struct{}) time.Duration {
+func (s *Stream) dueIn(now time.Time, enough int, roomMade wake.Signal) time.Duration {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.enough, s.roomMade = enough, roomMade
@@ -143,12 +144,5 @@ func (s *Stream) dueIn(now time.Time, enough int, roomMade chan<- struct{}) time
 		return max(now.Sub(s.fullSince)/2, shortestPoll)
 	default:
 		return max(s.restTill.Sub(now), 0)
-	}
-}
-
-func notify(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
 	}
 }

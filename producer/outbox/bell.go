@@ -1,6 +1,10 @@
 package outbox
 
-import "sync"
+import (
+	"sync"
+
+	"github.com/onceward/onceward/internal/wake"
+)
 
 // bells are those of this process's running relays. It is the package's only
 // global: Enqueue is given nothing but a transaction, so it has no other way to
@@ -15,11 +19,11 @@ var bells struct {
 type bell struct {
 	// committed is rung for rows that can be read now, and written for those
 	// whose transaction will not say when it ends.
-	committed, written chan struct{}
+	committed, written wake.Signal
 }
 
 func newBell() *bell {
-	b := &bell{committed: make(chan struct{}, 1), written: make(chan struct{}, 1)}
+	b := &bell{committed: wake.NewSignal(), written: wake.NewSignal()}
 	bells.Lock()
 	defer bells.Unlock()
 	if bells.all == nil {
@@ -35,20 +39,13 @@ func (b *bell) remove() {
 	delete(bells.all, b)
 }
 
-func ringCommitted() { ringAll(func(b *bell) chan struct{} { return b.committed }) }
-func ringWritten()   { ringAll(func(b *bell) chan struct{} { return b.written }) }
+func ringCommitted() { ringAll(func(b *bell) wake.Signal { return b.committed }) }
+func ringWritten()   { ringAll(func(b *bell) wake.Signal { return b.written }) }
 
-func ringAll(which func(*bell) chan struct{}) {
+func ringAll(which func(*bell) wake.Signal) {
 	bells.RLock()
 	defer bells.RUnlock()
 	for b := range bells.all {
-		ring(which(b))
-	}
-}
-
-func ring(signal chan<- struct{}) {
-	select {
-	case signal <- struct{}{}:
-	default:
+		which(b).Raise()
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/internal/retry"
+	"github.com/onceward/onceward/internal/wake"
 	"github.com/onceward/onceward/producer"
 )
 
@@ -36,7 +37,7 @@ type loop struct {
 	tenancy *tenancy
 	remover *remover
 	bell    *bell
-	sweep   chan struct{}
+	sweep   wake.Signal
 	// lasting outlives Run's context by stopGrace.
 	lasting context.Context
 
@@ -62,7 +63,7 @@ type loop struct {
 
 func newLoop(lasting context.Context, r *Relay, t *tenancy) *loop {
 	return &loop{
-		Relay: r, tenancy: t, remover: &remover{box: r.box}, bell: newBell(), sweep: make(chan struct{}, 1), lasting: lasting,
+		Relay: r, tenancy: t, remover: &remover{box: r.box}, bell: newBell(), sweep: wake.NewSignal(), lasting: lasting,
 		lanes: map[string]*lane{}, passes: map[string]*pass{}, finished: make(chan *pass, maxPasses),
 		pause: shortestPause,
 	}
@@ -177,7 +178,7 @@ func (l *loop) finish(p *pass) {
 	}
 	if p.stored > 0 {
 		l.pause, l.storedAt = shortestPause, time.Now()
-		ring(l.sweep)
+		l.sweep.Raise()
 	}
 	if p.failure != nil {
 		l.count(0, 1)

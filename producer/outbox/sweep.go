@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"time"
+
+	"github.com/onceward/onceward/internal/wake"
 )
 
 const (
@@ -19,7 +21,7 @@ const (
 
 // sweepWhenRung deletes lock rows at the start, for what a crash left, and then
 // after the relay has sent something, until none is left. It returns when ctx ends.
-func (o *Outbox) sweepWhenRung(ctx context.Context, rung chan struct{}) {
+func (o *Outbox) sweepWhenRung(ctx context.Context, rung wake.Signal) {
 	var warned time.Time
 	for {
 		clean, err := o.db.sweep(ctx)
@@ -27,7 +29,7 @@ func (o *Outbox) sweepWhenRung(ctx context.Context, rung chan struct{}) {
 			o.warn(&warned, "outbox relay cannot delete lock rows, and keeps trying", "error", err)
 		}
 		if !clean {
-			ring(rung)
+			rung.Raise()
 		}
 		select {
 		case <-rung:

@@ -15,6 +15,7 @@ import (
 	"github.com/onceward/onceward/consumer/internal/progress"
 	"github.com/onceward/onceward/internal/cluster"
 	"github.com/onceward/onceward/internal/retry"
+	"github.com/onceward/onceward/internal/wake"
 	"github.com/onceward/onceward/internal/wire"
 )
 
@@ -93,7 +94,7 @@ type Member struct {
 	// waits for replication would hold up heartbeats if they shared one.
 	control, offsets link
 
-	soon, now, rebalance chan struct{}
+	soon, now, rebalance wake.Signal
 	omitMetadata         bool
 }
 
@@ -115,9 +116,9 @@ func New(config Config, owner Owner) *Member {
 		owner:      owner,
 		control:    link{coordinator: c},
 		offsets:    link{coordinator: c},
-		soon:       make(chan struct{}, 1),
-		now:        make(chan struct{}, 1),
-		rebalance:  make(chan struct{}, 1),
+		soon:       wake.NewSignal(),
+		now:        wake.NewSignal(),
+		rebalance:  wake.NewSignal(),
 		lastJoined: noGeneration,
 	}
 	if config.InstanceID != "" {
@@ -168,7 +169,7 @@ func expelled(err error) bool {
 }
 
 // Rejoin has the member join again, and so read the group's offsets again. It does not wait.
-func (m *Member) Rejoin() { notify(m.rebalance) }
+func (m *Member) Rejoin() { m.rebalance.Raise() }
 
 // serve returns nil once the owner is ready for a rebalance.
 func (m *Member) serve(ctx context.Context, g generation) (working bool, err error) {
@@ -228,10 +229,3 @@ func (m *Member) persist(ctx context.Context, what string, try func() error) err
 }
 
 func newPause() *retry.Backoff { return retry.New(5*time.Millisecond, 500*time.Millisecond) }
-
-func notify(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
-}

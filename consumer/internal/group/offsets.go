@@ -18,11 +18,11 @@ import (
 const commitSpacing = 10 * time.Millisecond
 
 // CommitSoon has the owner's progress committed in the background.
-func (m *Member) CommitSoon() { notify(m.soon) }
+func (m *Member) CommitSoon() { m.soon.Raise() }
 
 // CommitNow has the owner's progress committed as soon as the commit in flight,
 // if any, is answered. It does not wait.
-func (m *Member) CommitNow() { notify(m.now) }
+func (m *Member) CommitNow() { m.now.Raise() }
 
 // offsetsTimeout leaves room for the 5 s that Kafka gives a commit to replicate.
 func (m *Member) offsetsTimeout() time.Duration {
