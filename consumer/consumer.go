@@ -14,8 +14,6 @@ import (
 )
 
 const (
-	// flushTimeout bounds the wait for a last commit before partitions are given up.
-	flushTimeout = 5 * time.Second
 	// rebalanceMargin is what a rebalance takes besides DrainTimeout: hearing of
 	// it, cancelling handlers and the last commit.
 	rebalanceMargin = flushTimeout + 5*time.Second

@@ -1,16 +1,6 @@
 package consumer
 
-import (
-	"github.com/onceward/onceward/consumer/internal/group"
-)
-
-// Partition names a partition of a topic.
-type Partition struct {
-	Topic  string
-	Number int
-}
-
-func exported(p group.Partition) Partition { return Partition{p.Topic, int(p.Number)} }
+import "github.com/onceward/onceward/consumer/internal/group"
 
 // pauses says which partitions are paused, whether or not they are ours.
 type pauses struct {

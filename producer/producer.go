@@ -1,16 +1,3 @@
-// Package producer writes messages to Kafka topics, each once and in order.
-//
-// A Producer is always idempotent and always waits for every in-sync replica.
-// It retries what it has queued until that is stored, through lost replies and
-// changes of leader. An error either wraps ErrOutcomeUnknown or means that the
-// message is not stored and never will be.
-//
-// Sequence numbers stop only the copies that the Producer's own retries make.
-// Give each message an id with WithID, so that a store at the consuming end
-// can stop the copies that your program makes when it sends again.
-//
-// Transact makes messages on many partitions, and a consumer's offsets, take
-// effect together or not at all.
 package producer
 
 import (

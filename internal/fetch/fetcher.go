@@ -1,5 +1,9 @@
 // Package fetch reads partitions from their leaders, a bounded amount ahead of
 // their readers. It keeps one connection to each leader and follows failovers.
+//
+// A reader opens a Stream for each partition, and takes Chunks from it. The
+// Fetcher gives each stream to the source for its leader (source.go), which checks
+// that the log still holds the stream's position (position.go) and then polls.
 package fetch
 
 import (

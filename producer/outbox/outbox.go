@@ -1,10 +1,3 @@
-// Package outbox sends messages if and only if a database transaction commits.
-//
-// Enqueue writes them to a table in your own transaction. A Relay reads the
-// committed rows, sends them and deletes them. After a crash a row may be sent
-// again, always with the same id, which a store at the consuming end drops. The
-// first copies of a key's messages reach its partition in the order in which
-// their transactions committed.
 package outbox
 
 import (

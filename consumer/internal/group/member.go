@@ -1,5 +1,9 @@
 // Package group is a member of a consumer group under Kafka's classic protocol.
 // It joins, sends heartbeats and commits offsets on behalf of an Owner.
+//
+// Member.Run goes from one generation to the next: it joins (join.go), divides the
+// partitions if it is the leader (strategy.go), and then serves, with a goroutine
+// each for heartbeats, commits (offsets.go) and new partitions (topics.go).
 package group
 
 import (
