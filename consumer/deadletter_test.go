@@ -8,11 +8,9 @@ import (
 	"time"
 
 	"github.com/segmentio/kafka-go"
-	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/onceward/onceward/consumer"
 	"github.com/onceward/onceward/internal/header"
-	"github.com/onceward/onceward/internal/wire"
 )
 
 const deadTopic = "orders.dead"
@@ -53,6 +51,7 @@ func TestDeadLetterKeepsBytesOriginReasonAndIdentity(t *testing.T) {
 		return nil
 	})
 	config := consumer.Config{DeadLetterTopic: deadTopic, MessageID: consumer.ByPosition, Ordering: consumer.OrderByPartition}
+	began := time.Now().Truncate(time.Millisecond)
 	run := r.run(r.consumer(config), bill)
 	r.awaitNoLag()
 	run.stop()
@@ -61,8 +60,11 @@ func TestDeadLetterKeepsBytesOriginReasonAndIdentity(t *testing.T) {
 		t.Fatalf("a total of %d and %d dead letters", total, len(letters))
 	}
 	got := letters[0]
-	if string(got.Key) != "k" || !slices.Equal(got.Value, sent.Value) || !got.Time.After(sent.Time) {
+	if string(got.Key) != "k" || !slices.Equal(got.Value, sent.Value) {
 		t.Errorf("the dead letter is %+v", got.Message)
+	}
+	if got.Time.Before(began) {
+		t.Errorf("the dead letter's time is %v, so retention would remove it early", got.Time)
 	}
 	for key, want := range map[string]string{
 		"trace": "\x00\xff", header.DeadTopic: topic, header.DeadPartition: "0", header.DeadOffset: "1", header.DeadGroup: group, header.DeadReason: "decode JSON",
@@ -107,32 +109,5 @@ func TestOffsetStaysUntilTheDeadLetterIsStored(t *testing.T) {
 	r.awaitNoLag()
 	if letters := r.contents(deadTopic); len(letters) == 0 || letters[0].ID() != "0" || l.len() != 1 {
 		t.Errorf("%d effects and %d dead letters", l.len(), len(letters))
-	}
-}
-
-func TestDeadLetterOfAnOldMessageGetsItsFullRetention(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, 1)
-	create := kmsg.NewPtrCreateTopicsRequest()
-	create.Topics = []kmsg.CreateTopicsRequestTopic{{
-		Topic: deadTopic, NumPartitions: 1, ReplicationFactor: -1,
-		Configs: []kmsg.CreateTopicsRequestTopicConfig{{Name: "retention.ms", Value: new("604800000")}},
-	}}
-	r.askCoordinator(func(conn *wire.Conn) error {
-		resp, err := create.RequestWith(r.ctx, conn)
-		if err != nil {
-			return err
-		}
-		return wire.Error(resp.Topics[0].ErrorCode)
-	})
-	r.must(r.producer.Send(r.ctx, kafka.Message{Topic: topic, Time: time.Now().AddDate(0, 0, -8)}))
-	r.sent = 1
-	r.run(r.consumer(consumer.Config{DeadLetterTopic: deadTopic}), consumer.HandlerFunc(func(context.Context, *consumer.Message) error {
-		return consumer.Permanent(errDeclined)
-	}))
-	r.awaitNoLag()
-	time.Sleep(2 * time.Second) // for retention to run
-	if n := len(r.contents(deadTopic)); n != 1 {
-		t.Errorf("%d dead letters are left", n)
 	}
 }
