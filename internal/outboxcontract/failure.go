@@ -150,7 +150,7 @@ func brokerOutageMakesNoCopies(f *Fixture) {
 	reads := len(r.SQL.Seen(readRows))
 	f.Commit(want.Add(20)...)
 	f.Await("the relay has read the rows", func() bool { return len(r.SQL.Seen(readRows)) > reads })
-	r.AwaitLooks(2)
+	r.awaitLooks(2)
 	f.Commit(want.Add(20)...)
 	f.AwaitBacklog(40)
 	f.Must(f.Cluster().Restart())

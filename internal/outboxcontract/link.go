@@ -9,8 +9,8 @@ import (
 	"sync"
 )
 
-// ErrCut is what a statement gets from a Link that is down.
-var ErrCut = errors.New("the link to the database is cut")
+// errCut is what a statement gets from a Link that is down.
+var errCut = errors.New("the link to the database is cut")
 
 // Link sees every statement of one pool, and can make some fail.
 type Link struct {
@@ -61,7 +61,7 @@ func (l *Link) admit(statement string) error {
 	// A transaction does not keep its locks when its link or its process is lost.
 	if l.cut && strings.HasPrefix(statement, l.prefix) && statement != "ROLLBACK" {
 		l.refused++
-		return ErrCut
+		return errCut
 	}
 	l.seen = append(l.seen, strings.Clone(statement[:min(len(statement), 100)]))
 	return nil

@@ -23,7 +23,7 @@ func TestFirstCopiesHidesNoFault(t *testing.T) {
 		"one id for two changes": {[]kafka.Message{one, two, with("b", "3")}, false},
 		"no id":                  {[]kafka.Message{one, Message("k", "2")}, false},
 	} {
-		history, _, err := FirstCopies(c.log)
+		history, _, err := firstCopies(c.log)
 		if sound := err == nil && cmp.Equal(history, History{"k": {"1", "2"}}); sound != c.sound {
 			t.Errorf("%s: got %v, %v", name, history, err)
 		}

@@ -155,8 +155,8 @@ func manyMissingTopicsHoldUpNoOther(f *Fixture) {
 	f.ExpectOnce(Topic, History{"k": {"v"}})
 }
 
-// AwaitLooks returns once r has looked for rows n times more.
-func (r *Relay) AwaitLooks(n int) {
+// awaitLooks returns once r has looked for rows n times more.
+func (r *Relay) awaitLooks(n int) {
 	r.f.Helper()
 	n += len(r.SQL.Seen(lookForRows))
 	r.f.Await("the relay looks for rows", func() bool { return len(r.SQL.Seen(lookForRows)) >= n })
@@ -167,7 +167,7 @@ func (r *Relay) AwaitLooks(n int) {
 func plainTransactionWakesTheRelay(f *Fixture) {
 	r := f.NewRelay(outbox.Config{PollInterval: time.Hour}, producer.Config{}).Start()
 	tx := f.Begin(Message("k", "v"))
-	r.AwaitLooks(2)
+	r.awaitLooks(2)
 	f.Must(tx.Commit())
 	f.AwaitBacklog(0)
 	f.ExpectOnce(Topic, History{"k": {"v"}})
@@ -189,9 +189,9 @@ func idleRelayOnlyReadsAndLeavesNothingBehind(f *Fixture) {
 	f.AwaitBacklog(0)
 	f.AwaitLockRows(0)
 	f.Await("no lease is left", func() bool { return f.leases() == "[]" })
-	r.AwaitLooks(1)
+	r.awaitLooks(1)
 	busy := len(r.SQL.Seen(""))
-	r.AwaitLooks(10)
+	r.awaitLooks(10)
 	for _, statement := range r.SQL.Seen("")[busy:] {
 		if !strings.HasPrefix(statement, lookForRows) && !strings.HasPrefix(statement, "SELECT key_hash") {
 			f.Errorf("an idle relay ran %s", statement)
