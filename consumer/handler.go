@@ -23,7 +23,8 @@ type Handler interface {
 	// any order and to any number of calls.)
 	Handle(ctx context.Context, run []*Message) []error
 
-	// Pace is asked before each run is made up, and must not block.
+	// Pace is asked before each run is made up, under the Consumer's lock. It must
+	// not block, nor call the Consumer.
 	Pace() Pace
 
 	// Park takes over a message that keeps failing, so that the offset can move

@@ -1,7 +1,7 @@
 // Package wire is a pipelined connection to one Kafka broker.
 //
 // Dial sets up TLS, agrees on versions (versions.go) and logs in (login.go). The
-// broker's server uses this package too, to read frames (frame.go).
+// broker shares the reading of frames (frame.go).
 package wire
 
 import (
