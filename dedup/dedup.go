@@ -13,7 +13,7 @@ import (
 
 	"github.com/segmentio/kafka-go"
 
-	"github.com/onceward/onceward/dedup/internal/bytelimit"
+	"github.com/onceward/onceward/dedup/internal/limits"
 )
 
 // The most bytes that a store accepts in each part of a Request and Result. A later
@@ -45,10 +45,10 @@ func (r Request) Validate() error {
 	if r.ID == "" {
 		return ErrNoID
 	}
-	if err := bytelimit.Check("scope", len(r.Scope), MaxScopeBytes); err != nil {
+	if err := limits.CheckBytes("scope", len(r.Scope), MaxScopeBytes); err != nil {
 		return err
 	}
-	return bytelimit.Check("id", len(r.ID), MaxIDBytes)
+	return limits.CheckBytes("id", len(r.ID), MaxIDBytes)
 }
 
 // Result is the outcome of a Request that has taken effect.
@@ -60,6 +60,9 @@ type Result struct {
 }
 
 // Conflict is a message that reused an id with other content. It was not applied.
+//
+// A store keeps each, with one exception: once an id has 16, a Request with no Time
+// only gets ErrConflict, so that a client cannot fill the store by repeating one key.
 type Conflict struct {
 	ID string
 	// Message is the refused message. For a Request, Topic is its Scope, Value

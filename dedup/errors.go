@@ -3,7 +3,7 @@ package dedup
 import (
 	"errors"
 
-	"github.com/onceward/onceward/dedup/internal/bytelimit"
+	"github.com/onceward/onceward/dedup/internal/limits"
 )
 
 var (
@@ -23,7 +23,7 @@ var (
 	// consumer.ErrNoID, which is for a message that comes to a handler.
 	ErrNoID = errors.New("request has no id: set Request.ID to a value that every resend repeats")
 	// ErrTooLarge means that something is over a stated limit, which the error names.
-	ErrTooLarge = bytelimit.ErrTooLarge
+	ErrTooLarge = limits.ErrTooLarge
 	// ErrUnavailable means that the store could not do its part. Send the
 	// request again, with the same id.
 	ErrUnavailable = errors.New("store is unavailable")

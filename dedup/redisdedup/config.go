@@ -13,7 +13,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/onceward/onceward/dedup"
-	"github.com/onceward/onceward/dedup/internal/bytelimit"
+	"github.com/onceward/onceward/dedup/internal/limits"
 )
 
 // MaxNameBytes is the most bytes in Config.Name, and in Config.HashTag. A later
@@ -85,8 +85,8 @@ type Config struct {
 func (c Config) complete(client redis.UniversalClient) (Config, error) {
 	problems := []error{
 		checkClient(client),
-		bytelimit.Check("Config.Name", len(c.Name), MaxNameBytes),
-		bytelimit.Check("Config.HashTag", len(c.HashTag), MaxNameBytes),
+		limits.CheckBytes("Config.Name", len(c.Name), MaxNameBytes),
+		limits.CheckBytes("Config.HashTag", len(c.HashTag), MaxNameBytes),
 	}
 	if c.Name == "" {
 		problems = append(problems, errors.New("Config.Name is empty"))

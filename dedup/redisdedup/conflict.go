@@ -14,6 +14,7 @@ import (
 	"github.com/segmentio/kafka-go"
 
 	"github.com/onceward/onceward/dedup"
+	"github.com/onceward/onceward/dedup/internal/limits"
 	"github.com/onceward/onceward/internal/telemetry"
 )
 
@@ -83,8 +84,14 @@ func (g *Guard) keepConflict(ctx context.Context, d *delivery) error {
 		return err
 	}
 	digest := dedup.FingerprintOf([]byte(m.Topic), []byte(d.id), d.fingerprint[:])
+	ofID, most := dedup.FingerprintOf([]byte(d.scope), []byte(d.id)), 0
+	if isRequest := m.Partition < 0; isRequest && m.Time.IsZero() {
+		most = limits.UndatedConflicts
+	}
 	_, err = g.link.write(ctx, &call{
-		script: conflictScript, keys: []any{g.keys.conflicts, g.keys.conflictsSeen}, args: []any{digest[:], kept},
+		script: conflictScript,
+		keys:   []any{g.keys.conflicts, g.keys.conflictsSeen, g.keys.conflictCounts},
+		args:   []any{digest[:], kept, ofID[:], most},
 	})
 	if err != nil {
 		return err

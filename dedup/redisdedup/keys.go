@@ -23,13 +23,15 @@ const (
 //	onceward:{tag}name:v1:horizons                hash: scope to Unix milliseconds
 //	onceward:{tag}name:v1:conflicts               stream of JSON
 //	onceward:{tag}name:v1:conflicts-seen          set of their digests
+//	onceward:{tag}name:v1:conflict-counts         hash: digest of scope and id to how many it has had
 //
 // The name is left out if it is the tag. The first key has no version in its
 // name, so that code of any version finds it, and refuses what it cannot read.
 type keyspace struct {
-	tag                                       string
-	store, horizons, conflicts, conflictsSeen string
-	records, locks                            string
+	tag                                      string
+	store, horizons                          string
+	conflicts, conflictsSeen, conflictCounts string
+	records, locks                           string
 }
 
 func newKeyspace(name, tag string) keyspace {
@@ -40,13 +42,14 @@ func newKeyspace(name, tag string) keyspace {
 	prefix := reserved + tag + "}" + name + ":"
 	versioned := prefix + "v" + format + ":"
 	return keyspace{
-		tag:           tag,
-		store:         prefix + "store",
-		horizons:      versioned + "horizons",
-		conflicts:     versioned + "conflicts",
-		conflictsSeen: versioned + "conflicts-seen",
-		records:       versioned + "id:",
-		locks:         versioned + "lock:",
+		tag:            tag,
+		store:          prefix + "store",
+		horizons:       versioned + "horizons",
+		conflicts:      versioned + "conflicts",
+		conflictsSeen:  versioned + "conflicts-seen",
+		conflictCounts: versioned + "conflict-counts",
+		records:        versioned + "id:",
+		locks:          versioned + "lock:",
 	}
 }
 

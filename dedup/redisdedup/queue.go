@@ -13,7 +13,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/onceward/onceward/dedup"
-	"github.com/onceward/onceward/dedup/internal/bytelimit"
+	"github.com/onceward/onceward/dedup/internal/limits"
 )
 
 // Limits on the commands queued on one Lease. A later version may raise them.
@@ -49,7 +49,7 @@ func appendCommands(args []any, commands []redis.Cmder) (_ []any, size int, err 
 			return nil, 0, fmt.Errorf("command %d of %d, %.200q: %w", i+1, len(commands), command.Name(), err)
 		}
 	}
-	return args, size, bytelimit.Check("the queue", size, MaxQueuedBytes)
+	return args, size, limits.CheckBytes("the queue", size, MaxQueuedBytes)
 }
 
 func checkCommand(command redis.Cmder) error {

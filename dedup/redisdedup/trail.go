@@ -9,7 +9,7 @@ import (
 
 	"github.com/onceward/onceward/consumer"
 	"github.com/onceward/onceward/dedup"
-	"github.com/onceward/onceward/dedup/internal/bytelimit"
+	"github.com/onceward/onceward/dedup/internal/limits"
 	"github.com/onceward/onceward/internal/telemetry"
 )
 
@@ -45,7 +45,7 @@ type mark struct {
 
 // add appends d's marker and queued commands, or returns why they cannot be written.
 func (t *trail) add(d *delivery, lease *Lease, value []byte) error {
-	if err := bytelimit.Check("the value returned to Do", len(value), dedup.MaxValueBytes); err != nil {
+	if err := limits.CheckBytes("the value returned to Do", len(value), dedup.MaxValueBytes); err != nil {
 		return consumer.Permanent(err)
 	}
 	m := mark{delivery: d, value: string(value), head: markerHead(lease.token)}

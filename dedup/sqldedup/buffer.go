@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/onceward/onceward/dedup/internal/bytelimit"
+	"github.com/onceward/onceward/dedup/internal/limits"
 	"github.com/onceward/onceward/internal/deferred"
 )
 
@@ -160,7 +160,7 @@ func (b *buffer) add(to *target, values []any, amount int64) error {
 	}
 	b.writes = append(b.writes, write{to, b.values[start:], amount})
 	to.count++
-	return bytelimit.Check("the buffer", b.size, maxBufferBytes)
+	return limits.CheckBytes("the buffer", b.size, maxBufferBytes)
 }
 
 // reset empties b, and keeps its memory.

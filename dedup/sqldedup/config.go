@@ -13,7 +13,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/onceward/onceward/dedup"
-	"github.com/onceward/onceward/dedup/internal/bytelimit"
+	"github.com/onceward/onceward/dedup/internal/limits"
 )
 
 // Limits of a Store. A later version may raise them.
@@ -113,7 +113,7 @@ func (c Config) complete(db *sql.DB) (Config, error) {
 	if c.Name == "" {
 		problems = append(problems, errors.New("Config.Name is empty"))
 	}
-	problems = append(problems, bytelimit.Check("Config.Name", len(c.Name), MaxNameBytes))
+	problems = append(problems, limits.CheckBytes("Config.Name", len(c.Name), MaxNameBytes))
 	switch c.Isolation {
 	case sql.LevelDefault:
 		c.Isolation = sql.LevelReadCommitted

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/dedup"
+	"github.com/onceward/onceward/dedup/internal/limits"
 	"github.com/onceward/onceward/internal/sqlrow"
 )
 
@@ -58,6 +59,19 @@ func scanConflict(rows *sql.Rows, row *keptRow) (dedup.Conflict, error) {
 	)
 	err := row.scan(rows, new(sql.RawBytes), &omitted, &seenAt)
 	return dedup.Conflict{ID: row.id, Message: row.message, Omitted: omitted, SeenAt: time.UnixMilli(seenAt)}, err
+}
+
+// keepRequestConflict needs e's claim to be locked, so that no other adds to its conflicts meanwhile.
+func (t *transaction) keepRequestConflict(ctx context.Context, e *entry) error {
+	if e.message.Time.IsZero() {
+		var kept int
+		query := fmt.Sprintf("SELECT COUNT(*) FROM (SELECT 1 FROM onceward_conflicts%s LIMIT %d) AS kept",
+			t.store.whereIDs(e.key.scope, e.key.id), limits.UndatedConflicts)
+		if err := t.direct.tx.QueryRowContext(ctx, query).Scan(&kept); err != nil || kept == limits.UndatedConflicts {
+			return err
+		}
+	}
+	return t.keepConflicts(ctx, []*entry{e})
 }
 
 func (t *transaction) keepConflicts(ctx context.Context, entries []*entry) error {

@@ -10,7 +10,7 @@ import (
 
 	"github.com/onceward/onceward/consumer"
 	"github.com/onceward/onceward/dedup"
-	"github.com/onceward/onceward/dedup/internal/bytelimit"
+	"github.com/onceward/onceward/dedup/internal/limits"
 	"github.com/onceward/onceward/dedup/internal/traced"
 )
 
@@ -129,7 +129,7 @@ func (t *transaction) claimRequest(ctx context.Context, e *entry, readHorizon bo
 		return answer{}, nil
 	case earlier.fingerprint != e.fingerprint:
 		t.stats.Conflicts++
-		return refuse(dedup.ErrConflict), t.keepConflicts(ctx, entries)
+		return refuse(dedup.ErrConflict), t.keepRequestConflict(ctx, e)
 	}
 	t.stats.Duplicates++
 	switch earlier.state {
@@ -147,7 +147,7 @@ func (t *transaction) applyRequest(ctx context.Context, e *entry, fn func(contex
 		if t.value, err = fn(ctx, &t.Tx); err != nil {
 			return err
 		}
-		return bytelimit.Check("the value returned to Do", len(t.value), dedup.MaxValueBytes)
+		return limits.CheckBytes("the value returned to Do", len(t.value), dedup.MaxValueBytes)
 	})
 	return t.value, err
 }

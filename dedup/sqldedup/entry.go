@@ -9,7 +9,7 @@ import (
 
 	"github.com/onceward/onceward/consumer"
 	"github.com/onceward/onceward/dedup"
-	"github.com/onceward/onceward/dedup/internal/bytelimit"
+	"github.com/onceward/onceward/dedup/internal/limits"
 )
 
 // standInPrefix begins the id under which a message with no usable id is parked.
@@ -49,7 +49,7 @@ func (s *Store) newEntry(m *consumer.Message) *entry {
 	e := &entry{message: m, key: claimKey{request.Scope, m.ID()}}
 	problem := m.IDError()
 	if problem == nil {
-		problem = bytelimit.Check("id", len(m.ID()), dedup.MaxIDBytes)
+		problem = limits.CheckBytes("id", len(m.ID()), dedup.MaxIDBytes)
 	}
 	if problem == nil {
 		err := recovering("Config.Fingerprint", func() error {

@@ -10,7 +10,7 @@ import (
 
 	"github.com/onceward/onceward/consumer"
 	"github.com/onceward/onceward/dedup"
-	"github.com/onceward/onceward/dedup/internal/bytelimit"
+	"github.com/onceward/onceward/dedup/internal/limits"
 	"github.com/onceward/onceward/internal/telemetry"
 )
 
@@ -178,7 +178,7 @@ func (h *handler) Park(ctx context.Context, m *consumer.Message, cause error) er
 
 // checkTopic refuses a topic that is longer than any that Kafka allows.
 func checkTopic(m *consumer.Message) error {
-	if err := bytelimit.Check("topic", len(m.Topic), dedup.MaxScopeBytes); err != nil {
+	if err := limits.CheckBytes("topic", len(m.Topic), dedup.MaxScopeBytes); err != nil {
 		return consumer.Permanent(fmt.Errorf("sqldedup: %w: %w", consumer.ErrCannotPark, err))
 	}
 	return nil

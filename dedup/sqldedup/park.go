@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/onceward/onceward/consumer"
-	"github.com/onceward/onceward/dedup/internal/bytelimit"
+	"github.com/onceward/onceward/dedup/internal/limits"
 	"github.com/onceward/onceward/internal/sqlrow"
 )
 
@@ -110,7 +110,7 @@ func (t *transaction) lockKeys(ctx context.Context, keys []keyRow) error {
 
 // checkParkable returns an error that wraps consumer.ErrCannotPark if m is too large.
 func (s *Store) checkParkable(m *consumer.Message) error {
-	if err := bytelimit.Check("message", keptSize(&m.Message), s.dialect.keptLimit); err != nil {
+	if err := limits.CheckBytes("message", keptSize(&m.Message), s.dialect.keptLimit); err != nil {
 		return consumer.Permanent(fmt.Errorf("sqldedup: %w: %w", consumer.ErrCannotPark, err))
 	}
 	return nil

@@ -7,7 +7,7 @@ import (
 	"log/slog"
 
 	"github.com/onceward/onceward/dedup"
-	"github.com/onceward/onceward/dedup/internal/bytelimit"
+	"github.com/onceward/onceward/dedup/internal/limits"
 )
 
 // ErrNotParked means that no message of this store is parked under that Seq.
@@ -29,7 +29,7 @@ func (s *Store) Retry(ctx context.Context, seq int64) error {
 func (s *Store) RetryWith(ctx context.Context, seq int64, value []byte) error {
 	return s.resolve(ctx, seq, "correct and retry", stateParked, func(t *transaction, p Parked) error {
 		p.Message.Value = value
-		if err := bytelimit.Check("message", keptSize(&p.Message), s.dialect.keptLimit); err != nil {
+		if err := limits.CheckBytes("message", keptSize(&p.Message), s.dialect.keptLimit); err != nil {
 			return err
 		}
 		_, err := t.direct.ExecContext(ctx, "UPDATE onceward_parked SET payload = ? WHERE seq = ?", value, seq)

@@ -31,6 +31,7 @@ const (
 	format1Conflict = `{"scope":"b3JkZXJz","id":"ZG9uZQ==","partition":3,"offset":8,"time":2000,` +
 		`"key":"aw==","value":"OTk=","headers":[["dHJhY2U=","dDE="]],"omitted":false}`
 	format1ConflictDigest = "1c297dde1b829519a78e0e48a9deebe0ce27b7bffd9ffff04316d436607ee93e"
+	format1IDDigest       = "4745df4d19b7e0ef76a687aea59603bb408bde986d3af62854c10e8c235fb10f"
 )
 
 // format1Records returns the keys of ids, without the store's prefix, and their values.
@@ -100,11 +101,12 @@ func TestKeysAreWrittenInFormat1(t *testing.T) {
 		records[name] = value[:1] + format1Token + value[9:]
 	}
 	wantStored(t, "records", records, r.format1Records())
-	wantStored(t, "other keys", slices.Sorted(slices.Values(others)), []string{"store", "v1:conflicts", "v1:conflicts-seen"})
+	wantStored(t, "other keys", slices.Sorted(slices.Values(others)), []string{"store", "v1:conflict-counts", "v1:conflicts", "v1:conflicts-seen"})
 	store := r.client.HGetAll(r.ctx, r.prefix()+"store").Val()
 	wantStored(t, "the store's fields", slices.Sorted(maps.Keys(store)), []string{"birth", "format", "token", "writes"})
 	wantStored(t, "format", store["format"], "1")
 	wantStored(t, "conflict", r.client.XRange(r.ctx, r.prefix()+"v1:conflicts", "-", "+").Val()[0].Values, map[string]any{"conflict": format1Conflict})
+	wantStored(t, "counts", r.client.HGetAll(r.ctx, r.prefix()+"v1:conflict-counts").Val(), map[string]string{r.unhex(format1IDDigest): "1"})
 	wantStored(t, "digests", r.client.SMembers(r.ctx, r.prefix()+"v1:conflicts-seen").Val(), []string{r.unhex(format1ConflictDigest)})
 }
 
@@ -120,6 +122,7 @@ func TestStoreOfFormat1OpensWhole(t *testing.T) {
 		p.HSet(r.ctx, r.prefix()+"v1:horizons", "orders", "2000")
 		p.XAdd(r.ctx, &redis.XAddArgs{Stream: r.prefix() + "v1:conflicts", ID: "5000-0", Values: []string{"conflict", format1Conflict}})
 		p.SAdd(r.ctx, r.prefix()+"v1:conflicts-seen", r.unhex(format1ConflictDigest))
+		p.HSet(r.ctx, r.prefix()+"v1:conflict-counts", r.unhex(format1IDDigest), "1")
 		return nil
 	})
 	r.must(err)

@@ -5,9 +5,11 @@ import (
 	"errors"
 	"strconv"
 	"sync/atomic"
+	"time"
 
 	"github.com/segmentio/kafka-go"
 
+	"github.com/onceward/onceward/consumer"
 	"github.com/onceward/onceward/dedup"
 )
 
@@ -15,6 +17,7 @@ func conflictTests() []test {
 	return []test{
 		{"ConflictIsKeptOnceAndItsKeyFlowsOn", conflictIsKeptOnceAndItsKeyFlowsOn},
 		{"DoReportsAConflictOfKeyOrPayload", doReportsAConflictOfKeyOrPayload},
+		{"OneIDKeepsFewConflictsOfUndatedRequests", oneIDKeepsFewConflictsOfUndatedRequests},
 		{"ConflictsAreListedInOrderUntilDismissed", conflictsAreListedInOrderUntilDismissed},
 		{"OneOfRivalContentsWins", oneOfRivalContentsWins},
 		{"NarrowFingerprintLetsAResendDiffer", narrowFingerprintLetsAResendDiffer},
@@ -35,6 +38,35 @@ func conflictIsKeptOnceAndItsKeyFlowsOn(f *fixture) {
 		f.Fatalf("the conflicts are %+v; want one, with a time", kept)
 	}
 	equal(f, "conflict", kept[0], dedup.Conflict{ID: reuse.ID(), Message: reuse.Message, SeenAt: kept[0].SeenAt})
+}
+
+func oneIDKeepsFewConflictsOfUndatedRequests(f *fixture) {
+	const most = 16
+	first, other := f.message("7", "first"), f.message("8", "first")
+	f.deliver(f.store, first, other)
+	reuse := func(of *consumer.Message, payload string, at time.Time) {
+		request := requestOf(of)
+		request.Payload, request.Time = []byte(payload), at
+		_, err := f.store.Do(f.ctx, request, f.never)
+		f.wantError(err, dedup.ErrConflict)
+	}
+	var want, got []string
+	reuse(first, "0", time.Time{}) // comes again below, and takes one place
+	for i := range most + 2 {
+		if reuse(first, strconv.Itoa(i), time.Time{}); i < most {
+			want = append(want, strconv.Itoa(i))
+		}
+	}
+	reuse(other, "of another id", time.Time{})
+	reuse(first, "from a log", time.Now())
+	message := f.message("7", "a message")
+	message.Time = time.Time{}
+	f.deliver(f.store, message)
+	for _, conflict := range f.conflicts(f.store) {
+		got = append(got, string(conflict.Message.Value))
+	}
+	equal(f, "conflicts kept", got, append(want, "of another id", "from a log", "a message"))
+	equal(f, "conflicts counted", f.store.Stats().Conflicts, most+6)
 }
 
 func doReportsAConflictOfKeyOrPayload(f *fixture) {
