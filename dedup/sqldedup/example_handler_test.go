@@ -10,8 +10,10 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"github.com/segmentio/kafka-go"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/onceward/onceward/broker"
 	"github.com/onceward/onceward/consumer"
@@ -43,9 +45,9 @@ func openShop(ctx context.Context, ids ...string) (store *sqldedup.Store, c *con
 	orPanic(err)
 	_, err = db.ExecContext(ctx, "CREATE TABLE bookings (entry TEXT)")
 	orPanic(err)
-	store, err = sqldedup.SQLite(ctx, db, sqldedup.Config{Name: "billing"})
-	orPanic(err)
 	quiet := slog.New(slog.DiscardHandler)
+	store, err = sqldedup.SQLite(ctx, db, sqldedup.Config{Name: "billing", RetryInterval: 50 * time.Millisecond, Logger: quiet})
+	orPanic(err)
 	c, err = consumer.New(consumer.Config{Brokers: cluster.Addrs(), GroupID: "billing", Topics: []string{"orders"}, Logger: quiet})
 	orPanic(err)
 	return store, c, func() {
@@ -70,6 +72,47 @@ func ExampleStore_Handler() {
 		return err
 	})))
 	// Output: booked: order-7, order-8
+}
+
+func ExampleStore_Parked() {
+	ctx, stop := context.WithCancel(context.Background())
+	defer stop()
+	store, c, closeShop := openShop(ctx, "order-7", "order-8")
+	defer closeShop()
+
+	bookings := sqldedup.Table{Name: "bookings", Columns: []string{"entry"}}
+	var billing errgroup.Group
+	billing.Go(func() error {
+		return c.Run(ctx, store.Handler(func(_ context.Context, tx *sqldedup.Tx, m *consumer.Message) error {
+			if m.ID() == "order-8" {
+				tx.AfterCommit(stop)
+			} else if len(m.Value) == 0 {
+				return consumer.Permanent(errors.New("it has no address"))
+			}
+			tx.Insert(bookings, m.ID())
+			return nil
+		}))
+	})
+
+	// The rest may happen in another process. order-8 waits behind order-7, which has its key.
+	for waiting, tick := (sqldedup.Waiting{}), time.Tick(10*time.Millisecond); waiting.Messages < 2; <-tick {
+		var err error
+		waiting, err = store.Waiting(ctx)
+		orPanic(err)
+	}
+	var blocker int64
+	for p, err := range store.Parked(ctx) {
+		orPanic(err)
+		if fmt.Printf("%s: blocker %t, reason %q\n", p.ID, p.Blocker, p.Reason); p.Blocker {
+			blocker = p.Seq
+		}
+	}
+	orPanic(store.RetryWith(context.Background(), blocker, []byte("an address")))
+	orPanic(billing.Wait())
+	// Output:
+	// order-7: blocker true, reason "it has no address"
+	// order-8: blocker false, reason ""
+	// booked: order-7, order-8
 }
 
 func ExampleStore_BatchHandler() {
