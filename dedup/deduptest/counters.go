@@ -6,7 +6,6 @@ import (
 	"database/sql"
 	"fmt"
 	"regexp"
-	"strings"
 	"sync"
 
 	"github.com/onceward/onceward/internal/sqlrow"
@@ -58,7 +57,7 @@ func firstNumber(dataType string, n int64) int64 {
 }
 
 func (c counter) moveOnMySQL(ctx context.Context) error {
-	_, err := c.db.ExecContext(ctx, fmt.Sprintf("ALTER TABLE %s AUTO_INCREMENT = %d", quote(c.table), c.first))
+	_, err := c.db.ExecContext(ctx, fmt.Sprintf("ALTER TABLE %s AUTO_INCREMENT = %d", sqlrow.Quote(c.table), c.first))
 	return err
 }
 
@@ -111,7 +110,7 @@ func (c *counters) mask(ctx context.Context, lines []string) ([]string, error) {
 	defer c.mu.Unlock()
 	names := map[string]string{}
 	for _, next := range c.moved {
-		query := fmt.Sprintf("SELECT %[1]s FROM %s WHERE %[1]s >= %[3]d", quote(next.column), quote(next.table), next.first)
+		query := fmt.Sprintf("SELECT %[1]s FROM %s WHERE %[1]s >= %[3]d", sqlrow.Quote(next.column), sqlrow.Quote(next.table), next.first)
 		err := sqlrow.Each(ctx, next.db, query, func(rows *sql.Rows) error {
 			var number string
 			err := rows.Scan(&number)
@@ -127,5 +126,3 @@ func (c *counters) mask(ctx context.Context, lines []string) ([]string, error) {
 	}
 	return lines, nil
 }
-
-func quote(name string) string { return "`" + strings.ReplaceAll(name, "`", "``") + "`" }

@@ -21,7 +21,7 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-var payments = []kafka.Message{order("ann", "p1", "10"), order("bob", "p2", "20"), order("ann", "p3", "30")}
+var payments = []kafka.Message{order("c-17", "p1", "10"), order("c-42", "p2", "20"), order("c-17", "p3", "30")}
 
 // world is a database, and a bank that takes each idempotency key once.
 type world struct {

@@ -78,7 +78,7 @@ func TestCrashPassesCorrectHandlers(t *testing.T) {
 
 func TestCrashDoesNotResendMessagesKnownByPosition(t *testing.T) {
 	t.Parallel()
-	bare := []kafka.Message{order("ann", "", "10"), order("ann", "", "10")}
+	bare := []kafka.Message{order("c-17", "", "10"), order("c-17", "", "10")}
 	_, err := deduptest.Crash(t.Context(), bare, service(plain(credit), func(s *deduptest.Service) { s.MessageID = consumer.ByPosition }))
 	must(t, err)
 }
@@ -86,7 +86,7 @@ func TestCrashDoesNotResendMessagesKnownByPosition(t *testing.T) {
 func TestCrashPassesTheSampleShop(t *testing.T) {
 	t.Parallel()
 	var orders []kafka.Message
-	for i, customer := range []string{"ann", "ann"} {
+	for i, customer := range []string{"c-17", "c-17"} {
 		orders = append(orders, order(customer, strconv.Itoa(i), fmt.Sprintf(`{"id": "%d", "customer": %q, "lines": [
 			{"sku": "cup", "quantity": 2, "unit_cents": 350}, {"sku": "pot-%[1]d", "quantity": 1, "unit_cents": 900}]}`, i, customer)))
 	}
@@ -103,7 +103,7 @@ func TestCrashPassesTheSampleShop(t *testing.T) {
 func TestCrashPassesTheInventoryExample(t *testing.T) {
 	t.Parallel()
 	const set = `[{"sku": "cup", "quantity": 2}, {"sku": "pot", "quantity": 1}]`
-	_, err := deduptest.Crash(t.Context(), []kafka.Message{order("ann", "1", set), order("bob", "2", set)}, serviceOn(
+	_, err := deduptest.Crash(t.Context(), []kafka.Message{order("c-17", "1", set), order("c-42", "2", set)}, serviceOn(
 		inventory.Schema+"; INSERT INTO stock VALUES (CAST('cup' AS BLOB), 5), (CAST('pot' AS BLOB), 1)",
 		[]string{"SELECT * FROM stock"}, plain(inventory.Reserve)))
 	must(t, err)

@@ -42,7 +42,7 @@ func TestCrashFailsIfItCouldProveNothing(t *testing.T) {
 		setUp    setUpFunc
 	}{
 		"no messages":                       {nil, service(plain(book))},
-		"messages[1] has no id":             {[]kafka.Message{payments[0], order("ann", "", "1")}, service(plain(book))},
+		"messages[1] has no id":             {[]kafka.Message{payments[0], order("c-17", "", "1")}, service(plain(book))},
 		"change nothing":                    {payments, failing(nil)},
 		`"p1" was given up: bad`:            {payments, failing(consumer.Permanent(errBad))},
 		`without a fault, "p1" failed 10 t`: {payments, failing(errBad)},

@@ -79,10 +79,10 @@ func TestCrashCatchesWrongHandlers(t *testing.T) {
 				invoice++
 				return outbox.Enqueue(ctx, tx, kafka.Message{Topic: "invoices", Key: m.Key, Value: fmt.Append(nil, invoice)})
 			})
-		}, []string{"crashes", `missing: outbox: topic=invoices key="ann" number=2 value="3"`}},
+		}, []string{"crashes", `missing: outbox: topic=invoices key="c-17" number=2 value="3"`}},
 
 		"cache filled before the commit": {caching(func(_ *sqldedup.Tx, note func()) { note() }),
-			[]string{`statement 2 of "p1" (REPLACE INTO accounts VALUES (?, ?)) fails once`, "extra:   accounts: name=ann cents=50"}},
+			[]string{`statement 2 of "p1" (REPLACE INTO accounts VALUES (?, ?)) fails once`, "extra:   accounts: name=c-17 cents=50"}},
 
 		"error ignored": {plain(func(ctx context.Context, tx *sqldedup.Tx, m *consumer.Message) error {
 			_ = enter(ctx, tx, m, "")
@@ -102,7 +102,7 @@ func TestCrashCatchesWrongHandlers(t *testing.T) {
 				return consumer.Permanent(errBad)
 			}
 			return nil
-		}), []string{"missing: accounts: name=ann", `"p1" was given up: bad`}},
+		}), []string{"missing: accounts: name=c-17", `"p1" was given up: bad`}},
 
 		"retry refused by what the first attempt did": {func(w *world, store *sqldedup.Store) consumer.Handler {
 			return store.Handler(func(ctx context.Context, tx *sqldedup.Tx, m *consumer.Message) error {
@@ -127,7 +127,7 @@ func TestCrashCatchesWrongHandlers(t *testing.T) {
 				}
 				return nil
 			})
-		}, []string{"When the messages come together", "extra:   accounts: name=ann cents=30"}},
+		}, []string{"When the messages come together", "extra:   accounts: name=c-17 cents=30"}},
 
 		"call without the key": {calling(func(w *world, _ sqldedup.Effect, m *consumer.Message) { w.charge("", m) }),
 			[]string{`crashes just after the call for "p1"`, "twice, not once: charged p1", "idempotency key"}},
@@ -155,11 +155,11 @@ func TestCrashCatchesWrongHandlers(t *testing.T) {
 // One process alone cannot make this cache stale.
 func TestCrashCatchesACacheThatOutlivesARebalance(t *testing.T) {
 	t.Parallel()
-	oneKey := []kafka.Message{order("ann", "p1", "10"), order("ann", "p2", "20"), order("ann", "p3", "30")}
+	oneKey := []kafka.Message{order("c-17", "p1", "10"), order("c-17", "p2", "20"), order("c-17", "p3", "30")}
 	report, err := deduptest.Crash(t.Context(), oneKey, service(func(w *world, store *sqldedup.Store) consumer.Handler {
 		return singly{caching((*sqldedup.Tx).AfterCommit)(w, store)}
 	}))
-	expect(t, err, deduptest.ErrNotOnce, "goes back and forth", "extra:   accounts: name=ann cents=40")
+	expect(t, err, deduptest.ErrNotOnce, "goes back and forth", "extra:   accounts: name=c-17 cents=40")
 	if report.Crashes == 0 {
 		t.Error(report)
 	}

@@ -20,12 +20,12 @@ import (
 // another database. It passes every test in which nothing crashes.
 func ExampleCrash() {
 	orders := []kafka.Message{
-		producer.WithID(kafka.Message{Topic: "orders", Key: []byte("ann")}, "order-1"),
-		producer.WithID(kafka.Message{Topic: "orders", Key: []byte("ann")}, "order-2"),
+		producer.WithID(kafka.Message{Topic: "orders", Key: []byte("c-17")}, "order-1"),
+		producer.WithID(kafka.Message{Topic: "orders", Key: []byte("c-17")}, "order-2"),
 	}
 	_, err := deduptest.Crash(context.Background(), orders, func(context.Context) (deduptest.Service, error) {
 		shop := inMemory("CREATE TABLE orders (id TEXT)")
-		loyalty := inMemory("CREATE TABLE points (customer TEXT, total INT); INSERT INTO points VALUES ('ann', 0)")
+		loyalty := inMemory("CREATE TABLE points (customer TEXT, total INT); INSERT INTO points VALUES ('c-17', 0)")
 
 		book := func(ctx context.Context, tx *sqldedup.Tx, m *consumer.Message) error {
 			if _, err := tx.ExecContext(ctx, "INSERT INTO orders VALUES (?)", m.ID()); err != nil {
@@ -55,8 +55,8 @@ func ExampleCrash() {
 	// Output:
 	// deduptest: the messages do not have their effect exactly once.
 	// When the process crashes just before the commit of "order-1", and another takes over, then against a clean run:
-	//     missing: points: customer=ann total=20
-	//     extra:   points: customer=ann total=30
+	//     missing: points: customer=c-17 total=20
+	//     extra:   points: customer=c-17 total=30
 	// Look for a write that does not go through the transaction, an outside call without the idempotency key, or state kept in memory
 }
 

@@ -28,7 +28,7 @@ var (
 
 // Rows runs queries, and gives a line for each row, for Service.State:
 //
-//	accounts: id=ann cents=1500
+//	accounts: id=c-17 cents=1500
 //
 // A line starts with the first table that its query names.
 func Rows(ctx context.Context, db *sql.DB, queries ...string) ([]string, error) {

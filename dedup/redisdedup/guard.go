@@ -1,11 +1,3 @@
-// Package redisdedup runs each message's handler to completion once, with a
-// redsync lock and a done marker in Redis.
-//
-// The lock keeps a second worker out while the handler runs, and the marker
-// stops every later delivery. Redis commands queued on the Lease run in one step
-// with the marker, and so happen once. An effect anywhere else can repeat if the
-// worker dies before the marker is written; the Lease has what the other system
-// needs to recognise the repeat.
 package redisdedup
 
 import (

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/onceward/onceward/dedup/internal/limits"
 	"github.com/onceward/onceward/internal/deferred"
@@ -195,7 +194,3 @@ func valueSize(value any) int {
 	}
 	return valueOverhead
 }
-
-// quote makes name one identifier. Backticks mean that in every SQL mode of
-// MySQL, and SQLite never takes them for a string, as it may double quotes.
-func quote(name string) string { return "`" + strings.ReplaceAll(name, "`", "``") + "`" }

@@ -90,9 +90,3 @@ func (t *transaction) keepConflicts(ctx context.Context, entries []*entry) error
 	}
 	return nil
 }
-
-// logAbout warns of something that happened to e.
-func (s *Store) logAbout(ctx context.Context, e *entry, what string, cause error) {
-	s.config.Logger.WarnContext(ctx, what, "topic", e.key.scope, "partition", e.message.Partition,
-		"offset", e.message.Offset, "id", shownID(e.key.id), "error", cause)
-}

@@ -108,3 +108,9 @@ func hashKey(m *consumer.Message) keyHash {
 	}
 	return keyHash(dedup.FingerprintOf([]byte(m.Topic), m.Key))
 }
+
+// logAbout warns of something that happened to e.
+func (s *Store) logAbout(ctx context.Context, e *entry, what string, cause error) {
+	s.config.Logger.WarnContext(ctx, what, "topic", e.key.scope, "partition", e.message.Partition,
+		"offset", e.message.Offset, "id", shownID(e.key.id), "error", cause)
+}

@@ -6,14 +6,16 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+
+	"github.com/onceward/onceward/internal/sqlrow"
 )
 
 const (
 	// A statement ends before it would pass statementBytes of values, which is
 	// an eighth of the least max_allowed_packet that the store accepts.
 	statementBytes = 1 << 20
-	// Handler sends the buffer between messages once it has spillSize bytes.
-	spillSize = 8 << 20
+	// Handler sends the buffer between messages once it has spillBytes bytes.
+	spillBytes = 8 << 20
 )
 
 func (t *Tx) flush(ctx context.Context) error {
@@ -26,7 +28,7 @@ func (t *Tx) flush(ctx context.Context) error {
 func (t *Tx) spill(ctx context.Context) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.buffer.size < spillSize {
+	if t.buffer.size < spillBytes {
 		return t.broken
 	}
 	return t.flushLocked(ctx)
@@ -74,8 +76,8 @@ func (t *Tx) insertRows(ctx context.Context, to *target, writes []write) error {
 	columns, ending := quoteAll(to.columns, ","), ""
 	width := len(to.columns)
 	if to.counter != "" {
-		ending = t.store.dialect.orAdd(columns, quote(to.counter))
-		columns, width = columns+","+quote(to.counter), width+1
+		ending = t.store.dialect.orAdd(columns, sqlrow.Quote(to.counter))
+		columns, width = columns+","+sqlrow.Quote(to.counter), width+1
 	}
 	row := "(?" + strings.Repeat(",?", width-1) + ")"
 	most := max(1, t.store.dialect.statementValues/width)
@@ -97,7 +99,7 @@ func (t *Tx) insertRows(ctx context.Context, to *target, writes []write) error {
 				args = append(args, w.amount)
 			}
 		}
-		query := "INSERT INTO " + quote(to.table) + " (" + columns + ") VALUES " + row + strings.Repeat(","+row, rows-1) + ending
+		query := "INSERT INTO " + sqlrow.Quote(to.table) + " (" + columns + ") VALUES " + row + strings.Repeat(","+row, rows-1) + ending
 		// Other lengths seldom come again, and would crowd out the handler's statements.
 		if _, err := t.direct.exec(ctx, query, rows == 1 || rows == most, args); err != nil {
 			return err
@@ -112,8 +114,8 @@ func (t *Tx) insertRows(ctx context.Context, to *target, writes []write) error {
 // another: a CHECK against negative stock would refuse every sale.
 func (t *Tx) addSingly(ctx context.Context, to *target, writes []write) (err error) {
 	where := " WHERE " + quoteAll(to.columns, " = ? AND ") + " = ?"
-	find := "SELECT 1 FROM " + quote(to.table) + where + t.store.dialect.forUpdate
-	update := "UPDATE " + quote(to.table) + " SET " + t.store.dialect.add(quote(to.counter)) + where
+	find := "SELECT 1 FROM " + sqlrow.Quote(to.table) + where + t.store.dialect.forUpdate
+	update := "UPDATE " + sqlrow.Quote(to.table) + " SET " + t.store.dialect.add(sqlrow.Quote(to.counter)) + where
 	for i, w := range writes {
 		// MySQL counts the rows that changed, and in these cases one that exists may not.
 		mayNotChange := w.amount == 0 || to.traits.triggers
@@ -164,7 +166,7 @@ func (t *Tx) exists(ctx context.Context, query string, args []any) (bool, error)
 func quoteAll(names []string, separator string) string {
 	quoted := make([]string, len(names))
 	for i, name := range names {
-		quoted[i] = quote(name)
+		quoted[i] = sqlrow.Quote(name)
 	}
 	return strings.Join(quoted, separator)
 }

@@ -10,8 +10,8 @@ import (
 	"github.com/onceward/onceward/dedup"
 )
 
-// lookupSize is the most ids that Lookup holds at once.
-const lookupSize = 1000
+// lookupIDs is the most ids that Lookup holds at once.
+const lookupIDs = 1000
 
 var _ dedup.Ledger = (*Store)(nil)
 
@@ -20,7 +20,7 @@ var _ dedup.Ledger = (*Store)(nil)
 // very message was parked for that.
 func (s *Store) Lookup(ctx context.Context, messages []*consumer.Message) ([]dedup.Claim, error) {
 	found := make([]dedup.Claim, 0, len(messages))
-	for part := range slices.Chunk(messages, lookupSize) {
+	for part := range slices.Chunk(messages, lookupIDs) {
 		entries := make([]*entry, len(part))
 		for i, m := range part {
 			entries[i] = s.newEntry(m)

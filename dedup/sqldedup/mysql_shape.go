@@ -55,7 +55,7 @@ func inspectMySQL(ctx context.Context, db sqlrow.Querier, table string, blind bo
 	}
 	// Unlike the lists of constraints, this is the same on both servers and for every user.
 	if !s.triggers || len(s.columns) == 0 {
-		err = sqlrow.Each(ctx, db, "SHOW CREATE TABLE "+quote(table), func(rows *sql.Rows) error {
+		err = sqlrow.Each(ctx, db, "SHOW CREATE TABLE "+sqlrow.Quote(table), func(rows *sql.Rows) error {
 			var definition string
 			err := rows.Scan(new(string), &definition)
 			s.checks = checkWord.MatchString(definition)

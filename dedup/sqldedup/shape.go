@@ -112,7 +112,7 @@ func (s *shape) rivals(other, key []string, counter string) bool {
 
 func (s *shape) checkEngine(table string) error {
 	if s.engine != "" {
-		return fmt.Errorf("its engine, %s, cannot roll back: run ALTER TABLE %s ENGINE = InnoDB", s.engine, quote(table))
+		return fmt.Errorf("its engine, %s, cannot roll back: run ALTER TABLE %s ENGINE = InnoDB", s.engine, sqlrow.Quote(table))
 	}
 	return nil
 }

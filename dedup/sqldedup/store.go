@@ -1,8 +1,3 @@
-// Package sqldedup applies each message to a MySQL, MariaDB or SQLite database once.
-//
-// A Store claims the message's id in the same transaction as the handler's
-// writes, so both commit or neither does. A handler may run more than once;
-// only what it writes through its Tx happens once.
 package sqldedup
 
 import (

@@ -242,7 +242,7 @@ func badBufferedWritesFailByName(t *testing.T, f *Fixture) {
 
 func countersWorkOnAnyTable(t *testing.T, f *Fixture) {
 	f.Exec("CREATE TABLE named (k INT PRIMARY KEY, n INT, name VARCHAR(9) NOT NULL)")
-	f.Exec("INSERT INTO named VALUES (1, NULL, 'ann')")
+	f.Exec("INSERT INTO named VALUES (1, NULL, 'kept')")
 	f.Exec("CREATE TABLE paired (seq " + f.database.Serial + ", a INT, b VARCHAR(9), n DECIMAL(9), m INT, UNIQUE (a, b))")
 	Must(t, f.Transact(func(_ context.Context, tx *sqldedup.Tx) error {
 		for _, amount := range []int64{5, 0, -7} {
@@ -252,7 +252,7 @@ func countersWorkOnAnyTable(t *testing.T, f *Fixture) {
 		}
 		return nil
 	}))
-	Equal(t, "named", f.Rows("SELECT k, n, name FROM named"), []string{"1 -2 ann"})
+	Equal(t, "named", f.Rows("SELECT k, n, name FROM named"), []string{"1 -2 kept"})
 	Equal(t, "paired", f.Rows("SELECT a, b, n, m FROM paired"), []string{"1 x -2 3"})
 }
 

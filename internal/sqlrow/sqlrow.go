@@ -9,6 +9,7 @@ import (
 	"errors"
 	"reflect"
 	"strconv"
+	"strings"
 )
 
 // AppendBytes appends b as a hexadecimal literal. Those mean the same in every
@@ -32,6 +33,10 @@ func AppendNullable(query, b []byte) []byte {
 func AppendInt(query []byte, n int64) []byte {
 	return strconv.AppendInt(append(query, ','), n, 10)
 }
+
+// Quote makes name one identifier. Backticks mean that in every SQL mode of
+// MySQL, and SQLite never takes them for a string, as it may double quotes.
+func Quote(name string) string { return "`" + strings.ReplaceAll(name, "`", "``") + "`" }
 
 // Querier is a *sql.DB, *sql.Conn or *sql.Tx.
 type Querier interface {
