@@ -139,18 +139,3 @@ func (d *database) saveBook(ctx context.Context, b *book) error {
 	})
 	return err
 }
-
-// unfinished returns the orders that an earlier run accepted but did not get
-// to apply, unless this run's input has them as well.
-func (b *book) unfinished(tables figures, in input) (left []entry) {
-	coming := map[string]bool{}
-	for _, e := range in.orders {
-		coming[e.ID] = true
-	}
-	for _, e := range b.orders[:b.saved] {
-		if len(tables.orders[e.ID]) == 0 && !coming[e.ID] {
-			left = append(left, e)
-		}
-	}
-	return left
-}

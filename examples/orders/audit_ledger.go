@@ -26,12 +26,17 @@ type ledger struct {
 	mailer mailer
 	book   *book
 	latest atomic.Pointer[books]
+	// readingSince is nil between readings.
+	readingSince atomic.Pointer[time.Time]
+	// drained is how many of the book's first orders are no longer on their way. They are due, whether or not a handler has seen them.
+	drained atomic.Int64
 
 	mu        sync.Mutex
 	delivered map[string]stage // how far the handlers have taken each order since the last reading
 
 	// The rest belongs to run.
 	entered, swept int             // positions in the book
+	oldest         int             // the position of the first order whose confirmation is not due yet
 	watched        map[string]bool // ids for the next reading
 	// due is what the tables must hold, given the orders that have reached them. found is each row as it was last read.
 	due, found figures
@@ -55,10 +60,12 @@ func (l *ledger) handled(id string, reached stage) {
 func (l *ledger) run(ctx context.Context) error {
 	for {
 		began := time.Now()
+		l.readingSince.Store(&began)
 		if err := l.update(ctx); err != nil {
 			l.sums.Failure = err.Error()
 		}
 		l.latest.Store(new(l.sums))
+		l.readingSince.Store(nil)
 		if !pause(ctx, min(max(readEvery, restFactor*time.Since(began)), answerTimeout)) {
 			return nil
 		}
@@ -70,6 +77,11 @@ func (l *ledger) update(ctx context.Context) error {
 	delivered := l.delivered
 	l.delivered = map[string]stage{}
 	l.mu.Unlock()
+	if drained := int(l.drained.Load()); drained > l.oldest {
+		for _, e := range l.book.all()[l.oldest:drained] {
+			delivered[e.ID] = confirmed
+		}
+	}
 	orders, got, err := l.read(ctx, delivered)
 	if err != nil {
 		for id, reached := range delivered {
@@ -79,13 +91,46 @@ func (l *ledger) update(ctx context.Context) error {
 	}
 	result := compare(l.demand(orders, delivered, got), got)
 	l.keep(orders, got)
-	// What is wrong stays under watch, so each reading names all of it.
-	if len(result.differences) == 0 {
-		maps.DeleteFunc(l.watched, func(id string, _ bool) bool { return got.confirmed[id] > 0 })
-		l.swept += sweepSize
-	}
+	l.release(orders, result)
+	l.swept += sweepSize
+	l.noteProgress()
 	l.sums.conclude(result, l.book.all()[:l.entered], l.found)
 	return nil
+}
+
+// release stops watching the orders that are confirmed and right. What is wrong stays under watch,
+// so that each reading names all of it; for a wrong customer or sku, one of its orders is enough.
+func (l *ledger) release(orders []entry, a audit) {
+	customers, skus := map[string]bool{}, map[string]bool{}
+	for _, e := range orders {
+		stays := a.got.confirmed[e.ID] != 1 || !slices.Equal(a.want.orders[e.ID], a.got.orders[e.ID])
+		witness := func(want, got map[string]int64, witnessed map[string]bool, name string) {
+			due, expected := want[name]
+			if found, exists := got[name]; (found != due || exists != expected) && !witnessed[name] {
+				stays, witnessed[name] = true, true
+			}
+		}
+		witness(a.want.balances, a.got.balances, customers, e.Customer)
+		for _, it := range e.Lines {
+			witness(a.want.sold, a.got.sold, skus, it.SKU)
+		}
+		if !stays {
+			delete(l.watched, e.ID)
+		}
+	}
+}
+
+// noteProgress follows the oldest order on its way, so that later ones which pass it do not hide that it is stuck.
+func (l *ledger) noteProgress() {
+	all, before := l.book.all(), l.oldest
+	for l.oldest < l.entered && l.due.confirmed[all[l.oldest].ID] > 0 {
+		l.oldest++
+	}
+	if l.oldest == l.entered {
+		l.sums.stuckSince = time.Time{}
+	} else if l.oldest > before || l.sums.stuckSince.IsZero() {
+		l.sums.stuckSince = time.Now()
+	}
 }
 
 // read returns the watched orders and their rows, from one snapshot. It starts with the
@@ -111,7 +156,13 @@ func (l *ledger) read(ctx context.Context, delivered map[string]stage) (orders [
 		return nil, got, err
 	}
 	// Confirmations are outside the snapshot, and must not be ahead of it.
-	got.confirmed, err = l.mailer.count(ctx, slices.Collect(maps.Keys(got.orders)))
+	var charged []string
+	for _, e := range orders {
+		if got.orders[e.ID] != nil || l.due.orders[e.ID] != nil || delivered[e.ID] != "" {
+			charged = append(charged, e.ID)
+		}
+	}
+	got.confirmed, err = l.mailer.count(ctx, charged)
 	return orders, got, err
 }
 

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/segmentio/kafka-go"
 
@@ -117,6 +118,44 @@ func TestAnOrderThatWasHandledAndLeftNoRowIsLost(t *testing.T) {
 	if b := s.readBooks(t, 2); b.Lost != 1 {
 		t.Errorf("%+v", b)
 	}
+}
+
+func TestOneWrongRowHidesNoOtherAndKeepsReadingsSmall(t *testing.T) {
+	t.Parallel()
+	const laps = 4
+	s := settled(t, laps*sweepSize)
+	s.exec(t, "UPDATE stock SET sold = 0")
+	s.readBooks(t, 1)
+	s.exec(t, "DELETE FROM orders WHERE id IN ('3', '40')")
+	s.exec(t, "INSERT INTO orders VALUES ('60', 100)")
+	b := s.readBooks(t, laps+1)
+	if b.Lost != 2 || b.Doubled != 1 || len(b.Differences) != 4 || b.Found.Confirmations != b.Due.Confirmations || len(s.ledger.watched) > 4 {
+		t.Errorf("with %d orders under watch: %+v", len(s.ledger.watched), b)
+	}
+}
+
+func TestThePageIsToldOfAStuckOrderAndOfAHangingDatabase(t *testing.T) {
+	t.Parallel()
+	s, longAgo := backOffice(t), time.Now().Add(-2*slowAfter)
+	state := func() pageState {
+		s.ledger.latest.Store(new(s.readBooks(t, 1)))
+		return s.state()
+	}
+	for _, id := range []string{"stuck", "passing"} {
+		s.post(t, id, orderLine(id, id, 1)).Expect(t, http.StatusCreated, "accepted")
+	}
+	s.readBooks(t, 1)
+	s.shop.logger.Warn("disk full")
+	s.ledger.sums.stuckSince = longAgo
+	for _, position := range []int{1, 0} {
+		s.advance(t, applied, s.book.all()[position:][:1])
+		s.advance(t, confirmed, s.book.all()[position:][:1])
+		if warning := state().Warning; strings.Contains(warning, "disk full") != (position == 1) {
+			t.Errorf("after order %d the warning is %q", position, warning)
+		}
+	}
+	s.ledger.readingSince.Store(&longAgo)
+	contains(t, state().Books.Failure, "has not answered for")
 }
 
 func TestAReadingDoesNotGrowWithTheTables(t *testing.T) {

@@ -16,6 +16,9 @@ func (s *shop) sendAll(ctx context.Context, rounds []round) error {
 		return err
 	}
 	defer func() { _ = p.Close() }() // Flush has reported every failure that matters
+	if err := s.confirmStranded(ctx, p); err != nil {
+		return err
+	}
 	for _, r := range rounds {
 		if err := s.sendRound(ctx, p, r); err != nil {
 			return err

@@ -9,7 +9,11 @@ import (
 	"github.com/onceward/onceward/internal/console"
 )
 
-const consoleInterval = 500 * time.Millisecond
+const (
+	consoleInterval = 500 * time.Millisecond
+	// suspectAfter is how long an order may stand still before the shop asks whether it is still on its way at all.
+	suspectAfter = 500 * time.Millisecond
+)
 
 // stayOpen sends the orders, and serves until ctx ends. Then it takes no more, and
 // returns nil once all that it accepted has been handled. Only the buttons cause faults.
@@ -31,13 +35,11 @@ func (s *shop) stayOpen(ctx context.Context, listener net.Listener, book *book, 
 		if err := s.sendAll(ctx, rounds); err != nil {
 			return err
 		}
+		s.site.lookForLosses(ctx)
 		if err := s.site.desk.awaitClosed(ctx); err != nil {
 			return err
 		}
-		if err := s.awaitCommitted(ctx, s.db.topic); err != nil {
-			return err
-		}
-		return s.awaitCommitted(ctx, s.db.confirmationTopic())
+		return s.awaitDrained(ctx)
 	}
 	closeUp := func(ctx context.Context) error {
 		select {
@@ -51,7 +53,21 @@ func (s *shop) stayOpen(ctx context.Context, listener net.Listener, book *book, 
 	}
 	return s.trade(context.WithoutCancel(ctx), work, closeUp, s.site.ledger.run, s.site.buttons.run,
 		func(ctx context.Context) error { cluster.Run(ctx); return nil },
-		func(ctx context.Context) error { return console.Serve(ctx, listener, s.site.routes(cluster)) })
+		func(ctx context.Context) error { return console.Serve(ctx, listener, s.site.routes(cluster), s.serve) })
+}
+
+// lookForLosses returns when the desk closes or ctx ends. No handler sees an order that was lost
+// on its way, so the ledger would wait for it for ever. Once the outbox and the topics have drained, it need not.
+func (s *site) lookForLosses(ctx context.Context) {
+	for pause(ctx, redrawEvery) && !isClosed(s.desk.closed) {
+		if !s.ledger.latest.Load().stuckFor(suspectAfter) {
+			continue
+		}
+		// After an error the order is still stuck, which the page shows, and the next turn asks again.
+		if accepted := len(s.book.all()); s.shop.awaitDrained(ctx) == nil {
+			s.ledger.drained.Store(int64(accepted))
+		}
+	}
 }
 
 func (s *shop) announce(listener net.Listener) {

@@ -19,7 +19,7 @@ import (
 // backOffice is a site with a database and no brokers. What it accepts stays in the outbox.
 func backOffice(t *testing.T) *site {
 	t.Helper()
-	s := newShop(options{serve: "shop.test:80"}, t.Output())
+	s := newShop(options{}, t.Output())
 	var err error
 	if s.db, err = openDatabase(t.Context(), t.TempDir(), "", slog.New(slog.DiscardHandler)); err != nil {
 		t.Fatal(err)
@@ -179,16 +179,14 @@ func TestAnOrderThatCannotBeEnqueuedIsNotAccepted(t *testing.T) {
 func TestOtherSitesAreRefused(t *testing.T) {
 	t.Parallel()
 	s := backOffice(t)
-	for _, header := range []string{"Sec-Fetch-Site: cross-site", "Sec-Fetch-Site: same-site", "Origin: http://127.0.0.1:1", "Origin: null", "Host: rebound.test", "Host: localhost.test"} {
+	for _, header := range []string{"Sec-Fetch-Site: cross-site", "Sec-Fetch-Site: same-site", "Origin: http://127.0.0.1:1", "Origin: null"} {
 		for _, path := range []string{"/orders", "/faults/crash-consumer"} {
 			s.ask(t.Context(), http.MethodPost, path, orderLine("1", "c1", 1), "Idempotency-Key: k", header).Expect(t, http.StatusForbidden, "the shop")
 		}
 	}
 	s.expectWritten(t, 0, 0)
-	for _, host := range []string{"localhost:8080", "[::1]:8080", "192.0.2.7", "SHOP.test"} {
-		a := s.ask(t.Context(), http.MethodGet, "/", "", "Host: "+host).Expect(t, http.StatusOK, "<title>Onceward shop")
-		contains(t, a.Header.Get("Content-Security-Policy"), "default-src 'none'", "frame-ancestors 'none'")
-	}
+	a := s.ask(t.Context(), http.MethodGet, "/", "").Expect(t, http.StatusOK, "<title>Onceward shop")
+	contains(t, a.Header.Get("Content-Security-Policy"), "default-src 'none'", "frame-ancestors 'none'")
 }
 
 func FuzzParseKey(f *testing.F) {

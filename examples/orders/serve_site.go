@@ -4,10 +4,7 @@ import (
 	"embed"
 	"io/fs"
 	"net/http"
-	"net/netip"
-	"net/url"
 	"path"
-	"strings"
 )
 
 const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; frame-src 'self'; " +
@@ -45,11 +42,11 @@ func (s *site) routes(console http.Handler) http.Handler {
 		w.Header().Set("Content-Type", types[path.Ext(r.URL.Path)]+"; charset=utf-8")
 		http.ServeFileFS(w, r, files, r.PathValue("file"))
 	})
-	return guard(mux, s.shop.serve)
+	return guard(mux)
 }
 
-// guard keeps other web sites from using the shop through their visitors' browsers.
-func guard(next http.Handler, addr string) http.Handler {
+// guard keeps other web sites from using the shop through their visitors' browsers. console.Serve has checked the Host.
+func guard(next http.Handler) http.Handler {
 	origins := http.NewCrossOriginProtection()
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		header := w.Header()
@@ -57,21 +54,10 @@ func guard(next http.Handler, addr string) http.Handler {
 		header.Set("Cross-Origin-Resource-Policy", "same-origin")
 		header.Set("X-Content-Type-Options", "nosniff")
 		header.Set("Cache-Control", "no-store")
-		switch {
-		case !isOwnHost(r.Host, addr):
-			refuse(w, http.StatusForbidden, "the shop answers only to an IP address, localhost, or the name given to --serve")
-		case origins.Check(r) != nil:
+		if origins.Check(r) != nil {
 			refuse(w, http.StatusForbidden, "the shop takes no request from another site's page")
-		default:
-			next.ServeHTTP(w, r)
+			return
 		}
+		next.ServeHTTP(w, r)
 	})
-}
-
-// isOwnHost refuses a name that another site may have pointed at this machine, to pass for the same origin.
-// console.Serve does so only on loopback, and in a container the shop listens beyond that.
-func isOwnHost(hostPort, addr string) bool {
-	host, given := (&url.URL{Host: hostPort}).Hostname(), (&url.URL{Host: addr}).Hostname()
-	_, err := netip.ParseAddr(host)
-	return err == nil || strings.EqualFold(host, "localhost") || strings.EqualFold(host, given)
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
@@ -9,7 +10,7 @@ import (
 
 const (
 	shownOrders = 9
-	// slowAfter is how long orders may stand still before the page says why.
+	// slowAfter is how long an order or a reading may stand still before the page says why.
 	slowAfter = 10 * time.Second
 )
 
@@ -39,8 +40,12 @@ type books struct {
 	// Failure, if set, is why the rest is from an earlier reading.
 	Failure string `json:"failure"`
 
-	movedAt time.Time
-	moved   int64
+	stuckSince time.Time // since when the same order has been the oldest on its way; zero if none is
+}
+
+// stuckFor reports whether an order has stood still for that long. b may be nil.
+func (b *books) stuckFor(d time.Duration) bool {
+	return b != nil && !b.stuckSince.IsZero() && time.Since(b.stuckSince) > d
 }
 
 // totals are sent as strings, because the limits allow sums that JavaScript's numbers would round.
@@ -76,9 +81,6 @@ func (b *books) conclude(result audit, orders []entry, found figures) {
 		r.ID, r.Customer = console.Shown(r.ID), console.Shown(r.Customer)
 		b.Latest = append(b.Latest, shownOrder{r, console.Shown(e.Lines[0].SKU), e.Lines[0].Quantity, len(e.Lines)})
 	}
-	if done := b.Due.Confirmations; done != b.moved || done == b.Accepted.Confirmations || b.movedAt.IsZero() {
-		b.moved, b.movedAt = done, time.Now()
-	}
 }
 
 // state asks neither the database nor the brokers.
@@ -96,8 +98,13 @@ func (s *site) state() pageState {
 	for _, f := range allFaults {
 		state.Buttons[f] = s.buttons.state(f)
 	}
-	if b := state.Books; b != nil && b.Due.Confirmations < b.Accepted.Confirmations && time.Since(b.movedAt) > slowAfter {
+	if state.Books.stuckFor(slowAfter) {
 		state.Warning = s.shop.warning.text()
+	}
+	// A database that hangs gives no error for a long time.
+	if began := s.ledger.readingSince.Load(); state.Books != nil && began != nil && time.Since(*began) > slowAfter {
+		state.Books = new(*state.Books)
+		state.Books.Failure = fmt.Sprint("The database has not answered for ", time.Since(*began).Round(time.Second), ".")
 	}
 	return state
 }

@@ -63,6 +63,22 @@ func TestAnsweredOrdersOutliveFaultsSIGKILLAndCtrlC(t *testing.T) {
 	expectTables(t, dir, shoptest.Figures{Orders: 11, Customers: 2, SKUs: 1, Totals: 2000, Balances: 2000, Units: 20})
 }
 
+func TestAnOrderThatVanishesOnItsWayIsShownAsLost(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	s := shoptest.Serve(t, process(t, "", "--serve", ":0", "--dir", dir))
+	// The book gains an order, and the outbox no message for it.
+	if _, err := tables(t, dir).ExecContext(t.Context(), "INSERT INTO shop_book VALUES (0, ?)", []byte(orderLine("gone", "c1", 1))); err != nil {
+		t.Fatal(err)
+	}
+	s.Post("k", orderLine("kept", "c2", 1)).Expect(t, http.StatusCreated, "accepted")
+	s.Await("/state.json", `"lost":1,"doubled":0,"differences":\["order \\"gone\\" is missing"`)
+	status, report, _ := s.Stop(os.Interrupt)
+	if contains(t, report, "1 lost, 0 doubled. FAILED"); status != exitFailed {
+		t.Errorf("exit status %d", status)
+	}
+}
+
 // interrupter is a standard error that presses Ctrl-C as soon as the shop is open.
 type interrupter context.CancelFunc
 

@@ -41,17 +41,19 @@ type shop struct {
 	logger  *slog.Logger
 	warning lastLine
 
-	db       *database
-	mailer   mailer
-	moved    atomic.Int64        // rises as long as the run makes progress
-	embedded *brokertest.Cluster // nil with --brokers
-	tickets  *tickets
-	faults   faults
-	site     *site // nil until --serve has opened it
+	db        *database
+	mailer    mailer
+	moved     atomic.Int64        // rises as long as the run makes progress
+	embedded  *brokertest.Cluster // nil with --brokers
+	tickets   *tickets
+	committed map[string]map[int]int64 // by topic and partition, as far as awaitCommitted has seen
+	stranded  []entry                  // see findStranded
+	faults    faults
+	site      *site // nil until --serve has opened it
 }
 
 func newShop(opts options, stderr io.Writer) *shop {
-	s := &shop{options: opts, stderr: stderr, handler: (*database).exactlyOnce, patience: stallPatience}
+	s := &shop{options: opts, stderr: stderr, handler: (*database).exactlyOnce, patience: stallPatience, committed: map[string]map[int]int64{}}
 	s.logger = slog.New(slog.NewTextHandler(&s.warning, &slog.HandlerOptions{Level: slog.LevelWarn}))
 	return s
 }
@@ -195,6 +197,9 @@ func (s *shop) accept(ctx context.Context, in input) (b *book, orders []entry, r
 	}
 	tables, err := s.db.readFigures(ctx)
 	if err != nil {
+		return nil, nil, 0, err
+	}
+	if s.stranded, err = s.findStranded(ctx, b, tables); err != nil {
 		return nil, nil, 0, err
 	}
 	in = b.admit(in)

@@ -107,13 +107,15 @@ func TestNamesStayTextInPageLogAndReport(t *testing.T) {
 	page.Await(`[...document.querySelectorAll("#orders .customer")].some((e) => e.textContent.includes("<b>"))`)
 	page.AwaitText("#books .confirmations.good", "2")
 
-	// Spoiled tables bring the names into the page's banner and the report.
 	db := openSQLite(t, dir)
-	for _, statement := range []string{"INSERT INTO orders SELECT * FROM orders WHERE total_cents = 100", "UPDATE stock SET sold = 7", "DELETE FROM customers"} {
-		if _, err := db.ExecContext(t.Context(), statement); err != nil {
-			t.Fatal(err)
-		}
-	}
+	execute(t, db, "ALTER TABLE stock RENAME TO away")
+	page.AwaitText("#problem strong", "The books cannot be read, and are shown as they were.")
+	page.AwaitText("#verdict .lost strong", "?")
+	execute(t, db, "ALTER TABLE away RENAME TO stock")
+	page.AwaitText("#status", "Open")
+
+	// Spoiled tables bring the names into the page's banner and the report.
+	execute(t, db, "INSERT INTO orders SELECT * FROM orders WHERE total_cents = 100", "UPDATE stock SET sold = 7", "DELETE FROM customers")
 	differences := []string{fmt.Sprintf("order %q was applied 2 times", hostile), fmt.Sprintf("sku %q stands at 7, not 1", hostile), fmt.Sprintf("customer %q is missing", hostile)}
 	for _, difference := range differences {
 		page.AwaitText("#problem p", difference)

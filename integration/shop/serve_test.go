@@ -6,6 +6,7 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/onceward/onceward/integration/kafkatest"
 	"github.com/onceward/onceward/integration/mysqltest"
@@ -37,5 +38,25 @@ func TestServingOnKafkaMySQLAndRedisThroughSIGKILL(t *testing.T) {
 	second.Close()
 	if got := shoptest.ReadFigures(t, mysqltest.Open(t, config)); got != (shoptest.Figures{Orders: 6, Customers: 6, SKUs: 6, Totals: 600, Balances: 600, Units: 6}) {
 		t.Errorf("the tables hold %+v", got)
+	}
+}
+
+func TestAConfirmationOutlivesTemporaryBrokers(t *testing.T) {
+	t.Parallel()
+	config := mysqltest.Config(t)
+	db := mysqltest.Open(t, config)
+	first := serve(t, "", "--mysql", config.FormatDSN())
+	execute(t, db, "RENAME TABLE confirmations TO away")
+	first.Post("k", orderOf("1")).Expect(t, http.StatusCreated, "accepted")
+	first.Await("/state.json", `"failure":"[^"]*confirmations`) // which the ledger reads once the order is applied
+	for tick := time.Tick(10 * time.Millisecond); shoptest.Number(t, db, "SELECT COUNT(*) FROM onceward_outbox") > 0; {
+		<-tick
+	}
+	first.Stop(os.Kill)
+	execute(t, db, "RENAME TABLE away TO confirmations")
+
+	status, _ := shop(t, "", "--mysql", config.FormatDSN(), "--input", "-", "--chaos=false")
+	if sent := shoptest.Number(t, db, "SELECT COUNT(*) FROM confirmations"); status != 0 || sent != 1 {
+		t.Errorf("exit status %d, with %d confirmations", status, sent)
 	}
 }

@@ -69,6 +69,15 @@ func openSQLite(t *testing.T, dir string) *sql.DB {
 	return db
 }
 
+func execute(t *testing.T, db *sql.DB, statements ...string) {
+	t.Helper()
+	for _, statement := range statements {
+		if _, err := db.ExecContext(t.Context(), statement); err != nil {
+			t.Fatal(err)
+		}
+	}
+}
+
 // onEachDatabase gives test the flags for an empty database, and a way to read it.
 func onEachDatabase(t *testing.T, test func(t *testing.T, flags []string, db *sql.DB)) {
 	t.Run("SQLite", func(t *testing.T) {
@@ -177,11 +186,7 @@ func TestNamesThatCollationsWouldMergeStayDistinct(t *testing.T) {
 
 func TestSomeoneElsesTablesAreLeftAlone(t *testing.T) {
 	onEachDatabase(t, func(t *testing.T, flags []string, db *sql.DB) {
-		for _, statement := range []string{"CREATE TABLE orders (id TEXT, total_cents BIGINT)", "INSERT INTO orders VALUES ('theirs', 1)"} {
-			if _, err := db.ExecContext(t.Context(), statement); err != nil {
-				t.Fatal(err)
-			}
-		}
+		execute(t, db, "CREATE TABLE orders (id TEXT, total_cents BIGINT)", "INSERT INTO orders VALUES ('theirs', 1)")
 		status, output := shop(t, "", flags...)
 		if status != 1 || !strings.Contains(output, "use an empty database") || shoptest.Number(t, db, "SELECT COUNT(*) FROM orders") != 1 {
 			t.Errorf("exit status %d", status)

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -46,10 +47,9 @@ func OnLoopback(listener net.Listener) bool { return namesLoopback(listener.Addr
 //
 // On loopback it refuses requests for any other host. Otherwise a web site could
 // point its own name at 127.0.0.1, and read the answers in its visitor's browser.
-func Serve(ctx context.Context, listener net.Listener, handler http.Handler) error {
-	if OnLoopback(listener) {
-		handler = refuseForeignHosts(handler)
-	}
+// Beyond loopback it does so only if given ownNames, each with or without a port: then it admits those, localhost and any IP address.
+func Serve(ctx context.Context, listener net.Listener, handler http.Handler, ownNames ...string) error {
+	handler = refuseForeignHosts(handler, OnLoopback(listener), ownNames)
 	var open atomic.Int32
 	server := &http.Server{
 		Handler: handler, MaxHeaderBytes: maxHeaderBytes, ReadTimeout: readTimeout, WriteTimeout: writeTimeout, IdleTimeout: writeTimeout,
@@ -72,10 +72,15 @@ func Serve(ctx context.Context, listener net.Listener, handler http.Handler) err
 	return nil
 }
 
-func refuseForeignHosts(next http.Handler) http.Handler {
+func refuseForeignHosts(next http.Handler, onLoopback bool, ownNames []string) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if !namesLoopback(r.Host) {
+		switch {
+		case namesLoopback(r.Host):
+		case onLoopback:
 			http.Error(w, "This server listens on loopback, and answers only to localhost or a loopback address such as 127.0.0.1.", http.StatusForbidden)
+			return
+		case len(ownNames) > 0 && !isAddressOrAmong(r.Host, ownNames):
+			http.Error(w, "This server answers only to an IP address, localhost, or the name that it was told to listen on.", http.StatusForbidden)
 			return
 		}
 		next.ServeHTTP(w, r)
@@ -84,7 +89,13 @@ func refuseForeignHosts(next http.Handler) http.Handler {
 
 // namesLoopback takes a host with or without a port, and asks no resolver.
 func namesLoopback(hostPort string) bool {
-	host := (&url.URL{Host: hostPort}).Hostname()
-	addr, err := netip.ParseAddr(host)
-	return err == nil && addr.IsLoopback() || strings.EqualFold(host, "localhost")
+	addr, err := netip.ParseAddr(hostOf(hostPort))
+	return err == nil && addr.IsLoopback() || strings.EqualFold(hostOf(hostPort), "localhost")
 }
+
+func isAddressOrAmong(hostPort string, names []string) bool {
+	_, err := netip.ParseAddr(hostOf(hostPort))
+	return err == nil || slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(hostOf(name), hostOf(hostPort)) })
+}
+
+func hostOf(hostPort string) string { return (&url.URL{Host: hostPort}).Hostname() }
