@@ -58,7 +58,7 @@ func (d *deadLetters) letter(m *Message, cause error) kafka.Message {
 		kafka.Header{Key: header.DeadReason, Value: []byte(strings.ToValidUTF8(reason[:min(len(reason), maxReason)], ""))},
 		kafka.Header{Key: header.DeadTime, Value: strconv.AppendInt(nil, max(m.Time.UnixMilli(), -1), 10)},
 		header.DeadPlaceOf(&m.Message, header.Place{
-			Topic: m.Topic, TopicID: m.origin.topicID, Partition: int32(m.Partition), Epoch: m.origin.epoch, Offset: m.Offset,
+			Topic: m.Topic, TopicID: m.topicID, Partition: int32(m.Partition), Epoch: m.epoch, Offset: m.Offset,
 		}),
 	)
 	letter.Time = time.Now() // retention goes by it, and would remove an old message's letter at once
