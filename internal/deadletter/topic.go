@@ -14,7 +14,7 @@ import (
 	"github.com/onceward/onceward/internal/cluster"
 )
 
-// clientName is the group that Scan needs, which is never joined, and begins the transactional id.
+// clientName begins the transactional id.
 const clientName = "onceward-dead-letters"
 
 // Config says where a dead-letter topic is.
@@ -60,7 +60,7 @@ func Open(ctx context.Context, config Config) (*Topic, error) {
 func (t *Topic) Close() { t.admin.Close() }
 
 func (t *Topic) scan(ctx context.Context, topic string, each func(*consumer.Message) error) error {
-	config := consumer.Config{Brokers: t.config.Brokers, Dialer: t.config.Dialer, GroupID: clientName, Logger: slog.New(slog.DiscardHandler)}
+	config := consumer.Config{Brokers: t.config.Brokers, Dialer: t.config.Dialer, Logger: slog.New(slog.DiscardHandler)}
 	for m, err := range consumer.Scan(ctx, config, consumer.Range{Topic: topic}) {
 		if err == nil {
 			t.Read.Add(1)
