@@ -57,7 +57,7 @@ function verdict({ accepted, found, lost, doubled, differences, failure }) {
   const score = (label, n) => element(`div.${label}`, {}, element("strong", {}, failure ? "?" : figure(n)), label);
   const [tone, words] = failure ? ["warn", "The books cannot be read."]
     : differences?.length ? ["bad", "The books are wrong."]
-    : accepted.orders === "0" ? ["", "No orders yet."]
+    : found.orders === "0" ? ["", accepted.orders === "0" ? "No orders yet." : "No order has arrived yet."]
     : ["good", `${count(Number(found.orders), "order")} in the books, ${found.orders === "1" ? "" : "each "}once.`];
   return element(`div.banner.${tone}`, {}, element("div.scores", {}, score("lost", lost), score("doubled", doubled)), element("p", {}, words));
 }
