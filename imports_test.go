@@ -26,7 +26,7 @@ func TestImportRules(t *testing.T) {
 		return slices.Concat(heavy, packages)
 	}
 	for pattern, forbidden := range map[string][]string{
-		"./internal/cluster ./internal/deferred ./internal/fetch ./internal/fifo ./internal/header ./internal/record ./internal/retry ./internal/spare ./internal/sqlrow ./internal/telemetry ./internal/wire": above("producer", "consumer", "dedup"),
+		"./internal/cluster ./internal/deferred ./internal/fetch ./internal/fifo ./internal/header ./internal/record ./internal/retry ./internal/spare ./internal/sqlrow ./internal/telemetry ./internal/wake ./internal/wire": above("producer", "consumer", "dedup"),
 
 		"./producer/...": above("consumer", "dedup"),
 		"./consumer/...": above("dedup"),
