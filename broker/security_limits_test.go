@@ -40,10 +40,10 @@ func TestLimitsCloseSilentConnections(t *testing.T) {
 func TestLimitsLetNoClientCrowdOutAPeer(t *testing.T) {
 	t.Parallel()
 	g := startGuarded(t, 1, broker.Security{Users: staff, MaxConnections: 2, LoginTimeout: time.Hour})
-	first, second := g.connect().logIn("ann", "sesame"), g.connect().logIn("bob", "barley")
+	first, second := g.connect().logIn("app", "sesame"), g.connect().logIn("job", "barley")
 	third := g.connect()
 	g.must(third.handshake(1, "PLAIN"))
-	if _, err := third.authenticate("ann", "sesame"); err == nil {
+	if _, err := third.authenticate("app", "sesame"); err == nil {
 		t.Error("a third client got in")
 	}
 	g.awaitLog("limit of 2 clients")
@@ -61,7 +61,7 @@ func TestLimitsLetNoClientCrowdOutAPeer(t *testing.T) {
 	for ; ; g.must(g.ctx.Err()) { // until the node has seen it go
 		c := g.connect()
 		g.must(c.handshake(1, "PLAIN"))
-		if _, err := c.authenticate("ann", "sesame"); err == nil {
+		if _, err := c.authenticate("app", "sesame"); err == nil {
 			break
 		}
 	}

@@ -20,7 +20,7 @@ import (
 	"github.com/onceward/onceward/internal/wire"
 )
 
-var staff = map[string]string{"ann": "sesame", "bob": "barley"}
+var staff = map[string]string{"app": "sesame", "job": "barley"}
 
 func TestSecurityRefusesAnOpenDoorBeyondLoopback(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "data")
@@ -43,7 +43,7 @@ func TestSecurityKeepsPeerRequestsFromEveryClient(t *testing.T) {
 		t.Fatal(err)
 	}
 	// Even the nodes' own certificate makes nobody a peer.
-	user := &kafka.Dialer{TLS: ca.Client(own), SASLMechanism: plain.Mechanism{Username: "ann", Password: "sesame"}}
+	user := &kafka.Dialer{TLS: ca.Client(own), SASLMechanism: plain.Mechanism{Username: "app", Password: "sesame"}}
 	for dialer, security := range map[*kafka.Dialer]broker.Security{nil: {}, user: {TLS: mutual, Users: staff}} {
 		g := startGuarded(t, 3, security)
 		g.store(dialer, 100)
@@ -86,19 +86,19 @@ func TestSecurityServesNothingBeforeALogin(t *testing.T) {
 	c = g.connect()
 	expect(c, c.handshake(1, "GSSAPI"), kafka.UnsupportedSASLMechanism)
 	c = g.connect()
-	_, err := c.authenticate("ann", "sesame")
+	_, err := c.authenticate("app", "sesame")
 	expect(c, err, kafka.IllegalSASLState)
 
 	// What is sent behind a wrong password is not begun.
 	c = g.connect()
 	g.must(c.handshake(1, "PLAIN"))
 	for _, password := range []string{"barley", "sesame"} {
-		c.send(requestFrame(&kmsg.SASLAuthenticateRequest{SASLAuthBytes: plainMessage("ann", password)}))
+		c.send(requestFrame(&kmsg.SASLAuthenticateRequest{SASLAuthBytes: plainMessage("app", password)}))
 	}
 	c.expectHangUp()
 	c = g.connect()
 	g.must(c.handshake(1, "PLAIN"))
-	_, err = c.authenticate("sesame", "ann")
+	_, err = c.authenticate("sesame", "app")
 	expect(c, err, kafka.SASLAuthenticationFailed)
 
 	c = g.connect()
@@ -106,7 +106,7 @@ func TestSecurityServesNothingBeforeALogin(t *testing.T) {
 	c.expectHangUp()
 	g.awaitLog("exceeds the limit of 16384")
 
-	c = g.connect().logIn("ann", "sesame")
+	c = g.connect().logIn("app", "sesame")
 	if err := c.handshake(1, "PLAIN"); !errors.Is(err, kafka.IllegalSASLState) || !c.served() {
 		t.Errorf("a login that does not expire is not renewed, and stands: got %v", err)
 	}
@@ -119,7 +119,7 @@ func TestSecurityTakesBareTokensAfterTheFirstHandshakeVersion(t *testing.T) {
 	t.Parallel()
 	g := startGuarded(t, 1, broker.Security{Users: staff})
 	for password, right := range map[string]bool{"sesame": true, "barley": false} {
-		c, token := g.connect(), plainMessage("ann", password)
+		c, token := g.connect(), plainMessage("app", password)
 		g.must(c.handshake(0, "PLAIN"))
 		c.send(append(binary.BigEndian.AppendUint32(nil, uint32(len(token))), token...))
 		if answer, err := wire.ReadFrame(c, nil, 100); len(answer) > 0 || (err == nil) != right || c.served() != right {
@@ -133,7 +133,7 @@ func TestSecurityEndsALoginThatIsNotRenewed(t *testing.T) {
 	g := startGuarded(t, 1, broker.Security{Users: staff, ReauthAfter: time.Second})
 	var clients [4]bareClient
 	for i := range clients {
-		clients[i] = g.connect().logIn("ann", "sesame")
+		clients[i] = g.connect().logIn("app", "sesame")
 	}
 	for late := clients[3]; late.served(); {
 		late.ask(&kmsg.FetchRequest{Version: 4, MinBytes: 1, MaxWaitMillis: 100})
@@ -141,10 +141,10 @@ func TestSecurityEndsALoginThatIsNotRenewed(t *testing.T) {
 	g.awaitLog("has expired")
 
 	g.must(clients[0].handshake(1, "PLAIN"))
-	if lifetime, err := clients[0].authenticate("ann", "sesame"); lifetime != time.Second || err != nil || !clients[0].served() {
+	if lifetime, err := clients[0].authenticate("app", "sesame"); lifetime != time.Second || err != nil || !clients[0].served() {
 		t.Errorf("renewing after the end: got %v, %v", lifetime, err)
 	}
-	for c, as := range map[bareClient][3]string{clients[1]: {"PLAIN", "bob", "barley"}, clients[2]: {"SCRAM-SHA-256", "ann", "sesame"}} {
+	for c, as := range map[bareClient][3]string{clients[1]: {"PLAIN", "job", "barley"}, clients[2]: {"SCRAM-SHA-256", "app", "sesame"}} {
 		g.must(c.handshake(1, as[0]))
 		if _, err := c.authenticate(as[1], as[2]); !errors.Is(err, kafka.SASLAuthenticationFailed) || c.served() {
 			t.Errorf("renewing as %v: got %v", as, err)

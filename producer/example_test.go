@@ -75,8 +75,8 @@ func ExampleProducer_Transact() {
 			return tx.Send(ctx, kafka.Message{Topic: "credits", Key: []byte(to), Value: []byte("100")})
 		})
 	}
-	fmt.Println(transfer("ada", ""))
-	fmt.Println(transfer("ada", "bob"))
+	fmt.Println(transfer("account-1", ""))
+	fmt.Println(transfer("account-1", "account-2"))
 	// Output:
 	// transaction "transfers-0" is aborted: no payee
 	// <nil>

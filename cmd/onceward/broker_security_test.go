@@ -34,14 +34,14 @@ func secretsFile(t *testing.T, content string) string {
 }
 
 func TestUsersFile(t *testing.T) {
-	s, err := securityFrom(false, "--users-file", secretsFile(t, "\ufeff# staff\r\nann = se=sa#me \r\n\nbob=barley"))
-	if want := map[string]string{"ann": "se=sa#me", "bob": "barley"}; err != nil || !maps.Equal(s.Users, want) {
+	s, err := securityFrom(false, "--users-file", secretsFile(t, "\ufeff# staff\r\napp = se=sa#me \r\n\njob=barley"))
+	if want := map[string]string{"app": "se=sa#me", "job": "barley"}; err != nil || !maps.Equal(s.Users, want) {
 		t.Errorf("got %v, %v", s.Users, err)
 	}
 	if s, err := securityFrom(false, "--users-file", secretsFile(t, "\xff\xfea\x00=\x00b\x00")); s.Users["a"] != "b" {
 		t.Errorf("from UTF-16: got %q, %v", s.Users, err)
 	}
-	for content, want := range map[string]string{"ann:sesame": "line 1", "ann=sesame\nann=sesame": "line 2", "# ann=sesame": "no user", "ann=": "line 1"} {
+	for content, want := range map[string]string{"app:sesame": "line 1", "app=sesame\napp=sesame": "line 2", "# app=sesame": "no user", "app=": "line 1"} {
 		_, err := securityFrom(false, "--users-file", secretsFile(t, content))
 		if said := fmt.Sprint(err); !strings.Contains(said, want) || strings.Contains(said, "sesame") {
 			t.Errorf("%q: got %v, want %q and no password", content, err, want)

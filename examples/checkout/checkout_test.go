@@ -91,7 +91,7 @@ func TestRequestsWithOneKeyPlaceOneOrderAndGetOneAnswer(t *testing.T) {
 	answers := make([]answer, 8)
 	var clients sync.WaitGroup
 	for i := range answers {
-		clients.Go(func() { answers[i] = s.post("ann", "k1", `{"cents": 1999}`) })
+		clients.Go(func() { answers[i] = s.post("customer-1", "k1", `{"cents": 1999}`) })
 	}
 	clients.Wait()
 	replays := 0
@@ -106,41 +106,41 @@ func TestRequestsWithOneKeyPlaceOneOrderAndGetOneAnswer(t *testing.T) {
 	if replays != len(answers)-1 {
 		t.Errorf("%d of %d answers were replays", replays, len(answers))
 	}
-	s.expectOrders(answers[0], s.post("bob", "k1", `{"cents": 1999}`))
+	s.expectOrders(answers[0], s.post("customer-2", "k1", `{"cents": 1999}`))
 }
 
 func TestRefusedRequestPlacesNothing(t *testing.T) {
 	s := open(t)
-	first := s.post("ann", "k1", `{"cents": 10}`)
+	first := s.post("customer-1", "k1", `{"cents": 10}`)
 	for name, c := range map[string]struct {
 		customer, key, body string
 		status              int
 	}{
-		"conflict":    {"ann", "k1", `{"cents": 99}`, http.StatusUnprocessableEntity},
-		"no key":      {"ann", "", `{"cents": 10}`, http.StatusBadRequest},
-		"long key":    {"ann", strings.Repeat("k", 256), `{"cents": 10}`, http.StatusBadRequest},
+		"conflict":    {"customer-1", "k1", `{"cents": 99}`, http.StatusUnprocessableEntity},
+		"no key":      {"customer-1", "", `{"cents": 10}`, http.StatusBadRequest},
+		"long key":    {"customer-1", strings.Repeat("k", 256), `{"cents": 10}`, http.StatusBadRequest},
 		"long name":   {strings.Repeat("n", 256), "k2", `{"cents": 10}`, http.StatusBadRequest},
-		"large body":  {"ann", "k2", `{"cents": 10}` + strings.Repeat(" ", 64<<10), http.StatusRequestEntityTooLarge},
-		"bad JSON":    {"ann", "k2", `{`, http.StatusBadRequest},
-		"no amount":   {"ann", "k2", `{"cents": -1}`, http.StatusBadRequest},
+		"large body":  {"customer-1", "k2", `{"cents": 10}` + strings.Repeat(" ", 64<<10), http.StatusRequestEntityTooLarge},
+		"bad JSON":    {"customer-1", "k2", `{`, http.StatusBadRequest},
+		"no amount":   {"customer-1", "k2", `{"cents": -1}`, http.StatusBadRequest},
 		"no customer": {"", "k2", `{"cents": 10}`, http.StatusForbidden},
 	} {
 		if got := s.post(c.customer, c.key, c.body); got.status != c.status {
 			t.Errorf("%s: got %+v, want status %d", name, got, c.status)
 		}
 	}
-	s.expectOrders(first, s.post("ann", "k2", `{"cents": 20}`))
+	s.expectOrders(first, s.post("customer-1", "k2", `{"cents": 20}`))
 }
 
 func TestOrderWhoseEventCannotBeWrittenIsPlacedByTheRetry(t *testing.T) {
 	s := open(t)
 	_, err := s.db.Exec("CREATE TRIGGER fault BEFORE INSERT ON onceward_outbox BEGIN SELECT RAISE(ABORT, 'disk full'); END")
 	s.must(err)
-	if got := s.post("ann", "k1", `{"cents": 10}`); got.status != http.StatusServiceUnavailable {
+	if got := s.post("customer-1", "k1", `{"cents": 10}`); got.status != http.StatusServiceUnavailable {
 		t.Errorf("got %+v", got)
 	}
 	s.expectOrders()
 	_, err = s.db.Exec("DROP TRIGGER fault")
 	s.must(err)
-	s.expectOrders(s.post("ann", "k1", `{"cents": 10}`))
+	s.expectOrders(s.post("customer-1", "k1", `{"cents": 10}`))
 }

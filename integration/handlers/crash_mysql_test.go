@@ -22,8 +22,8 @@ import (
 func orders(n int) (messages []kafka.Message) {
 	for i := range n {
 		id := fmt.Sprint("o", i+1)
-		value := fmt.Appendf(nil, `{"id": %q, "customer": "ann", "lines": [{"sku": "cup", "quantity": 2, "unit_cents": 350}]}`, id)
-		messages = append(messages, producer.WithID(kafka.Message{Topic: "orders", Key: []byte("ann"), Value: value}, id))
+		value := fmt.Appendf(nil, `{"id": %q, "customer": "customer-1", "lines": [{"sku": "cup", "quantity": 2, "unit_cents": 350}]}`, id)
+		messages = append(messages, producer.WithID(kafka.Message{Topic: "orders", Key: []byte("customer-1"), Value: value}, id))
 	}
 	return messages
 }

@@ -169,7 +169,7 @@ func refusals(t *testing.T, sites map[port]site) {
 	}{
 		"wrong PLAIN password": {saslPlain, kafka.Dialer{SASLMechanism: login(t, "PLAIN", user, "barley")}, "Authentication failed"},
 		"wrong SCRAM password": {saslSSL, kafka.Dialer{TLS: k.authority.Client(nil), SASLMechanism: login(t, "SCRAM-SHA-512", user, "barley")}, "Authentication failed"},
-		"unknown user":         {saslPlain, kafka.Dialer{SASLMechanism: login(t, "SCRAM-SHA-256", "eve", password)}, "Authentication failed"},
+		"unknown user":         {saslPlain, kafka.Dialer{SASLMechanism: login(t, "SCRAM-SHA-256", "bot", password)}, "Authentication failed"},
 		"no login":             {saslPlain, kafka.Dialer{}, "set Dialer.SASLMechanism"},
 		"needless login":       {ssl, kafka.Dialer{TLS: k.authority.Client(nil), SASLMechanism: login(t, "PLAIN", user, password)}, "takes no login"},
 		"no TLS":               {ssl, kafka.Dialer{}, "set Dialer.TLS"},

@@ -19,7 +19,7 @@ import (
 	"github.com/onceward/onceward/internal/tlstest"
 )
 
-const user, password = "ann", "sesame"
+const user, password = "app", "sesame"
 
 // port is a kind of listener, by Kafka's name for it.
 type port string

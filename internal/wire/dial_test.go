@@ -120,15 +120,15 @@ func (twoStep) Next(_ context.Context, challenge []byte) (done bool, reply []byt
 }
 
 func TestSASL(t *testing.T) {
-	replies := map[string]string{"\x00ann\x00secret": "welcome", "hello 127.0.0.1": "nonce", "signed nonce": "welcome"}
+	replies := map[string]string{"\x00app\x00secret": "welcome", "hello 127.0.0.1": "nonce", "signed nonce": "welcome"}
 	for name, tc := range map[string]struct {
 		mechanism sasl.Mechanism
 		want      error
 		mentions  string
 	}{
-		"plain":           {mechanism: plain.Mechanism{Username: "ann", Password: "secret"}},
+		"plain":           {mechanism: plain.Mechanism{Username: "app", Password: "secret"}},
 		"challenge":       {mechanism: twoStep{"TWO-STEP"}},
-		"wrong password":  {plain.Mechanism{Username: "ann", Password: "mistyped"}, kafka.SASLAuthenticationFailed, "who are you"},
+		"wrong password":  {plain.Mechanism{Username: "app", Password: "mistyped"}, kafka.SASLAuthenticationFailed, "who are you"},
 		"wrong mechanism": {twoStep{"OTHER"}, kafka.UnsupportedSASLMechanism, "PLAIN"},
 	} {
 		t.Run(name, func(t *testing.T) {

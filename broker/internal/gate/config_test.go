@@ -12,7 +12,7 @@ import (
 	"github.com/onceward/onceward/internal/tlstest"
 )
 
-var ann = map[string]string{"ann": "sesame"}
+var app = map[string]string{"app": "sesame"}
 
 func must(tb testing.TB, err error) {
 	tb.Helper()
@@ -50,17 +50,17 @@ func TestWhatIsRefused(t *testing.T) {
 		"mutual TLS":             {anywhere, Config{TLS: demanding(tls.RequireAndVerifyClientCert)}, ""},
 		"public authorities":     {here, Config{TLS: &tls.Config{Certificates: own, ClientAuth: tls.RequireAndVerifyClientCert}}, "ClientCAs"},
 		"no certificate":         {here, Config{TLS: &tls.Config{}}, "no certificate"},
-		"users":                  {anywhere, Config{Users: ann}, ""},
-		"PLAIN in the clear":     {anywhere, Config{Users: ann, Mechanisms: []string{plain}}, "AllowCleartextPasswords"},
-		"PLAIN allowed":          {anywhere, Config{Users: ann, Mechanisms: []string{plain}, AllowCleartextPasswords: true}, ""},
-		"PLAIN under TLS":        {anywhere, Config{Users: ann, Mechanisms: []string{plain}, TLS: demanding(tls.NoClientCert)}, ""},
-		"unknown mechanism":      {here, Config{Users: ann, Mechanisms: []string{"GSSAPI"}}, "GSSAPI"},
+		"users":                  {anywhere, Config{Users: app}, ""},
+		"PLAIN in the clear":     {anywhere, Config{Users: app, Mechanisms: []string{plain}}, "AllowCleartextPasswords"},
+		"PLAIN allowed":          {anywhere, Config{Users: app, Mechanisms: []string{plain}, AllowCleartextPasswords: true}, ""},
+		"PLAIN under TLS":        {anywhere, Config{Users: app, Mechanisms: []string{plain}, TLS: demanding(tls.NoClientCert)}, ""},
+		"unknown mechanism":      {here, Config{Users: app, Mechanisms: []string{"GSSAPI"}}, "GSSAPI"},
 		"mechanisms alone":       {here, Config{Mechanisms: []string{plain}}, "Users is empty"},
-		"empty password":         {here, Config{Users: map[string]string{"ann": ""}}, `"ann"`},
-		"unusable password":      {here, Config{Users: map[string]string{"ann": "sesame\x00"}}, `"ann"`},
+		"empty password":         {here, Config{Users: map[string]string{"app": ""}}, `"app"`},
+		"unusable password":      {here, Config{Users: map[string]string{"app": "sesame\x00"}}, `"app"`},
 		"too many users":         {here, Config{Users: crowd}, "limit is 1024"},
 		"short secret":           {here, Config{ClusterSecret: "sesame"}, "16 bytes"},
-		"short sessions":         {here, Config{Users: ann, ReauthAfter: time.Millisecond}, "ReauthAfter"},
+		"short sessions":         {here, Config{Users: app, ReauthAfter: time.Millisecond}, "ReauthAfter"},
 		"negative limit":         {here, Config{MaxConnections: -1}, "MaxConnections"},
 		"little memory":          {here, Config{MaxRequestMemory: 512}, "MaxRequestMemory"},
 	} {
@@ -76,7 +76,7 @@ func TestWhatIsRefused(t *testing.T) {
 
 func TestPlainIsOfferedOnlyWhereItIsSafe(t *testing.T) {
 	for listen, want := range map[string]bool{"127.0.0.1:0": true, "0.0.0.0:0": false} {
-		g, err := New(Config{Users: ann}, Placement{Listen: []netip.AddrPort{netip.MustParseAddrPort(listen)}})
+		g, err := New(Config{Users: app}, Placement{Listen: []netip.AddrPort{netip.MustParseAddrPort(listen)}})
 		must(t, err)
 		if slices.Contains(g.Mechanisms, plain) != want || (g.Login(plain) != nil) != want {
 			t.Errorf("on %s it offers %v", listen, g.Mechanisms)

@@ -77,7 +77,7 @@ func TestPeers(t *testing.T) {
 	door := func(id int32, c Config, cluster string) *Door {
 		return newGate(t, c).Door(id, func() string { return cluster })
 	}
-	same, locked := Config{ClusterSecret: secret}, Config{ClusterSecret: secret, TLS: mutual, Users: ann}
+	same, locked := Config{ClusterSecret: secret}, Config{ClusterSecret: secret, TLS: mutual, Users: app}
 	for name, tc := range map[string]struct {
 		dialler, listener *Door
 		sealed            bool

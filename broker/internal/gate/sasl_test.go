@@ -18,11 +18,11 @@ func newGate(tb testing.TB, c Config) *Gate {
 }
 
 func TestPlain(t *testing.T) {
-	g := newGate(t, Config{Users: map[string]string{"ann": "sesame", "bob": "barley"}})
+	g := newGate(t, Config{Users: map[string]string{"app": "sesame", "job": "barley"}})
 	for message, want := range map[string]string{
-		"\x00ann\x00sesame": "ann", "ann\x00ann\x00sesame": "ann",
-		"bob\x00ann\x00sesame": "", "\x00ann\x00barley": "", "\x00ann\x00sesame\x00": "", "\x00ann\x00": "",
-		"\x00eve\x00sesame": "", "\x00\x00": "", "ann\x00sesame": "", "": "",
+		"\x00app\x00sesame": "app", "app\x00app\x00sesame": "app",
+		"job\x00app\x00sesame": "", "\x00app\x00barley": "", "\x00app\x00sesame\x00": "", "\x00app\x00": "",
+		"\x00bot\x00sesame": "", "\x00\x00": "", "app\x00sesame": "", "": "",
 	} {
 		if _, user, err := g.Login(plain)([]byte(message)); user != want || errors.Is(err, errCredentials) != (want == "") {
 			t.Errorf("%q: got %q, %v", message, user, err)
@@ -59,36 +59,36 @@ func TestScramTellsNothingOfWhoExists(t *testing.T) {
 			t.Fatalf("%s: got %q, %v", mechanism, user, err)
 		}
 		_, _, wrong := tryScram(t, g, mechanism, odd, "barley", "")
-		_, _, posing := tryScram(t, g, mechanism, odd, "sesame", "bob")
-		_, eve, unknown := tryScram(t, g, mechanism, "eve", "sesame", "")
-		_, eveAgain, _ := tryScram(t, g, mechanism, "eve", "barley", "")
-		_, joe, _ := tryScram(t, g, mechanism, "joe", "sesame", "")
+		_, _, posing := tryScram(t, g, mechanism, odd, "sesame", "job")
+		_, bot, unknown := tryScram(t, g, mechanism, "bot", "sesame", "")
+		_, botAgain, _ := tryScram(t, g, mechanism, "bot", "barley", "")
+		_, cron, _ := tryScram(t, g, mechanism, "cron", "sesame", "")
 		for _, err := range []error{wrong, posing, unknown} {
 			if err == nil || err.Error() != errCredentials.Error() {
 				t.Errorf("%s: a refusal says %v", mechanism, err)
 			}
 		}
-		if len(eve) != len(known) || eve != eveAgain || eve == joe {
-			t.Errorf("%s: a user gets %s, but others %s, %s and %s", mechanism, known, eve, eveAgain, joe)
+		if len(bot) != len(known) || bot != botAgain || bot == cron {
+			t.Errorf("%s: a user gets %s, but others %s, %s and %s", mechanism, known, bot, botAgain, cron)
 		}
 	}
 }
 
 func TestScramTakesTheNonceThatOldLibrdkafkaDoubles(t *testing.T) {
-	g := newGate(t, Config{Users: ann})
+	g := newGate(t, Config{Users: app})
 	mac := func(key []byte, text string) []byte { return sign(sha256.New, key, text) }
 	for _, tc := range []struct{ password, prefix, binding, want string }{
-		{"sesame", "abc", "biws", "ann"}, {"sesame", "", "biws", "ann"},
+		{"sesame", "abc", "biws", "app"}, {"sesame", "", "biws", "app"},
 		{"barley", "abc", "biws", ""}, {"sesame", "xyz", "biws", ""}, {"sesame", "abc", "eSws", ""},
 	} {
 		exchange := g.Login(scram256)
-		challenge, _, err := exchange([]byte("n,,n=ann,r=abc"))
+		challenge, _, err := exchange([]byte("n,,n=app,r=abc"))
 		must(t, err)
 		nonce, _, _ := strings.Cut(string(challenge[len("r="):]), ",")
-		salted, err := pbkdf2.Key(sha256.New, tc.password, []byte(g.users.factors(scram256, "ann").Salt), scramIterations, sha256.Size)
+		salted, err := pbkdf2.Key(sha256.New, tc.password, []byte(g.users.factors(scram256, "app").Salt), scramIterations, sha256.Size)
 		must(t, err)
 		final := "c=" + tc.binding + ",r=" + tc.prefix + nonce
-		signed, proof := "n=ann,r=abc,"+string(challenge)+","+final, mac(salted, "Client Key")
+		signed, proof := "n=app,r=abc,"+string(challenge)+","+final, mac(salted, "Client Key")
 		stored := sha256.Sum256(proof)
 		subtle.XORBytes(proof, proof, mac(stored[:], signed))
 		answer, user, err := exchange([]byte(final + ",p=" + base64.StdEncoding.EncodeToString(proof)))
@@ -99,11 +99,11 @@ func TestScramTakesTheNonceThatOldLibrdkafkaDoubles(t *testing.T) {
 }
 
 func FuzzLogin(f *testing.F) {
-	g := newGate(f, Config{Users: map[string]string{"ann": "9Jq3 no fuzzer finds this 7xVb"}})
-	f.Add([]byte("n,,n=ann,r=abc"), []byte("c=biws,r=abc,p=AAAA"))
-	f.Add([]byte("n,,n=ann,r=x"), []byte("c=biws,r=xabc,p=AAAA"))
-	f.Add([]byte("p=tls-unique,a=ann,n=a=2Cb,r=,x=y"), []byte("c=,r=,p="))
-	f.Add([]byte("ann\x00ann\x00guess"), []byte{})
+	g := newGate(f, Config{Users: map[string]string{"app": "9Jq3 no fuzzer finds this 7xVb"}})
+	f.Add([]byte("n,,n=app,r=abc"), []byte("c=biws,r=abc,p=AAAA"))
+	f.Add([]byte("n,,n=app,r=x"), []byte("c=biws,r=xabc,p=AAAA"))
+	f.Add([]byte("p=tls-unique,a=app,n=a=2Cb,r=,x=y"), []byte("c=,r=,p="))
+	f.Add([]byte("app\x00app\x00guess"), []byte{})
 	f.Fuzz(func(t *testing.T, first, second []byte) {
 		for _, mechanism := range g.Mechanisms {
 			exchange := g.Login(mechanism)
