@@ -19,6 +19,10 @@ const (
 	drainTimeout = 5 * time.Second
 )
 
+// neverPark keeps an order that fails on its topic, since the audit takes what is committed for
+// finished, and would call a parked order lost. A service should keep the default here too.
+const neverPark = 100 * 365 * 24 * time.Hour
+
 // keepConsuming runs a consumer in the group of its topic's name, and a new one after each crash, until ctx ends.
 func (s *shop) keepConsuming(ctx context.Context, topic string, handler func(*lifeline) consumer.Handler) error {
 	var dying sync.WaitGroup
@@ -32,6 +36,7 @@ func (s *shop) keepConsuming(ctx context.Context, topic string, handler func(*li
 			Dialer:         &kafka.Dialer{DialFunc: life.dial},
 			SessionTimeout: session,
 			DrainTimeout:   drainTimeout,
+			ParkAfter:      neverPark,
 			Logger:         s.logger,
 		})
 		if err != nil {

@@ -98,6 +98,7 @@ func TestNamesWithUnusualWhiteSpaceAreKeptWithAWarning(t *testing.T) {
 }
 
 func TestInputWithTooManyLinesIsRefusedWhole(t *testing.T) {
+	t.Parallel()
 	if _, err := readInput(strings.NewReader(strings.Repeat("x\n", maxOrders+1))); err == nil || !strings.Contains(err.Error(), "1,000,000 lines") {
 		t.Errorf("got %v", err)
 	}

@@ -170,6 +170,7 @@ func TestRedisGuardsTheConfirmationsThroughSIGKILL(t *testing.T) {
 }
 
 func TestNamesThatCollationsWouldMergeStayDistinct(t *testing.T) {
+	t.Parallel()
 	names := []string{"e", "E", "é", "e ", "e\\u0000", "'); DROP TABLE stock; --", "😀", "😁"}
 	var input strings.Builder
 	for _, name := range names {
@@ -185,6 +186,7 @@ func TestNamesThatCollationsWouldMergeStayDistinct(t *testing.T) {
 }
 
 func TestSomeoneElsesTablesAreLeftAlone(t *testing.T) {
+	t.Parallel()
 	onEachDatabase(t, func(t *testing.T, flags []string, db *sql.DB) {
 		execute(t, db, "CREATE TABLE orders (id TEXT, total_cents BIGINT)", "INSERT INTO orders VALUES ('theirs', 1)")
 		status, output := shop(t, "", flags...)
