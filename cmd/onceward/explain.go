@@ -19,6 +19,7 @@ func explain(err error) string {
 		"set Dialer.TLS", "give --tls, or --tls-ca for an authority of your own",
 		"leave Dialer.TLS unset", "leave the --tls flags out",
 		"set Dialer.SASLMechanism", "give --sasl-user, and set --sasl-mechanism",
+		"leave Dialer.SASLMechanism unset", "leave the --sasl flags out",
 		"set Config.SkipGap or commit that for the group", `move the group with "onceward group reset"`,
 	).Replace(err.Error())
 	if code, ok := errors.AsType[kafka.Error](err); ok {

@@ -19,6 +19,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/onceward/onceward/consumer"
+	"github.com/onceward/onceward/integration/brokerproc"
 	"github.com/onceward/onceward/integration/internal/must"
 	"github.com/onceward/onceward/integration/internal/wait"
 	"github.com/onceward/onceward/internal/tlstest"
@@ -31,6 +32,8 @@ const lifetime = 3 * time.Second
 
 func TestOurClients(t *testing.T) {
 	t.Parallel()
+	_, err := brokerproc.Build() // before any test's time runs
+	must.Succeed(t, err)
 	k := newKeys(t)
 	t.Run("onceward", func(t *testing.T) {
 		t.Parallel()
@@ -57,6 +60,7 @@ func tryOurClients(t *testing.T, sites map[port]site) {
 	}
 	cases.Go(func() { t.Run("behind a long poll", func(t *testing.T) { behindALongPoll(t, sites[saslPlain]) }) })
 	cases.Wait()
+	t.Run("command", func(t *testing.T) { tryTheCommand(t, sites) })
 }
 
 // watch counts what happens on a Dialer's connections.

@@ -1,5 +1,5 @@
-// Package secure_test tries TLS and SASL: our clients against our broker and
-// Apache Kafka, and other people's clients against our broker.
+// Package secure_test tries TLS and SASL: our clients and command against our broker
+// and Apache Kafka, and other people's clients against our broker.
 package secure_test
 
 import (
