@@ -56,8 +56,10 @@ func TestProduceAdmitsDoubtWhenTheClusterFallsSilent(t *testing.T) {
 		d := deliveryTo(t, "t", producer.Config{Brokers: cluster.Addrs()})
 		d.send(t.Context(), func() {}, inputLine{number: 7, message: m})
 		expectOutput(t, "a\n", "consume", "t", "--follow", "--limit=1", brokers)
+		// The bad line comes before run, whose watch might give up before it has read one.
+		d.send(t.Context(), func() {}, inputLine{number: 8, err: io.ErrUnexpectedEOF})
 		d.patience = time.Millisecond
-		err := d.run(t.Context(), slices.Values([]inputLine{{number: 8, err: io.ErrUnexpectedEOF}}))
+		err := d.run(t.Context(), func(func(inputLine) bool) { <-t.Context().Done() })
 		for _, words := range []string{"line 8: unexpected EOF", "stored nothing for 1ms", "Stored 0 messages, and perhaps 1 more, from the lines 7\n", advice} {
 			expectError(t, err, words)
 		}
